@@ -1,0 +1,1 @@
+"""Estimators and models brought together in a Certificate."""

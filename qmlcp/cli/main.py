@@ -1,0 +1,33 @@
+"""The ``qmlcp`` command."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from qmlcp.cli import commands
+from qmlcp.errors import InputError
+
+app = typer.Typer(
+    help="Certify quantum devices from randomized measurements.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run the command line. Refused input ends with one line and exit status 2."""
+    try:
+        app(args, prog_name="qmlcp")
+    except (InputError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename is not None
+        message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
+        typer.echo(f"qmlcp: error: {' '.join(message.split())}", err=True)
+        sys.exit(2)

@@ -1,0 +1,117 @@
+"""Writes that are whole or absent, and npz archives with a format name and version."""
+
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from qmlcp.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+MAX_BYTES = 2**30
+"""The most that one file may hold, before or after it is inflated."""
+
+
+@contextmanager
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a binary file that replaces ``path`` only once the block has ended without error."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def check_size(num_bytes: int, what: str) -> None:
+    """Refuse data larger than ``MAX_BYTES``, before any of it is allocated."""
+    if num_bytes > MAX_BYTES:
+        raise InputError(
+            f"{what} would take {num_bytes / 2**30:.3g} GiB, over the limit of "
+            f"{MAX_BYTES / 2**30:g} GiB; split it into smaller parts"
+        )
+
+
+def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
+    """Read every array of an npz file. Arrays of Python objects are refused."""
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as archive:
+                assert archive.zip is not None
+                check_size(sum(m.file_size for m in archive.zip.infolist()), "the inflated file")
+                return {name: np.asarray(archive[name]) for name in archive.files}
+        except InputError:
+            raise
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            MemoryError,
+            OSError,
+            RuntimeError,
+            ValueError,
+        ) as error:
+            raise InputError(f"truncated, damaged or not an npz file ({error})") from error
+
+
+def write_archive(
+    path: PathLike,
+    kind: str,
+    version: int,
+    header: Mapping[str, Any],
+    arrays: Mapping[str, np.ndarray],
+) -> None:
+    """Write ``arrays`` to an npz file beside a JSON header that names the format."""
+    text = json.dumps({"format": kind, "version": version, **header}, allow_nan=False)
+    members: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
+    # Whatever is written must open again; 256 bytes cover each array's own header.
+    check_size(sum(array.nbytes + 256 for array in members.values()), "the file")
+    with atomic_write(path) as file:
+        np.savez(file, **members)
+
+
+def parse_header(text: str | bytes, kind: str, version: int) -> dict[str, Any]:
+    """Parse a JSON header, refusing another format and any version later than ``version``."""
+    try:
+        header = json.loads(text)
+    except (ValueError, RecursionError):
+        header = None
+    if not isinstance(header, dict) or header.get("format") != kind:
+        raise InputError(f"not a {kind} file: its header is missing or names another format")
+    if header.get("version") not in range(1, version + 1):
+        raise InputError(
+            f"{kind} format version {header.get('version')!r} is unknown to this release, "
+            f"which reads up to version {version}; upgrade qmlcp"
+        )
+    return header
+
+
+def archive_header(arrays: Mapping[str, np.ndarray], kind: str, version: int) -> dict[str, Any]:
+    """The header that ``write_archive`` stored among ``arrays``."""
+    return parse_header(arrays["header"].tobytes() if "header" in arrays else "", kind, version)
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name in front of any InputError raised in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

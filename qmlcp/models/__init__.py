@@ -1,0 +1,1 @@
+"""The learned certifier: its data sets, network, training and shipped weights."""

@@ -1,0 +1,18 @@
+"""The data that every other part exchanges: settings, records of shots, and estimates."""
+
+from qmlcp.records.estimate import Estimate
+from qmlcp.records.formats import load
+from qmlcp.records.record import Record
+from qmlcp.records.settings import PAULIS, Seed, Settings
+from qmlcp.records.subsystems import Subsystem, subsystem_qubits
+
+__all__ = [
+    "PAULIS",
+    "Estimate",
+    "Record",
+    "Seed",
+    "Settings",
+    "Subsystem",
+    "load",
+    "subsystem_qubits",
+]

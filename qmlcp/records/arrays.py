@@ -1,0 +1,57 @@
+"""Checked conversion of users' arrays, and the packing of shots into 64-bit words."""
+
+from typing import Any
+
+import numpy as np
+
+from qmlcp.errors import InputError
+
+
+def numeric_array(values: Any, name: str) -> np.ndarray:
+    """``values`` as a rectangular array of numbers."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} must be a rectangular array; its rows differ in size") from error
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"{name} must be an array of numbers, got values of type {array.dtype}")
+    return array
+
+
+def small_integers(array: np.ndarray, largest: int, expected: str) -> np.ndarray:
+    """A uint8 copy of a non-empty array whose values must all be among 0, ..., ``largest``."""
+    if array.dtype.kind in "biu" and array.min() >= 0 and array.max() <= largest:
+        return array.astype(np.uint8, order="C")
+    wrong = ~np.isin(array, np.arange(largest + 1))
+    if wrong.any():
+        where = tuple(int(i) for i in np.unravel_index(wrong.argmax(), array.shape))
+        raise InputError(f"{expected}, got {array[where]} at index {where}")
+    return array.real.astype(np.uint8, order="C")
+
+
+def num_words(num_qubits: int) -> int:
+    """How many 64-bit words hold one shot."""
+    return -(-num_qubits // 64)
+
+
+def pack(bits: np.ndarray) -> np.ndarray:
+    """Pack (shots, qubits) bits into (shots, words): qubit q is bit q % 64 of word q // 64."""
+    return words_from_bytes(np.packbits(bits, axis=1, bitorder="little"))
+
+
+def words_from_bytes(packed: np.ndarray) -> np.ndarray:
+    """Widen (shots, bytes) of little-endian packed bits to whole words."""
+    words = np.zeros((len(packed), num_words(8 * packed.shape[1])), "<u8")
+    words.view(np.uint8)[:, : packed.shape[1]] = packed
+    return words
+
+
+def unpack(words: np.ndarray, num_qubits: int) -> np.ndarray:
+    """The inverse of ``pack``."""
+    return np.unpackbits(words.view(np.uint8), axis=1, count=num_qubits, bitorder="little")
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Lock an array that is shared between objects, and return it."""
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,305 @@
+"""Record: the shots of a randomized measurement, with their settings and provenance."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qmlcp import files
+from qmlcp.errors import InputError, positive_integer
+from qmlcp.records import arrays
+from qmlcp.records.counts import expand_counts
+from qmlcp.records.settings import Settings
+
+_FORMAT = "qmlcp.record"
+_VERSION = 1
+
+
+class Record:
+    """The shots of a randomized measurement. Its arrays are read-only.
+
+    Args:
+        bits: 0s and 1s shaped (settings, shots, qubits), or a list with one (shots, qubits) array
+            per setting when the shots differ. Column q is qubit q, and bit 0 is Z = +1.
+        unitaries: (settings, qubits, 2, 2), the U of P(s) = <s| U rho U^dagger |s>, or a
+            ``Settings``. Purities and overlaps need none.
+        provenance: anything that JSON can hold about where the shots came from.
+        calibration: a randomized measurement of |0...0> on the same qubits.
+
+    Attributes:
+        words: uint64 (total shots, words); qubit q is bit q % 64 of word q // 64.
+        shots: (settings,), the number of shots in each setting.
+        offsets: (settings + 1,); setting i owns ``words[offsets[i]:offsets[i + 1]]``.
+        settings: the ``Settings``, or None when they were not recorded.
+
+    >>> Record([[[0, 1], [1, 1]], [[0, 0]]])
+    <Record: 2 qubits, 2 settings x 1 to 2 shots, no unitaries>
+    """
+
+    def __init__(
+        self,
+        bits: Any,
+        unitaries: Any = None,
+        *,
+        provenance: Mapping[str, Any] | None = None,
+        calibration: Record | None = None,
+    ) -> None:
+        rows, shots = _rows_and_shots(bits)
+        self._fill(arrays.pack(rows), shots, rows.shape[1], unitaries, provenance, calibration)
+
+    @classmethod
+    def from_words(
+        cls,
+        words: np.ndarray,
+        shots: Any,
+        num_qubits: int,
+        unitaries: Any = None,
+        *,
+        provenance: Mapping[str, Any] | None = None,
+        calibration: Record | None = None,
+    ) -> Record:
+        """Build from shots packed as in ``words``, which the record takes over without a copy."""
+        record = cls.__new__(cls)
+        record._fill(words, shots, num_qubits, unitaries, provenance, calibration)
+        return record
+
+    @classmethod
+    def from_paulis(cls, bits: Any, bases: Any, **details: Any) -> Record:
+        """Build from Pauli settings: ``bases`` is (settings, qubits) of 0, 1, 2 for X, Y, Z.
+
+        With one shot per setting, ``bits`` may be (settings, qubits) too, as in PennyLane.
+        ``details`` are ``provenance`` and ``calibration``.
+        """
+        if isinstance(bits, list | tuple) and bits and np.ndim(bits[0]) == 1:
+            bits = arrays.numeric_array(bits, "bits")
+        if getattr(bits, "ndim", None) == 2:
+            bits = np.asarray(bits)[:, None]
+        return cls(bits, Settings.from_bases(bases), **details)
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: Any,
+        *,
+        unitaries: Any = None,
+        bases: Any = None,
+        num_qubits: int | None = None,
+        **details: Any,
+    ) -> Record:
+        """Build from one Qiskit counts dictionary per setting; qubit 0 is the rightmost bit.
+
+        Hexadecimal and integer keys do not tell their width, so they need the settings or
+        ``num_qubits``. ``details`` are ``provenance`` and ``calibration``.
+
+        >>> Record.from_counts([{"001": 3}]).bits[0, 0].tolist()
+        [1, 0, 0]
+        """
+        if unitaries is not None and bases is not None:
+            raise InputError("pass either unitaries or bases, not both")
+        settings = _settings(unitaries) if bases is None else Settings.from_bases(bases)
+        words, shots, width = expand_counts(counts, num_qubits, settings)
+        return cls.from_words(words, shots, width, settings, **details)
+
+    def _fill(
+        self,
+        words: np.ndarray,
+        shots: Any,
+        num_qubits: int,
+        unitaries: Any,
+        provenance: Mapping[str, Any] | None,
+        calibration: Record | None,
+    ) -> None:
+        self.num_qubits = positive_integer(num_qubits, "num_qubits")
+        self.shots = _checked_shots(shots)
+        self.offsets = arrays.read_only(np.concatenate([[0], np.cumsum(self.shots)]))
+        self.words = _checked_words(words, self.total_shots, self.num_qubits)
+        self.settings = _settings(unitaries)
+        if self.settings is not None and self.settings.shape != (len(self), self.num_qubits):
+            raise InputError(
+                f"the shots cover {len(self)} settings of {self.num_qubits} qubits, but the "
+                f"unitaries or bases cover {len(self.settings)} of {self.settings.shape[1]}"
+            )
+        self.provenance = _json_copy(provenance)
+        self.calibration = _checked_calibration(calibration, self.num_qubits)
+
+    @property
+    def num_settings(self) -> int:
+        """The number of settings, N_U."""
+        return len(self.shots)
+
+    @property
+    def total_shots(self) -> int:
+        """The number of shots over all settings."""
+        return int(self.offsets[-1])
+
+    @cached_property
+    def bits(self) -> Any:
+        """uint8 (settings, shots, qubits); a tuple of (shots, qubits) arrays if shots differ."""
+        rows = arrays.read_only(arrays.unpack(self.words, self.num_qubits))
+        if (self.shots == self.shots[0]).all():
+            return rows.reshape(len(self), -1, self.num_qubits)
+        return tuple(np.split(rows, self.offsets[1:-1]))
+
+    @property
+    def unitaries(self) -> np.ndarray | None:
+        """(settings, qubits, 2, 2), or None when the settings were not recorded."""
+        return None if self.settings is None else self.settings.unitaries
+
+    @property
+    def bases(self) -> np.ndarray | None:
+        """(settings, qubits) of 0, 1, 2 for X, Y, Z, or None unless the settings are Pauli."""
+        return None if self.settings is None else self.settings.bases
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the width, the shots per setting and the outcomes, in order."""
+        digest = hashlib.sha256(np.append(self.num_qubits, self.shots).astype("<i8").data)
+        digest.update(self.words.data)
+        return digest.hexdigest()
+
+    def replace(self, **changes: Any) -> Record:
+        """The same shots with other ``unitaries``, ``provenance`` or ``calibration``."""
+        kept = {"unitaries": self.settings, **self._details()}
+        return Record.from_words(self.words, self.shots, self.num_qubits, **(kept | changes))
+
+    def _details(self) -> dict[str, Any]:
+        return {"provenance": self.provenance, "calibration": self.calibration}
+
+    def __len__(self) -> int:
+        return self.num_settings
+
+    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> Record:
+        """A record of the chosen settings, such as ``record[:16]``."""
+        chosen = np.atleast_1d(np.arange(len(self))[index])
+        shots = self.shots[chosen]
+        starts = np.cumsum(shots) - shots
+        rows = np.repeat(self.offsets[chosen] - starts, shots) + np.arange(shots.sum())
+        settings = None if self.settings is None else self.settings[chosen]
+        return Record.from_words(
+            self.words[rows], shots, self.num_qubits, settings, **self._details()
+        )
+
+    def __repr__(self) -> str:
+        low, high = self.shots.min(), self.shots.max()
+        shots = f"{low}" if low == high else f"{low} to {high}"
+        ensemble = "no unitaries" if self.settings is None else self.settings.ensemble
+        size = f"{self.num_qubits} qubits, {len(self)} settings x {shots} shots"
+        return f"<Record: {size}, {ensemble}>"
+
+    def save(self, path: files.PathLike) -> None:
+        """Write qmlcp's npz format to exactly ``path``, whole or not at all."""
+        header, members = self._stored("")
+        if self.calibration is not None:
+            header["calibration"], more = self.calibration._stored("calibration_")
+            members |= more
+        files.write_archive(path, _FORMAT, _VERSION, header, members)
+
+    def _stored(self, prefix: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        packed = self.words.view(np.uint8)[:, : -(-self.num_qubits // 8)]
+        members = {"packed": packed, "shots": self.shots}
+        members |= {} if self.settings is None else self.settings.stored
+        header = {"num_qubits": self.num_qubits, "provenance": _json_copy(self.provenance)}
+        return header, {prefix + name: array for name, array in members.items()}
+
+
+def record_from_archive(members: Mapping[str, np.ndarray]) -> Record:
+    """Rebuild a record from the arrays that ``Record.save`` wrote."""
+
+    def part(header: Any, prefix: str) -> Record:
+        packed = members[prefix + "packed"]
+        if packed.ndim != 2 or packed.dtype != np.uint8:
+            raise InputError("the record is damaged: its packed shots are not a table of bytes")
+        bases = members.get(prefix + "bases")
+        return Record.from_words(
+            arrays.words_from_bytes(packed),
+            members[prefix + "shots"],
+            header["num_qubits"],
+            members.get(prefix + "unitaries") if bases is None else Settings.from_bases(bases),
+            provenance=header["provenance"],
+        )
+
+    header = files.archive_header(members, _FORMAT, _VERSION)
+    try:
+        record = part(header, "")
+        if "calibration" in header:
+            return record.replace(calibration=part(header["calibration"], "calibration_"))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"the record is damaged: a part is missing ({error})") from error
+    return record
+
+
+def _rows_and_shots(bits: Any) -> tuple[np.ndarray, np.ndarray]:
+    if hasattr(bits, "shape") and bits.dtype != object:
+        array = arrays.numeric_array(bits, "bits")
+        if array.ndim != 3 or not array.size:
+            raise InputError(f"bits must have shape (settings, shots, qubits), got {array.shape}")
+        shots = np.full(len(array), array.shape[1])
+    else:
+        parts = (
+            [arrays.numeric_array(p, "bits") for p in bits] if isinstance(bits, Iterable) else []
+        )
+        if not parts:
+            raise InputError("bits must hold one (shots, qubits) array per setting, got none")
+        for setting, part in enumerate(parts):
+            if part.ndim != 2 or not part.size or part.shape[1] != parts[0].shape[1]:
+                raise InputError(
+                    "bits must hold one (shots, qubits) array per setting, all equally wide and "
+                    f"none empty; setting {setting} has shape {part.shape}"
+                )
+        array, shots = np.concatenate(parts), np.array([len(part) for part in parts])
+    checked = arrays.small_integers(array, 1, "bits must be 0 or 1")
+    return checked.reshape(-1, array.shape[-1]), shots
+
+
+def _checked_shots(shots: Any) -> np.ndarray:
+    array = np.asarray(shots)
+    if array.ndim != 1 or not array.size or array.dtype.kind not in "iu":
+        raise InputError("a record needs at least one setting, each with a whole number of shots")
+    if array.min() < 1:
+        raise InputError(f"setting {array.argmin()} has no shots; leave that setting out")
+    files.check_size(8 * int(array.max()), "the shots")
+    return arrays.read_only(array.astype(np.int64))
+
+
+def _checked_words(words: np.ndarray, total_shots: int, num_qubits: int) -> np.ndarray:
+    shape = (total_shots, arrays.num_words(num_qubits))
+    if words.shape != shape or words.dtype != np.uint64:
+        raise InputError(f"packed shots must be uint64 {shape}, got {words.dtype} {words.shape}")
+    if num_qubits % 64 and int(words[:, -1].max()) >> num_qubits % 64:
+        raise InputError(f"an outcome has more bits than the record's {num_qubits} qubits")
+    return arrays.read_only(np.ascontiguousarray(words))
+
+
+def _checked_calibration(calibration: Record | None, num_qubits: int) -> Record | None:
+    if calibration is None:
+        return None
+    if not isinstance(calibration, Record) or calibration.num_qubits != num_qubits:
+        raise InputError(
+            f"calibration must be a Record of the same {num_qubits} qubits, got {calibration!r}"
+        )
+    if calibration.calibration is not None:
+        raise InputError("a calibration record cannot have a calibration of its own")
+    return calibration
+
+
+def _settings(unitaries: Any) -> Settings | None:
+    if unitaries is None or isinstance(unitaries, Settings):
+        return unitaries
+    return Settings.from_unitaries(unitaries)
+
+
+def _json_copy(provenance: Mapping[str, Any] | None) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        raise TypeError(f"{type(value).__name__} is not a JSON value")
+
+    try:
+        return json.loads(json.dumps(dict(provenance or {}), allow_nan=False, default=plain))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"provenance must be a dictionary that JSON can hold: {error}") from error
