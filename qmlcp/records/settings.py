@@ -57,8 +57,8 @@ class Settings:
         if not (defect <= _TOLERANCE).all():
             setting, qubit = np.argwhere(~(defect <= _TOLERANCE))[0]
             raise InputError(
-                f"the matrix of setting {setting}, qubit {qubit} is not unitary: U^dagger U differs "
-                f"from the identity by {defect[setting, qubit]:.2g} (allowed: {_TOLERANCE:g})"
+                f"the matrix of setting {setting}, qubit {qubit} is not unitary: U^dagger U is "
+                f"{defect[setting, qubit]:.2g} away from the identity (allowed: {_TOLERANCE:g})"
             )
         axes = _axes(matrices)
         bases = axes.argmax(axis=-1).astype(np.uint8)
