@@ -7,7 +7,7 @@ from qmlcp.records.formats.matlab import read_matlab
 from qmlcp.records.record import Record, record_from_archive
 
 
-def load(path: files.PathLike) -> Record:
+def load(path: files.PathLike, **options: object) -> Record:
     """Read a record from qmlcp's npz format or a lab's .mat file."""
     with files.naming(path):
         if Path(path).suffix.lower() == ".mat":
