@@ -115,3 +115,16 @@ def naming(path: PathLike) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def locate(name_or_path: PathLike, folder: Path, suffix: str, what: str) -> Path:
+    """The file at a path, or else the one of that name that ships with qmlcp in ``folder``."""
+    shipped = {path.stem: path for path in sorted(folder.glob(f"*{suffix}"))}
+    path = Path(name_or_path)
+    if path.is_file():
+        return path
+    if str(path) in shipped:
+        return shipped[str(path)]
+    raise InputError(
+        f"{name_or_path}: no such file, and no built-in {what} of that name ({', '.join(shipped)})"
+    )

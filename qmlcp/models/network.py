@@ -3,15 +3,16 @@
 from typing import NamedTuple
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from torch import Tensor, nn
 
 from qmlcp.models.features import Batch, extract
+from qmlcp.schema import Table
 
 _ATTENTION_HEADS = 4
 
 
-class Architecture(BaseModel):
+class Architecture(Table):
     """The sizes of a network.
 
     Attributes:
@@ -22,8 +23,6 @@ class Architecture(BaseModel):
         width: the Transformer and the LSTM after it.
         num_layers: the Transformer's layers.
     """
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     num_qubits: int = Field(ge=2, le=12)
     max_settings: int = Field(default=64, ge=1)

@@ -1,0 +1,97 @@
+"""Networks on disk: safetensors files with a versioned header, and training checkpoints."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+
+from qmlcp import files
+from qmlcp.errors import InputError
+
+SHIPPED = Path(__file__).with_name("weights")
+"""The folder of the models that ship with qmlcp."""
+
+_CHECKPOINT = "qmlcp.checkpoint"
+
+
+def write_weights(
+    path: files.PathLike,
+    kind: str,
+    version: int,
+    header: Mapping[str, Any],
+    tensors: Mapping[str, torch.Tensor],
+) -> None:
+    """Write ``tensors`` beside a JSON header that names the format, whole or not at all."""
+    text = json.dumps({"format": kind, "version": version, **header}, allow_nan=False)
+    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    with files.atomic_write(path) as file:
+        file.write(safetensors.torch.save(copies, {"header": text}))
+
+
+def read_weights(
+    path: files.PathLike, kind: str, version: int
+) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+    """The header and tensors that ``write_weights`` stored."""
+    files.check_size(Path(path).stat().st_size, "the file")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = files.parse_header((file.metadata() or {}).get("header", ""), kind, version)
+            names = file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
+    except safetensors.SafetensorError as error:
+        raise InputError(f"truncated, damaged or not a safetensors file ({error})") from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError("the file is damaged: some of its weights are not finite")
+    return header, tensors
+
+
+def fill(network: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> None:
+    """Load ``tensors`` into ``network``, refusing weights of another architecture."""
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise InputError("the weights do not fit the architecture in the file's header") from error
+
+
+def save_checkpoint(
+    path: Path,
+    recipe: Mapping[str, Any],
+    state: Mapping[str, Any],
+    network: torch.nn.Module,
+    optimizer: torch.optim.Optimizer,
+) -> None:
+    """Store a training run. ``state`` is anything that JSON can hold, such as the step."""
+    tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
+    for index, moments in optimizer.state_dict()["state"].items():
+        tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
+    write_weights(path, _CHECKPOINT, 1, {"recipe": recipe, "state": state}, tensors)
+
+
+def restore_checkpoint(
+    path: Path,
+    recipe: Mapping[str, Any],
+    network: torch.nn.Module,
+    optimizer: torch.optim.Optimizer,
+) -> dict[str, Any] | None:
+    """Load a checkpoint into ``network`` and ``optimizer``: its ``state``, or None if absent."""
+    if not path.exists():
+        return None
+    with files.naming(path):
+        header, tensors = read_weights(path, _CHECKPOINT, 1)
+        if header["recipe"] != json.loads(json.dumps(recipe)):
+            raise InputError("this checkpoint is of another recipe; choose another output folder")
+        weights: dict[str, torch.Tensor] = {}
+        moments: dict[int, dict[str, torch.Tensor]] = {}
+        for key, tensor in tensors.items():
+            match key.split("/"):
+                case ["network", name]:
+                    weights[name] = tensor
+                case ["optimizer", index, name]:
+                    moments.setdefault(int(index), {})[name] = tensor
+        fill(network, weights)
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+    return header["state"]
