@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from qmlcp.models.features import Batch, extract
+from qmlcp.models.certifier.features import Batch, extract
 from qmlcp.schema import Table
 
 _ATTENTION_HEADS = 4
