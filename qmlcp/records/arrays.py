@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from qmlcp.errors import InputError
+from qmlcp.files import check_size
+
+_MIRRORED_BYTES = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 def numeric_array(values: Any, name: str) -> np.ndarray:
@@ -34,6 +37,11 @@ def num_words(num_qubits: int) -> int:
     return -(-num_qubits // 64)
 
 
+def check_shots(total_shots: int, num_qubits: int) -> None:
+    """Refuse more shots than one record may hold, before they are allocated."""
+    check_size(8 * num_words(num_qubits) * total_shots, "the shots")
+
+
 def pack(bits: np.ndarray) -> np.ndarray:
     """Pack (shots, qubits) bits into (shots, words): qubit q is bit q % 64 of word q // 64."""
     return words_from_bytes(np.packbits(bits, axis=1, bitorder="little"))
@@ -41,6 +49,7 @@ def pack(bits: np.ndarray) -> np.ndarray:
 
 def words_from_bytes(packed: np.ndarray) -> np.ndarray:
     """Widen (shots, bytes) of little-endian packed bits to whole words."""
+    check_shots(len(packed), 8 * packed.shape[1])
     words = np.zeros((len(packed), num_words(8 * packed.shape[1])), "<u8")
     words.view(np.uint8)[:, : packed.shape[1]] = packed
     return words
@@ -49,6 +58,17 @@ def words_from_bytes(packed: np.ndarray) -> np.ndarray:
 def unpack(words: np.ndarray, num_qubits: int) -> np.ndarray:
     """The inverse of ``pack``."""
     return np.unpackbits(words.view(np.uint8), axis=1, count=num_qubits, bitorder="little")
+
+
+def mirror(words: np.ndarray, num_qubits: int) -> np.ndarray:
+    """Packed shots with the qubits in the opposite order."""
+    flipped = words[:, ::-1].byteswap().tobytes().translate(_MIRRORED_BYTES)
+    whole = np.frombuffer(flipped, "<u8").reshape(words.shape)
+    spare = -num_qubits % 64
+    mirrored = whole >> spare
+    if spare:
+        mirrored[:, :-1] |= whole[:, 1:] << (64 - spare)
+    return mirrored
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
