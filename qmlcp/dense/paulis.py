@@ -1,0 +1,145 @@
+"""The Pauli tensor of a state, and the purities and overlaps of all its subsystems.
+
+The tensor T[P] = Tr(rho P) is real and flat, with 4^N entries: digit q of the index in base 4 is
+0, 1, 2, 3 for I, X, Y, Z on qubit q. A subset of qubits is the bit mask with bit q set for qubit q.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numba import njit
+
+from qmlcp.records import PAULIS
+
+
+def count_qubits(array: np.ndarray) -> int:
+    """N, for an array whose first axis has 2^N entries."""
+    return len(array).bit_length() - 1
+
+
+def pauli_tensor(state: np.ndarray) -> np.ndarray:
+    """Tr(rho P) for every Pauli string, in single precision only if ``state`` is.
+
+    A real matrix is read as Re(rho) + Im(rho), which holds all of a Hermitian rho.
+
+    >>> pauli_tensor(np.array([1, 1j]) / 2**0.5).round(6).tolist()
+    [1.0, 0.0, 1.0, 0.0]
+    """
+    matrix = np.outer(state, state.conj()) if state.ndim == 1 else state
+    if np.iscomplexobj(matrix):
+        matrix = matrix.real + matrix.imag
+    precision = np.float32 if matrix.dtype == np.float32 else np.float64
+    return _pauli_tensor(np.ascontiguousarray(matrix, precision))
+
+
+def density_matrix(tensor: np.ndarray) -> np.ndarray:
+    """The inverse of ``pauli_tensor``."""
+    num_qubits = count_qubits(tensor) // 2
+    for _ in range(num_qubits):
+        tensor = tensor.reshape(4, -1).T @ (PAULIS.reshape(4, 4) / 2)
+    axes = np.arange(2 * num_qubits).reshape(-1, 2).T.ravel()
+    return tensor.reshape((2, 2) * num_qubits).transpose(axes).reshape(2**num_qubits, -1)
+
+
+def reduced_state(vector: np.ndarray, qubits: Sequence[int]) -> np.ndarray:
+    """The density matrix of ``qubits`` in a pure state; ``qubits[k]`` becomes qubit k."""
+    num_qubits = count_qubits(vector)
+    axes = [num_qubits - 1 - qubit for qubit in reversed(qubits)]
+    matrix = np.moveaxis(vector.reshape((2,) * num_qubits), axes, range(len(axes)))
+    matrix = matrix.reshape(2 ** len(axes), -1)
+    return matrix @ matrix.conj().T
+
+
+def subset_overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Tr(rho_A sigma_A) for all 2^N subsets A, from the Pauli tensors of rho and sigma."""
+    num_qubits = count_qubits(a) // 2
+    low = num_qubits // 2
+    sums = _sums_by_support(a, b, supports(num_qubits - low), supports(low))
+    for qubit in range(num_qubits):
+        halves = sums.reshape(-1, 2, 1 << qubit)
+        halves[:, 1] = halves.mean(axis=1)
+    return sums
+
+
+def subset_purities(tensor: np.ndarray) -> np.ndarray:
+    """Tr(rho_A^2) for all 2^N subsets A, from the Pauli tensor of rho."""
+    return subset_overlaps(tensor, tensor)
+
+
+def after_shrink(overlaps: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Subset purities or overlaps (..., 2^N) once each qubit's Bloch vector has been shrunk.
+
+    ``factors`` (..., N) is the product of the two states' shrinks, so shrink^2 for purities.
+    Readout that flips a bit with probability p is a shrink of 1 - 2p.
+    """
+    result = np.array(overlaps, float, order="C")
+    for qubit in range(factors.shape[-1]):
+        halves = result.reshape(*result.shape[:-1], -1, 2, 1 << qubit)
+        factor = factors[..., qubit, None, None]
+        halves[..., 1, :] = factor * halves[..., 1, :] + (1 - factor) / 2 * halves[..., 0, :]
+    return result
+
+
+def prefix_masks(num_qubits: int) -> np.ndarray:
+    """The subsets {0}, {0, 1}, ..., {0, ..., N - 1}."""
+    return (2 << np.arange(num_qubits)) - 1
+
+
+@cache
+def supports(num_qubits: int) -> np.ndarray:
+    """The subset on which each of the 4^N Pauli strings acts."""
+    masks = np.zeros(1, np.uint32)
+    for qubit in range(num_qubits):
+        masks = np.concatenate([masks, *[masks | 1 << qubit] * 3])
+    return masks
+
+
+@njit(cache=True, nogil=True)
+def walsh_rows(values: np.ndarray) -> None:
+    """The Walsh-Hadamard transform over the rows of a (2^N, columns) array, in place."""
+    for end in range(2, len(values) + 1, 2):
+        # Each block is combined as soon as its halves are done, while they are still in cache.
+        half = 1
+        while end % (2 * half) == 0:
+            first = values[end - 2 * half : end - half].reshape(-1)
+            second = values[end - half : end].reshape(-1)
+            for k in range(len(first)):
+                first[k], second[k] = first[k] + second[k], first[k] - second[k]
+            half *= 2
+
+
+@njit(cache=True, nogil=True)
+def _pauli_tensor(matrix: np.ndarray) -> np.ndarray:
+    # Tr(rho X^x Z^z) is the Walsh transform of rho[i, i ^ x] over i. Each Y then adds a factor i.
+    size = len(matrix)
+    traces = np.empty_like(matrix)
+    digits = np.zeros(size, np.uint32)
+    num_ys = np.zeros(size, np.uint8)
+    for i in range(size):
+        digits[i] = digits[i >> 1] << 2 | i & 1
+        num_ys[i] = num_ys[i >> 1] + (i & 1)
+        for x in range(size):
+            traces[i, x] = matrix[i, np.uint64(i ^ x)]
+    walsh_rows(traces)
+    signs = (1 - ((num_ys + 1) & 2).astype(np.int64)).astype(matrix.dtype)
+    tensor = np.empty(size * size, matrix.dtype)
+    for z in range(size):
+        start = np.uint32(3 * digits[z])
+        for x in range(size):
+            tensor[digits[x] ^ start] = signs[np.uint64(x & z)] * traces[z, x]
+    return tensor
+
+
+@njit(cache=True, nogil=True)
+def _sums_by_support(a: np.ndarray, b: np.ndarray, high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    a, b = a.reshape(len(high), len(low)), b.reshape(len(high), len(low))
+    rows = np.zeros((high[-1] + 1, len(low)))
+    for i in range(len(high)):
+        row = rows[high[i]]
+        for j in range(len(low)):
+            row[j] += a[i, j] * b[i, j]
+    sums = np.zeros((len(rows), low[-1] + 1))
+    for j in range(len(low)):
+        sums[:, low[j]] += rows[:, j]
+    return sums.reshape(-1)

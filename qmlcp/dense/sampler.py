@@ -1,0 +1,172 @@
+"""Independent shots from a state vector or a density matrix."""
+
+import numpy as np
+from numba import njit
+
+from qmlcp.dense import readout
+from qmlcp.dense.paulis import count_qubits, pauli_tensor, supports, walsh_rows
+from qmlcp.errors import positive_integer
+from qmlcp.files import check_size
+
+# Settings that share one pass over the Pauli tensor.
+_BATCH = 128
+
+
+def sample(
+    state: np.ndarray, measurements: np.ndarray, num_shots: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Draw ``num_shots`` outcomes for each setting, packed for ``Record.from_words``.
+
+    Args:
+        state: a vector (2^N,) or a density matrix (2^N, 2^N); qubit q is bit q of the index.
+        measurements: either axes n (settings, N, 3), where bit 0 has the effect
+            (1 + n . sigma) / 2 and an axis shorter than 1 is symmetric readout noise; or any
+            effects of bit 0, (settings, N, 2, 2), with P(0) = Tr(rho E).
+
+    Returns:
+        uint64 (settings * shots, 1), setting by setting.
+
+    >>> z = np.array([[[0.0, 0.0, 1.0]] * 2])
+    >>> sample(np.array([0, 0, 1, 0]), z, 2, np.random.default_rng(0)).tolist()
+    [[2], [2]]
+    """
+    if state.ndim == 2:
+        return sample_tensor(pauli_tensor(state), measurements, num_shots, rng)
+    words = empty_words(len(measurements), num_shots, 1)
+    bias, axes = readout.bias_and_axes(measurements)
+    # Rows are real and imaginary parts; the 2^k amplitudes left for k qubits start at column 2^k.
+    work = np.empty((2, 2, 2 * len(state)), np.float32)
+    work[0, 0, len(state) :], work[0, 1, len(state) :] = state.real, state.imag
+    for unitaries, outcomes in zip(readout.rotations(axes), words, strict=True):
+        _descend(work, unitaries.astype(np.complex64), rng.random(num_shots), outcomes[:, 0])
+    readout.misread(words, bias, axes, rng)
+    return words.reshape(-1, 1)
+
+
+def sample_tensor(
+    tensor: np.ndarray, measurements: np.ndarray, num_shots: int, rng: np.random.Generator
+) -> np.ndarray:
+    """``sample`` for a state given by its ``pauli_tensor``.
+
+    The mean product of the spins in a subset takes each Pauli string on that subset once, so
+    the 2^N means of a batch of settings cost one pass over the tensor, as matrix products.
+    Their Walsh transform is the distribution of outcomes.
+    """
+    words = empty_words(len(measurements), num_shots, 1)
+    bias, axes = readout.bias_and_axes(measurements)
+    num_qubits = count_qubits(tensor) // 2
+    low = 2 * num_qubits // 5
+    high_supports = supports(num_qubits - low)
+    rows = tensor.reshape(len(high_supports), -1)[np.argsort(high_supports, kind="stable")]
+    blocks = np.split(rows.astype(np.float32, copy=False), np.bincount(high_supports).cumsum()[:-1])
+    for start in range(0, len(axes), _BATCH):
+        batch = slice(start, start + _BATCH)
+        means = _subset_means(blocks, np.ascontiguousarray(axes[batch].transpose(1, 2, 0), "f4"))
+        for qubit in np.flatnonzero(bias[batch].any(axis=0)).tolist():
+            halves = means.reshape(-1, 2, 1 << qubit, means.shape[1])
+            halves[:, 1] += bias[batch, qubit].astype(np.float32) * halves[:, 0]
+        walsh_rows(means)
+        _draw(means, rng.random(words[batch].shape[:2]), words[batch, :, 0])
+    return words.reshape(-1, 1)
+
+
+def empty_words(num_settings: int, num_shots: int, num_words: int) -> np.ndarray:
+    """Zeros (settings, shots, words), refusing more shots than a record can hold."""
+    check_size(8 * num_settings * positive_integer(num_shots, "num_shots") * num_words, "the shots")
+    return np.zeros((num_settings, num_shots, num_words), np.uint64)
+
+
+def _subset_means(blocks: list[np.ndarray], axes: np.ndarray) -> np.ndarray:
+    """(2^N, settings), from the tensor's rows grouped by support and ``axes`` (N, 3, settings)."""
+    low = count_qubits(blocks[0][0]) // 2
+    ones = np.ones((1, axes.shape[2]), np.float32)
+    low_weights, high_weights = ones, [ones]
+    for axis in axes[:low]:
+        low_weights = np.concatenate([low_weights, *(axis[:, None] * low_weights)])
+    for axis in axes[low:]:
+        high_weights += [(axis[:, None] * w).reshape(-1, ones.size) for w in high_weights]
+    means = np.zeros((len(blocks), 1 << low, ones.size), np.float32)
+    for block, weights, out in zip(blocks, high_weights, means, strict=True):
+        _add_by_support(np.dot(block.T, weights), low_weights, supports(low), out)
+    return means.reshape(-1, ones.size)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_by_support(a: np.ndarray, b: np.ndarray, support: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(a)):
+        row = out[support[i]]
+        for j in range(len(row)):
+            row[j] += a[i, j] * b[i, j]
+
+
+@njit(cache=True, nogil=True)
+def _draw(weights: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray) -> None:
+    """Invert the distribution in each column of ``weights``, starting from a table of guesses."""
+    size = len(weights)
+    cumulative = np.empty(size)
+    guesses = np.empty(size + 1, np.uint32)
+    for setting in range(len(uniforms)):
+        total = 0.0
+        for i in range(size):
+            total += max(weights[i, setting], 0)
+            cumulative[i] = total
+        scale = size / total
+        guesses[:] = 0
+        for i in range(size):
+            cumulative[i] *= scale
+            guesses[np.uint64(cumulative[i])] = i + 1
+        cumulative[-1] = size
+        guess = np.uint32(0)
+        for i in range(size):
+            guesses[i], guess = guess, max(guess, guesses[i])
+        for shot in range(uniforms.shape[1]):
+            point = uniforms[setting, shot] * size
+            outcome = np.uint64(min(guesses[np.uint64(point)], size - 1))
+            while cumulative[outcome] <= point:
+                outcome += np.uint64(1)
+            outcomes[setting, shot] = outcome
+
+
+@njit(cache=True, nogil=True)
+def _descend(
+    work: np.ndarray, unitaries: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray
+) -> None:
+    """Measure from the top qubit down, rotating only the branches that some shot reaches."""
+    num_qubits = len(unitaries)
+    # The two branches of each level, and how much of the distribution lies in and before them.
+    weights = np.zeros((num_qubits + 1, 2))
+    before = np.zeros(num_qubits + 1)
+    previous = -1
+    for shot in np.argsort(uniforms):
+        outcome = 0
+        for qubit in range(num_qubits - 1, -1, -1):
+            size = 1 << qubit
+            if previous < 0 or outcome != previous >> qubit + 1:
+                weights[qubit] = _rotate(work, outcome & 1, size, unitaries[qubit])
+            point = uniforms[shot] * (weights[num_qubits - 1, 0] + weights[num_qubits - 1, 1])
+            bit = int(point - before[qubit + 1] >= weights[qubit, 0] and weights[qubit, 1] > 0)
+            before[qubit] = before[qubit + 1] + bit * weights[qubit, 0]
+            outcome = 2 * outcome + bit
+        outcomes[shot] = previous = outcome
+
+
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
+def _rotate(work: np.ndarray, branch: int, size: int, unitary: np.ndarray) -> tuple[float, float]:
+    """Split a branch by its top qubit into ``work[0]`` and ``work[1]``; return their weights."""
+    source = work[branch]
+    return _project(source, work[0], size, unitary[0]), _project(source, work[1], size, unitary[1])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _project(source: np.ndarray, target: np.ndarray, size: int, row: np.ndarray) -> float:
+    a, b = row[0], row[1]
+    up, down = np.uint64(2 * size), np.uint64(3 * size)
+    weight = 0.0
+    for i in range(np.uint64(size)):
+        x, y = source[0, up + i], source[1, up + i]
+        u, v = source[0, down + i], source[1, down + i]
+        real = a.real * x - a.imag * y + b.real * u - b.imag * v
+        imag = a.real * y + a.imag * x + b.real * v + b.imag * u
+        target[0, np.uint64(size) + i], target[1, np.uint64(size) + i] = real, imag
+        weight += real * real + imag * imag
+    return weight

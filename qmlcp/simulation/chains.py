@@ -1,0 +1,174 @@
+"""Spin chains. Each is defined once, here, for every engine and for Trotterized circuits."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from qmlcp.errors import InputError, positive_integer
+from qmlcp.records import Seed
+from qmlcp.records.arrays import numeric_array, read_only
+
+MAX_SITES = 1000
+
+
+class Term(NamedTuple):
+    """A Pauli term, in the layout of Qiskit's ``SparsePauliOp.from_sparse_list``."""
+
+    paulis: str
+    qubits: tuple[int, ...]
+    coefficient: float
+
+
+class Chain:
+    """H = sum_{i<j} [hopping_ij (s+_i s-_j + h.c.) + zz_ij Z_i Z_j] + sum_i h_i Z_i, in rad/s.
+
+    Attributes:
+        couplings: (N, N), symmetric with a zero diagonal.
+        fields: (N,), the h_i.
+    """
+
+    _hopping_per_coupling = 1.0
+    _zz_per_coupling = 0.0
+
+    def __init__(self, couplings: Any, fields: Any = None) -> None:
+        self.couplings = read_only(_coupling_matrix(couplings))
+        self.num_qubits = len(self.couplings)
+        self.fields = per_qubit(0.0 if fields is None else fields, self.num_qubits, "fields")
+
+    @classmethod
+    def power_law(
+        cls,
+        num_qubits: int,
+        coupling: float,
+        alpha: float,
+        *,
+        field: float = 0.0,
+        disorder: float = 0.0,
+        seed: Seed = None,
+        **options: Any,
+    ) -> Self:
+        """J_ij = coupling / |i - j|^alpha; an infinite ``alpha`` leaves the nearest neighbours.
+
+        Each h_i is the uniform ``field`` B plus a draw from ``disorder * coupling * [-1, 1]``.
+        ``options`` go to the constructor.
+
+        >>> XYChain.power_law(10, 420, 1.24, disorder=3, seed=0)
+        <XYChain: 10 qubits, couplings up to 420 rad/s, fields up to 1218 rad/s>
+        """
+        shape = power_law_matrix(num_qubits, alpha)
+        pattern = np.random.default_rng(seed).uniform(-1, 1, num_qubits)
+        return cls(coupling * shape, field + disorder * coupling * pattern, **options)
+
+    @property
+    def hopping(self) -> np.ndarray:
+        """(N, N), the coefficients of s+_i s-_j + h.c. = (X_i X_j + Y_i Y_j) / 2."""
+        return self._hopping_per_coupling * self.couplings
+
+    @property
+    def zz(self) -> np.ndarray:
+        """(N, N), the coefficients of Z_i Z_j."""
+        return self._zz_per_coupling * self.couplings
+
+    @property
+    def nearest_neighbour(self) -> bool:
+        """Whether only neighbouring qubits are coupled."""
+        return not np.triu(self.couplings, 2).any()
+
+    @property
+    def terms(self) -> list[Term]:
+        """The non-zero Pauli terms. Those of one pair commute and are adjacent, XX first."""
+        hopping, zz = self.hopping / 2, self.zz
+        terms = [
+            Term(paulis, (i, j), float(matrix[i, j]))
+            for i, j in np.argwhere(np.triu(self.couplings)).tolist()
+            for paulis, matrix in (("XX", hopping), ("YY", hopping), ("ZZ", zz))
+        ]
+        terms += [Term("Z", (i,), field) for i, field in enumerate(self.fields.tolist())]
+        return [term for term in terms if term.coefficient]
+
+    def __repr__(self) -> str:
+        coupling, field = abs(self.couplings).max(), abs(self.fields).max()
+        sizes = f"couplings up to {coupling:.4g} rad/s, fields up to {field:.4g} rad/s"
+        return f"<{type(self).__name__}: {self.num_qubits} qubits, {sizes}>"
+
+
+class XYChain(Chain):
+    """H = sum_{i<j} J_ij (s+_i s-_j + h.c.) + sum_i h_i Z_i, in rad/s.
+
+    Args:
+        couplings: J as a symmetric or upper triangular (N, N) matrix, or the N - 1 couplings
+            between neighbours.
+        fields: one h_i for each qubit, or one field B for all.
+    """
+
+
+class HeisenbergChain(Chain):
+    """H = sum_{i<j} J_ij (Sx Sx + Sy Sy + anisotropy Sz Sz) + sum_i h_i Z_i, with S = sigma / 2.
+
+    ``couplings`` and ``fields`` are as in ``XYChain``.
+
+    >>> HeisenbergChain([1.0], anisotropy=2).terms[-1]
+    Term(paulis='ZZ', qubits=(0, 1), coefficient=0.5)
+    """
+
+    _hopping_per_coupling = 0.5
+
+    def __init__(self, couplings: Any, fields: Any = None, *, anisotropy: float = 1.0) -> None:
+        super().__init__(couplings, fields)
+        if real_array(anisotropy, "anisotropy").ndim:
+            raise InputError(f"anisotropy must be one number, got {anisotropy!r}")
+        self.anisotropy = float(anisotropy)
+        self._zz_per_coupling = self.anisotropy / 4
+
+
+def power_law_matrix(num_qubits: int, alpha: float) -> np.ndarray:
+    """1 / |i - j|^alpha, with a zero diagonal."""
+    sites = np.arange(_checked_sites(positive_integer(num_qubits, "num_qubits")))
+    distance = abs(sites[:, None] - sites).astype(float)
+    return np.power(distance, -alpha, where=distance > 0, out=np.zeros_like(distance))
+
+
+def real_array(values: Any, name: str) -> np.ndarray:
+    """A float copy of ``values``, which must be real and finite."""
+    array = numeric_array(values, name)
+    if array.imag.any() or not np.isfinite(array).all():
+        raise InputError(f"{name} must hold only real, finite numbers")
+    return array.real.astype(float)
+
+
+def per_qubit(values: Any, num_qubits: int, name: str) -> np.ndarray:
+    """(N,) from one number for all qubits, or one for each."""
+    array = real_array(values, name)
+    if array.shape not in ((), (num_qubits,)):
+        raise InputError(
+            f"{name} must be one number, or one for each of the {num_qubits} qubits, "
+            f"got shape {array.shape}"
+        )
+    return read_only(np.full(num_qubits, array))
+
+
+def _checked_sites(num_qubits: int) -> int:
+    if num_qubits > MAX_SITES:
+        raise InputError(f"a chain has at most {MAX_SITES} qubits, got {num_qubits}")
+    return num_qubits
+
+
+def _coupling_matrix(couplings: Any) -> np.ndarray:
+    matrix = real_array(couplings, "couplings")
+    if matrix.ndim == 1:
+        _checked_sites(len(matrix) + 1)
+        matrix = np.diag(matrix, 1)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise InputError(
+            "couplings must be an (N, N) matrix or the N - 1 couplings between neighbours, "
+            f"got shape {matrix.shape}"
+        )
+    _checked_sites(len(matrix))
+    upper, lower = np.triu(matrix, 1), np.tril(matrix, -1)
+    if lower.any() and abs(upper - lower.T).max() > 1e-6 * abs(matrix).max():
+        raise InputError("couplings must be symmetric or upper triangular, but J_ij is not J_ji")
+    if matrix.diagonal().any():
+        raise InputError("couplings must have a zero diagonal; pass on-site terms as fields")
+    return upper + upper.T
