@@ -3,8 +3,7 @@
 import json
 import os
 import secrets
-import zipfile
-import zlib
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,10 +22,17 @@ MAX_BYTES = 2**30
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Open a binary file that replaces ``path`` only once the block has ended without error."""
+    if Path(path).exists() and not Path(path).is_file():
+        # A pipe or a device such as /dev/stdout must be written to, never replaced.
+        with Path(path).open("wb") as stream:
+            yield stream
+        return
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -49,26 +55,45 @@ def check_size(num_bytes: int, what: str) -> None:
         )
 
 
+@contextmanager
+def _reporting_damage(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # zipfile and NumPy report damage with a dozen kinds of exception.
+        if "allow_pickle" in str(error):
+            raise InputError(
+                "the file holds pickled Python objects, which are never loaded; save arrays of "
+                "numbers, or counts as JSON"
+            ) from error
+        raise InputError(f"truncated, damaged or not an {kind} file ({error})") from error
+
+
+def read_array(path: PathLike) -> np.ndarray:
+    """Read an npy file. An array of Python objects is refused."""
+    with Path(path).open("rb") as file, _reporting_damage("npy"):
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
 def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
     """Read every array of an npz file. Arrays of Python objects are refused."""
-    with Path(path).open("rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file) as archive:
-                assert archive.zip is not None
-                check_size(sum(m.file_size for m in archive.zip.infolist()), "the inflated file")
-                return {name: np.asarray(archive[name]) for name in archive.files}
-        except InputError:
-            raise
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            MemoryError,
-            OSError,
-            RuntimeError,
-            ValueError,
-        ) as error:
-            raise InputError(f"truncated, damaged or not an npz file ({error})") from error
+    with (
+        Path(path).open("rb") as file,
+        _reporting_damage("npz"),
+        np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
+    ):
+        assert archive.zip is not None
+        check_size(sum(m.file_size for m in archive.zip.infolist()), "the inflated file")
+        return {name: np.asarray(archive[name]) for name in archive.files}
+
+
+def write_arrays(path: PathLike, arrays: Mapping[str, Any]) -> None:
+    """Write an npz file that ``read_arrays`` can open again."""
+    # 512 bytes cover an array's own header and its entries in the zip file.
+    check_size(sum(array.nbytes + 512 for array in arrays.values()), "the file")
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
 
 
 def write_archive(
@@ -79,12 +104,9 @@ def write_archive(
     arrays: Mapping[str, np.ndarray],
 ) -> None:
     """Write ``arrays`` to an npz file beside a JSON header that names the format."""
-    text = json.dumps({"format": kind, "version": version, **header}, allow_nan=False)
-    members: dict[str, Any] = {"header": np.frombuffer(text.encode(), np.uint8), **arrays}
-    # Whatever is written must open again; 256 bytes cover each array's own header.
-    check_size(sum(array.nbytes + 256 for array in members.values()), "the file")
-    with atomic_write(path) as file:
-        np.savez(file, **members)
+    fields = {"format": kind, "version": version, "arrays": list(arrays), **header}
+    text = json.dumps(fields, allow_nan=False)
+    write_arrays(path, {"header": np.frombuffer(text.encode(), np.uint8), **arrays})
 
 
 def parse_header(text: str | bytes, kind: str, version: int) -> dict[str, Any]:
@@ -105,7 +127,17 @@ def parse_header(text: str | bytes, kind: str, version: int) -> dict[str, Any]:
 
 def archive_header(arrays: Mapping[str, np.ndarray], kind: str, version: int) -> dict[str, Any]:
     """The header that ``write_archive`` stored among ``arrays``."""
-    return parse_header(arrays["header"].tobytes() if "header" in arrays else "", kind, version)
+    header = parse_header(arrays["header"].tobytes() if "header" in arrays else "", kind, version)
+    # No checksum covers a zip file's directory, so damage there can hide an array.
+    if missing := [name for name in header.pop("arrays", ()) if name not in arrays]:
+        raise InputError(f"the file is damaged: its array {missing[0]!r} is missing")
+    return header
+
+
+def is_archive(members: Mapping[str, Any]) -> bool:
+    """Whether ``write_archive`` stored these members, whatever format it named."""
+    header = members.get("header")
+    return isinstance(header, np.ndarray) and header.dtype == np.uint8 and header.ndim == 1
 
 
 @contextmanager

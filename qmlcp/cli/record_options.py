@@ -15,16 +15,9 @@ Load = Callable[[Path], "Record"]
 """Reads a file with the options that the user gave."""
 
 RecordFile = Annotated[
-    Path, typer.Argument(help="Measurements: an .npz, .mat, .json, .csv or .txt file.")
+    Path, typer.Argument(help="Measurements: an .npz, .npy, .mat, .json, .csv or .txt file.")
 ]
 
-Format = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="qmlcp, mat, counts, csv, hkp, randommeas or pennylane; by default the file tells.",
-    ),
-]
 BitOrder = Annotated[
     str | None,
     typer.Option(
@@ -58,14 +51,13 @@ SettingsFile = Annotated[
 ]
 
 _OPTIONS = {
-    "format": Format,
     "bit_order": BitOrder,
     "num_qubits": NumQubits,
+    "settings_file": SettingsFile,
     "cells": Cells,
     "header": Header,
     "index_column": IndexColumn,
     "variable": Variable,
-    "settings_file": SettingsFile,
 }
 
 

@@ -21,6 +21,14 @@ def numeric_array(values: Any, name: str) -> np.ndarray:
     return array
 
 
+def depth(values: Any) -> int:
+    """The number of axes of an array or of nested lists, whose rows may differ in size."""
+    axes = 0
+    while isinstance(values, list | tuple) and values:
+        axes, values = axes + 1, values[0]
+    return axes + np.ndim(values)
+
+
 def small_integers(array: np.ndarray, largest: int, expected: str) -> np.ndarray:
     """A uint8 copy of a non-empty array whose values must all be among 0, ..., ``largest``."""
     if array.dtype.kind in "biu" and array.min() >= 0 and array.max() <= largest:

@@ -61,7 +61,8 @@ class Estimate:
             low, high = self.bounds(level)
         else:
             width = NormalDist().inv_cdf(0.5 + level / 2) * self.stderr
-            centre = np.where(np.isfinite(self.value), self.value, 0.0)
+            exists = np.isfinite(self.value)
+            centre, width = np.where(exists, self.value, 0.0), np.where(exists, width, np.inf)
             low, high = centre - width, centre + width
         return _plain(low), _plain(high)
 

@@ -70,15 +70,13 @@ class Record:
 
     @classmethod
     def from_paulis(cls, bits: Any, bases: Any, **details: Any) -> Record:
-        """Build from Pauli settings: ``bases`` is (settings, qubits) of 0, 1, 2 for X, Y, Z.
+        """Build from Pauli settings: ``bases`` is (settings, qubits) of 0, 1, 2 or X, Y, Z.
 
         With one shot per setting, ``bits`` may be (settings, qubits) too, as in PennyLane.
         ``details`` are ``provenance`` and ``calibration``.
         """
-        if isinstance(bits, list | tuple) and bits and np.ndim(bits[0]) == 1:
-            bits = arrays.numeric_array(bits, "bits")
-        if getattr(bits, "ndim", None) == 2:
-            bits = np.asarray(bits)[:, None]
+        if arrays.depth(bits) == 2:
+            bits = arrays.numeric_array(bits, "bits")[:, None]
         return cls(bits, Settings.from_bases(bases), **details)
 
     @classmethod
@@ -93,8 +91,10 @@ class Record:
     ) -> Record:
         """Build from one Qiskit counts dictionary per setting; qubit 0 is the rightmost bit.
 
-        Hexadecimal and integer keys do not tell their width, so they need the settings or
-        ``num_qubits``. ``details`` are ``provenance`` and ``calibration``.
+        ``counts`` may also be a SamplerV2 result, its PUB results or BitArrays, or a backend's
+        ``Result``. Hexadecimal and integer keys do not tell their width, so they need the settings
+        or ``num_qubits``. Dictionaries keep no order, so their shots are sorted in each setting.
+        ``details`` are ``provenance`` and ``calibration``.
 
         >>> Record.from_counts([{"001": 3}]).bits[0, 0].tolist()
         [1, 0, 0]
@@ -191,8 +191,17 @@ class Record:
         size = f"{self.num_qubits} qubits, {len(self)} settings x {shots} shots"
         return f"<Record: {size}, {ensemble}>"
 
-    def save(self, path: files.PathLike) -> None:
-        """Write qmlcp's npz format to exactly ``path``, whole or not at all."""
+    def save(self, path: files.PathLike, *, format: str = "qmlcp") -> None:
+        """Write an npz file to exactly ``path``, whole or not at all.
+
+        The format "randommeas" is for RandomMeas.jl, and holds no provenance or calibration.
+        """
+        if format == "randommeas":
+            from qmlcp.records.formats.randommeas import write_randommeas
+
+            return write_randommeas(self, path)
+        if format != "qmlcp":
+            raise InputError(f"the format must be qmlcp or randommeas, got {format!r}")
         header, members = self._stored("")
         if self.calibration is not None:
             header["calibration"], more = self.calibration._stored("calibration_")
@@ -212,8 +221,8 @@ def record_from_archive(members: Mapping[str, np.ndarray]) -> Record:
 
     def part(header: Any, prefix: str) -> Record:
         packed = members[prefix + "packed"]
-        if packed.ndim != 2 or packed.dtype != np.uint8:
-            raise InputError("the record is damaged: its packed shots are not a table of bytes")
+        if packed.shape[1:] != (-(-header["num_qubits"] // 8),) or packed.dtype != np.uint8:
+            raise InputError("the record is damaged: its packed shots do not fit its qubits")
         bases = members.get(prefix + "bases")
         return Record.from_words(
             arrays.words_from_bytes(packed),
@@ -234,7 +243,7 @@ def record_from_archive(members: Mapping[str, np.ndarray]) -> Record:
 
 
 def _rows_and_shots(bits: Any) -> tuple[np.ndarray, np.ndarray]:
-    if hasattr(bits, "shape") and bits.dtype != object:
+    if hasattr(bits, "dtype") and bits.dtype != object:
         array = arrays.numeric_array(bits, "bits")
         if array.ndim != 3 or not array.size:
             raise InputError(f"bits must have shape (settings, shots, qubits), got {array.shape}")
@@ -267,6 +276,7 @@ def _checked_shots(shots: Any) -> np.ndarray:
 
 
 def _checked_words(words: np.ndarray, total_shots: int, num_qubits: int) -> np.ndarray:
+    arrays.check_shots(total_shots, num_qubits)
     shape = (total_shots, arrays.num_words(num_qubits))
     if words.shape != shape or words.dtype != np.uint64:
         raise InputError(f"packed shots must be uint64 {shape}, got {words.dtype} {words.shape}")

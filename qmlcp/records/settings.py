@@ -66,8 +66,8 @@ class Settings:
 
     @classmethod
     def from_bases(cls, bases: Any) -> Settings:
-        """Pauli settings from an array shaped (settings, qubits) of 0, 1, 2 for X, Y, Z."""
-        array = numeric_array(bases, "bases")
+        """Pauli settings from an array shaped (settings, qubits) of 0, 1, 2 or of X, Y, Z."""
+        array = numeric_array(_basis_codes(bases), "bases")
         if array.ndim != 2 or not array.size:
             raise InputError(f"bases must have shape (settings, qubits), got {array.shape}")
         return cls(None, small_integers(array, 2, "bases must be 0, 1 or 2 for X, Y or Z"))
@@ -134,7 +134,26 @@ class Settings:
 
     def __getitem__(self, index: Any) -> Settings:
         """Select settings with a slice or an index array, and qubits with a second one."""
+        if isinstance(index, int | np.integer):
+            index = [index]
         return Settings(*(None if a is None else a[index] for a in (self._unitaries, self.bases)))
+
+
+def _basis_codes(bases: Any) -> Any:
+    """Replace the letters X, Y, Z by 0, 1, 2, and leave anything else to the checks."""
+    try:
+        array = np.asarray(bases)
+    except ValueError:
+        return bases
+    if array.dtype.kind != "U":
+        return array
+    codes = np.select([(array == b) | (array == b.lower()) for b in "XYZ"], [0, 1, 2], -1)
+    if (codes < 0).any():
+        raise InputError(
+            "bases must hold one letter X, Y or Z per qubit, qubit 0 first, as in "
+            f"[['X', 'Z'], ['Y', 'Y']]; got {str(array[codes < 0][0])!r:.40}"
+        )
+    return codes
 
 
 def _axes(unitaries: np.ndarray) -> np.ndarray:
