@@ -1,0 +1,56 @@
+"""The ``qutip`` engine: QuTiP's sesolve and mesolve, as plainly as possible."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import qutip
+
+from qmlcp.simulation.quench import Quench
+from qmlcp.simulation.states import MixedState, State, VectorState
+
+
+def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[State]:
+    """The states at increasing ``times``."""
+    grid = np.union1d(0.0, times)
+    options = {"atol": 1e-6 * tolerance, "rtol": 1e-4 * tolerance, "nsteps": 10**8}
+    hamiltonian, initial, jumps = problem(quench)
+    if quench.noise.mixes:
+        options["matrix_form"] = True
+        result = qutip.mesolve(hamiltonian, initial, grid, jumps, options=options)
+    else:
+        result = qutip.sesolve(hamiltonian, initial, grid, options=options)
+    for time, state in zip(times, result.states[-len(times) :], strict=True):
+        array = state.full()
+        if state.isket:
+            yield VectorState(quench, time, "qutip", array[:, 0])
+        else:
+            yield MixedState(quench, time, "qutip", (array.real + array.imag).view)
+
+
+def problem(quench: Quench) -> tuple[Any, Any, list[Any]]:
+    """The Hamiltonian, the initial state and the jump operators.
+
+    QuTiP's first factor is the highest bit, so every product lists the qubits in reverse.
+    """
+
+    def embed(operators: dict[int, Any]) -> Any:
+        qubits = reversed(range(quench.num_qubits))
+        return qutip.tensor([operators.get(q, qutip.qeye(2)) for q in qubits]).to("csr")
+
+    pauli = {"X": qutip.sigmax(), "Y": qutip.sigmay(), "Z": qutip.sigmaz()}
+    hamiltonian = 0 * embed({})
+    for letters, qubits, coefficient in quench.chain.terms:
+        hamiltonian += coefficient * embed(dict(zip(qubits, map(pauli.get, letters), strict=True)))
+    jumps = [
+        np.sqrt(rate) * embed({qubit: operator})
+        for operator, rates in (
+            (qutip.sigmap(), quench.up_rates),
+            (qutip.sigmam(), quench.down_rates),
+            (qutip.sigmaz(), quench.dephasing_rates / 2),
+        )
+        for qubit, rate in enumerate(rates)
+        if rate
+    ]
+    factors = quench.initial_matrices() if quench.noise.mixes else quench.amplitudes
+    return hamiltonian, qutip.tensor([qutip.Qobj(factor) for factor in factors[::-1]]), jumps

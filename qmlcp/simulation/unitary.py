@@ -1,0 +1,79 @@
+"""The ``exact`` engine without noise: a Chebyshev series of exp(-iHt) in each sector."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from qmlcp.simulation.quench import Quench
+from qmlcp.simulation.sectors import sector_hamiltonian, sectors
+from qmlcp.simulation.states import State, VectorState
+
+# Terms of the series that are added to the result by one matrix product.
+_CHUNK = 32
+# The times that share a series: as many as keep its table of coefficients below this size.
+_MAX_COEFFICIENTS = 2**20
+
+
+def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[State]:
+    """The states at increasing ``times``. The series converges to rounding error at little cost."""
+    initial = quench.initial_vector()
+    members = {k: m for k, m in enumerate(sectors(quench.num_qubits)[0]) if initial[m].any()}
+    where = np.concatenate(list(members.values()))
+    amplitudes = np.zeros((len(times), len(where)), complex)
+    parts = np.split(amplitudes, np.cumsum([len(m) for m in members.values()])[:-1], axis=1)
+    for (num_ones, states), out in zip(members.items(), parts, strict=True):
+        _propagate(sector_hamiltonian(quench.chain, num_ones), initial[states], times, out)
+    for time, row in zip(times, amplitudes, strict=True):
+        yield VectorState(quench, time, "exact", row, where)
+
+
+def _propagate(matrix: csr_array, vector: np.ndarray, times: np.ndarray, out: np.ndarray) -> None:
+    """Add exp(-i matrix t) vector to the row of ``out`` for each time."""
+    diagonal = matrix.diagonal()
+    radii = np.add.reduceat(abs(matrix.data), matrix.indptr[:-1]) - abs(diagonal)
+    low, high = (diagonal - radii).min(), (diagonal + radii).max()
+    centre, radius = (high + low) / 2, (high - low) / 2 or 1.0
+    first, now = 0, 0.0
+    while first < len(times):
+        delays = times[first:] - now
+        sizes = _num_terms(radius * delays) * np.arange(1, len(delays) + 1)
+        delays = delays[: max(1, int(np.searchsorted(sizes, _MAX_COEFFICIENTS)))]
+        coefficients = _coefficients(radius * delays) * np.exp(-1j * centre * delays)[:, None]
+        terms = _chebyshev_terms(matrix, centre, radius, vector)
+        rows = out[first : first + len(delays)]
+        for start in range(0, coefficients.shape[1], _CHUNK):
+            weights = coefficients[:, start : start + _CHUNK]
+            vectors = np.array(list(islice(terms, weights.shape[1])), complex)
+            for row in range(0, len(rows), _CHUNK):
+                rows[row : row + _CHUNK] += weights[row : row + _CHUNK] @ vectors
+        first += len(delays)
+        vector, now = rows[-1], times[first - 1]
+
+
+def _num_terms(angles: np.ndarray) -> np.ndarray:
+    """The order past which the Bessel functions of ``angles`` are below 1e-14."""
+    return (angles + 10 * np.cbrt(angles) + 6).astype(int)
+
+
+def _coefficients(angles: np.ndarray) -> np.ndarray:
+    """The c_k (angles, terms) of exp(-i angle x) = sum_k c_k T_k(x)."""
+    count = _num_terms(angles[-1])
+    nodes = np.cos(np.pi * np.arange(2 * count) / count)
+    coefficients = np.fft.fft(np.exp(-1j * angles[:, None] * nodes))[:, :count] / count
+    coefficients[:, 0] /= 2
+    return coefficients
+
+
+def _chebyshev_terms(
+    matrix: csr_array, centre: float, radius: float, vector: np.ndarray
+) -> Iterator[np.ndarray]:
+    """T_k((matrix - centre) / radius) vector, for k = 0, 1, ..., in real arithmetic."""
+    real = not vector.imag.any()
+    current = vector.real.copy() if real else vector.view(float).reshape(-1, 2)
+    previous, factor = np.zeros_like(current), 1 / radius
+    while True:
+        yield current if real else current.view(complex)[:, 0]
+        previous, current = current, factor * (matrix @ current - centre * current) - previous
+        factor = 2 / radius
