@@ -1,5 +1,6 @@
 """Checked conversion of users' arrays, and the packing of shots into 64-bit words."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,18 @@ def check_shots(total_shots: int, num_qubits: int) -> None:
     check_size(8 * num_words(num_qubits) * total_shots, "the shots")
 
 
+def zero_words(total_shots: int, num_qubits: int) -> np.ndarray:
+    """Packed shots with every bit 0."""
+    check_shots(total_shots, num_qubits)
+    return np.zeros((total_shots, num_words(num_qubits)), "<u8")
+
+
+def blocks(num_rows: int, row_bytes: int) -> Iterator[slice]:
+    """Ranges of rows small enough for their temporary arrays to stay in the cache."""
+    step = max(1, 2**16 // row_bytes)
+    return (slice(start, start + step) for start in range(0, num_rows, step))
+
+
 def pack(bits: np.ndarray) -> np.ndarray:
     """Pack (shots, qubits) bits into (shots, words): qubit q is bit q % 64 of word q // 64."""
     return words_from_bytes(np.packbits(bits, axis=1, bitorder="little"))
@@ -57,8 +70,7 @@ def pack(bits: np.ndarray) -> np.ndarray:
 
 def words_from_bytes(packed: np.ndarray) -> np.ndarray:
     """Widen (shots, bytes) of little-endian packed bits to whole words."""
-    check_shots(len(packed), 8 * packed.shape[1])
-    words = np.zeros((len(packed), num_words(8 * packed.shape[1])), "<u8")
+    words = zero_words(len(packed), 8 * packed.shape[1])
     words.view(np.uint8)[:, : packed.shape[1]] = packed
     return words
 
@@ -70,12 +82,13 @@ def unpack(words: np.ndarray, num_qubits: int) -> np.ndarray:
 
 def mirror(words: np.ndarray, num_qubits: int) -> np.ndarray:
     """Packed shots with the qubits in the opposite order."""
-    flipped = words[:, ::-1].byteswap().tobytes().translate(_MIRRORED_BYTES)
-    whole = np.frombuffer(flipped, "<u8").reshape(words.shape)
-    spare = -num_qubits % 64
-    mirrored = whole >> spare
-    if spare:
-        mirrored[:, :-1] |= whole[:, 1:] << (64 - spare)
+    mirrored, spare = np.empty_like(words), -num_qubits % 64
+    for block in blocks(len(words), words[0].nbytes):
+        flipped = words[block, ::-1].byteswap().tobytes().translate(_MIRRORED_BYTES)
+        whole = np.frombuffer(flipped, "<u8").reshape(-1, words.shape[1])
+        mirrored[block] = whole >> spare
+        if spare:
+            mirrored[block, :-1] |= whole[:, 1:] << (64 - spare)
     return mirrored
 
 

@@ -63,6 +63,12 @@ def test_files_as_people_save_them(write, text):
     assert rows_of(load(write(text), num_qubits=4, **LEFT)) == SHOTS
 
 
+@pytest.mark.parametrize("cell", [q0_left, lambda shot: int(q0_left(shot), 2)])
+def test_a_file_of_many_blocks(write, cell):
+    bits = random_bits(100, 300, 11)
+    assert rows_of(load(write(csv_text(bits, cell)), num_qubits=11, **LEFT)) == strings_of(bits)
+
+
 def test_empty_cells_are_not_shots(write):
     record = load(write(",0,1,2\n0,9.0,3.0,\n1,7,,5\n2,2,15,8\n"), num_qubits=4, **LEFT)
     assert rows_of(record) == [["1001", "0011"], ["0111", "0101"], SHOTS[2]]
@@ -122,6 +128,8 @@ def test_a_file_with_two_readings_needs_an_answer(write, text, name, answers):
         ("about 9,3,12\n7,0,5\n", ["line 1", "about 9"]),
         ("9\t3\n7,2\n", ["line 1"]),
         ('9,"1,001"\n7,2\n', ["line 1", "1,001"]),
+        ('"9","1,001"\n"7","2"\n', ["line 1", "1,001"]),
+        ("9;1,001\n7;2\n", ["line 1", "1,001"]),
         ("9;1.000\n7;2\n", ["line 1", "thousands"]),
         ("0011,0121\n", ["line 1", "'0121'", "other than 0 or 1"]),
         ("0011,0101\n0011,01\n", ["line 2", "2 bits"]),

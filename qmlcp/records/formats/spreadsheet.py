@@ -79,12 +79,12 @@ def _refuse_rounded(cells: Numerals, table: Table, padded: bool) -> None:
     if cells.longest <= SPREADSHEET_DIGITS:
         return
     suspects = {}
-    for index in np.flatnonzero(cells.lengths > SPREADSHEET_DIGITS):
+    for index in map(int, np.flatnonzero(cells.lengths > SPREADSHEET_DIGITS)):
         significant = cells[index].lstrip("0")
         if significant[SPREADSHEET_DIGITS:].strip("0"):
             return
         if len(significant) > SPREADSHEET_DIGITS:
-            suspects[significant] = int(index)
+            suspects[significant] = index
     if len(suspects) >= (_ROUNDED_EVIDENCE if padded else 1):
         index = next(iter(suspects.values()))
         raise InputError(

@@ -217,15 +217,31 @@ def _shot_columns(names: list[str]) -> list[bool] | None:
     return [not name or _stem(name) == stem for name in names]
 
 
+def _plain_row(line: str, separator: str, labelled: bool) -> str:
+    """The outcomes of a line that holds only digits, spaced or quoted alike; otherwise ""."""
+    if labelled:
+        label, _, line = line.lstrip(" ").partition(separator)
+        if label.count('"') % 2:
+            return ""
+    line = line.strip(separator + " ")
+    if line[:1] == line[-1:] == '"':
+        line, separator = line[1:-1], f'"{separator}"'
+    elif " " in line and separator != " ":
+        separator += " "
+    if separator != ",":
+        if line.count(",") != line.count(separator) * ("," in separator):
+            return ""
+        line = line.replace(separator, ",")
+    is_plain = not line.encode().translate(None, b"0123456789,") and ",," not in f",{line},"
+    return line if is_plain else ""
+
+
 def _outcomes(
     line: str, number: int, separator: str, labelled: bool, wanted: list[bool] | None
 ) -> str:
     """The outcomes of one line as digits, with commas between them."""
-    if wanted is None and '"' not in line:
-        rest = line.lstrip(" ").partition(separator)[2] if labelled else line
-        rest = rest.replace(separator + " ", separator).strip(separator + " ")
-        if rest.replace(separator, "").encode().isdigit() and separator * 2 not in rest:
-            return rest.replace(separator, ",")
+    if wanted is None and (plain := _plain_row(line, separator, labelled)):
+        return plain
     cells = _cells(line, separator)[labelled:]
     if wanted is not None:
         cells = [cell for cell, keep in zip_longest(cells, wanted) if keep is not False]
