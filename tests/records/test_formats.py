@@ -48,6 +48,7 @@ def test_counts_as_a_json_object(write):
         ("a.json", "3", ["single value"]),
         ("a.json", "[" * 100_000, ["invalid JSON"]),
         ("a.txt", "Dear all,\nthe data follow.\n", ["no outcomes"]),
+        ("a.md", "2 notes\n" + "- some words on the run\n" * 9, ["no outcomes"]),
         ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", ["not UTF-8 text"]),
         ("a.npz", "1,2\n", ["not a .npz file"]),
         ("a.mat", "", ["not a .mat file"]),

@@ -133,9 +133,18 @@ def _find_start(
         above = []
         if _numbers_columns(cells, numbers[start]) if header is None else header:
             start, above = start + 1, cells
-    if start == len(lines):
-        raise InputError("found no outcomes; a CSV file needs a row of them for each setting")
+    if _is_prose(lines[start:]):
+        raise InputError(
+            "found no outcomes; text must be CSV with a row of them for each setting, counts in "
+            "JSON, or Huang-Kueng-Preskill shots"
+        )
     return start, above
+
+
+def _is_prose(lines: list[str]) -> bool:
+    """Whether lines from all over the text hold no numbers, or far more words than numbers."""
+    sample = " ".join(line[:200] for line in lines[:: len(lines) // 20 + 1])
+    return 10 * len(re.findall(r"\d+", sample)) <= len(re.findall(r"[^\W\d]{2,}", sample))
 
 
 def _names_columns(above: list[str], first_row: list[str]) -> bool:
