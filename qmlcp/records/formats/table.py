@@ -63,6 +63,8 @@ def read_table(text: str, options: Options) -> Table:
         _outcomes(line, number, separator, labelled, wanted)
         for line, number in zip(lines, numbers, strict=True)
     ]
+    if labelled:
+        _refuse_repeated_labels(lines, separator)
     shots = np.array([row.count(",") + 1 for row in rows])
     if filled[-1] and len(rows) > 2 and shots[-1] < shots[0] and len(set(shots[:-1])) == 1:
         raise InputError(
@@ -188,23 +190,28 @@ def _rises(cells: list[str]) -> bool:
 
 def _has_labels(lines: list[str], names: list[str], separator: str, told: bool | None) -> bool:
     """Whether the first column labels the rows."""
-    if told is False or (told is None and len(_cells(lines[0], separator)) == 1):
+    if told is not None:
+        return told
+    if len(_cells(lines[0], separator)) == 1:
         return False
     labels = [_first_cell(line, separator) for line in lines]
-    if not (told or _names_labels(names)) and any(map(_NUMBER.fullmatch, labels)):
-        if _rises(labels):
-            raise InputError(
-                f"the first column runs {', '.join(labels[:3]):.60}, ... and may only number the "
-                "rows; give index_column=True (--index-column) if so, or index_column=False "
-                "(--no-index-column)"
-            )
-        return False
-    ((label, repeats),) = Counter(labels).most_common(1)
+    if _names_labels(names) or not any(map(_NUMBER.fullmatch, labels)):
+        return True
+    if _rises(labels):
+        raise InputError(
+            f"the first column runs {', '.join(labels[:3]):.60}, ... and may only number the rows; "
+            "give index_column=True (--index-column) if so, or index_column=False "
+            "(--no-index-column)"
+        )
+    return False
+
+
+def _refuse_repeated_labels(lines: list[str], separator: str) -> None:
+    ((label, repeats),) = Counter(_first_cell(line, separator) for line in lines).most_common(1)
     if repeats > 1:
         raise InputError(
             f"{repeats} rows have the label {label!r:.40}; put all shots of a setting in one row"
         )
-    return True
 
 
 def _shot_columns(names: list[str]) -> list[bool] | None:
