@@ -1,0 +1,15 @@
+from .backends import get_backend as get_backend
+from .circuits import read_circuit as read_circuit
+from .jobs.limits import Cost as Cost
+from .jobs.limits import Limits as Limits
+from .jobs.runner import RunStopped as RunStopped
+from .jobs.service import JobFailed as JobFailed
+from .jobs.service import Service as Service
+from .jobs.service import ServiceError as ServiceError
+from .measurement import Run as Run
+from .measurement import measure as measure
+from .measurement import prepare_run as prepare_run
+from .measurement import prepared_state as prepared_state
+from .resuming import partial_record as partial_record
+from .resuming import resume as resume
+from .trotter import trotter_circuit as trotter_circuit

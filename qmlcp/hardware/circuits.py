@@ -1,0 +1,95 @@
+"""Users' circuits: reading them from files, and reducing them to a state preparation."""
+
+import io
+import re
+from collections.abc import Mapping
+from contextlib import redirect_stderr
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit, qasm2, qasm3, qpy
+
+from qmlcp import files
+from qmlcp.errors import InputError
+
+
+def read_circuit(
+    path: files.PathLike, parameters: Mapping[str, float] | None = None
+) -> QuantumCircuit:
+    """The state preparation in an OpenQASM 2, OpenQASM 3 or QPY file, told apart by content.
+
+    Final measurements are dropped, and ``parameters`` gives each free parameter its value by name.
+    """
+    source = Path(path)
+    with files.naming(path):
+        files.check_size(source.stat().st_size, "the file")
+        content = source.read_bytes()
+        try:
+            circuits = _parse(content, source.parent)
+        except Exception as error:  # The three parsers share no error type.
+            raise InputError(
+                f"not a valid OpenQASM 2, OpenQASM 3 or QPY circuit: {_first_fault(error):.200}"
+            ) from error
+        if len(circuits) != 1:
+            raise InputError(f"the file holds {len(circuits)} circuits; save one to a file")
+        circuit = state_preparation(circuits[0], parameters)
+    circuit.name = source.stem
+    return circuit
+
+
+def state_preparation(
+    circuit: QuantumCircuit, parameters: Mapping[Any, float] | None = None
+) -> QuantumCircuit:
+    """A copy of ``circuit`` with ``parameters`` bound by name, and no final measurements."""
+    if not isinstance(circuit, QuantumCircuit):
+        raise InputError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}")
+    if not circuit.num_qubits:
+        raise InputError("the circuit has no qubits")
+    if not isinstance(parameters, Mapping | None):
+        raise InputError("parameters must map each name to its value, as in {'theta': 0.5}")
+    values = {str(name): value for name, value in (parameters or {}).items()}
+    names = [parameter.name for parameter in circuit.parameters]
+    if unknown := [name for name in values if name not in names]:
+        known = ", ".join(names) or "none"
+        raise InputError(f"the circuit has no parameter {unknown[0]!r}; it has {known:.200}")
+    if free := [name for name in names if name not in values]:
+        raise InputError(f"give a value to each parameter of the circuit: {', '.join(free):.200}")
+    for name, value in values.items():
+        if not isinstance(value, int | float | np.integer | np.floating) or not np.isfinite(value):
+            raise InputError(f"parameter {name} must be a finite real number, got {value!r}")
+    bound = circuit.assign_parameters(values)
+    if bound.num_clbits:
+        bound.remove_final_measurements()
+    return bound
+
+
+def used_qubits(circuit: QuantumCircuit) -> set[tuple[int, ...]]:
+    """The groups of qubits, by index, on which anything but a barrier acts."""
+    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
+    return {
+        tuple(index[qubit] for qubit in instruction.qubits)
+        for instruction in circuit.data
+        if instruction.name != "barrier"
+    }
+
+
+def _parse(content: bytes, folder: Path) -> list[QuantumCircuit]:
+    if content.startswith(b"QISKIT"):
+        return list(qpy.load(io.BytesIO(content)))
+    text = content.decode("utf-8-sig")
+    if re.search(r"^\s*OPENQASM\s+2", text, re.MULTILINE):
+        # Qiskit writes gates that the standard qelib1.inc lacks, such as sx and rzz.
+        legacy = qasm2.LEGACY_CUSTOM_INSTRUCTIONS
+        return [qasm2.loads(text, include_path=[folder], custom_instructions=legacy)]
+    # The OpenQASM 3 lexer prints its faults as well as raising them.
+    with redirect_stderr(io.StringIO()):
+        return [qasm3.loads(text)]
+
+
+def _first_fault(error: Exception) -> str:
+    # The OpenQASM 3 parser leaves its message empty, and the offending token in the cause.
+    for argument in getattr(error.__cause__, "args", ()):
+        if token := getattr(argument, "offendingToken", None):
+            return f"unexpected {token.text!r} in line {token.line}"
+    return str(getattr(error, "message", error)) or type(error).__name__

@@ -1,0 +1,227 @@
+"""From logical circuits to a device's own instructions on its physical qubits."""
+
+import copy
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from qiskit import ClassicalRegister, QuantumCircuit
+from qiskit.circuit import Barrier, Gate, Instruction
+from qiskit.circuit.library import UnitaryGate
+from qiskit.exceptions import QiskitError
+from qiskit.primitives import DataBin
+from qiskit.quantum_info import Operator
+from qiskit.transpiler import StagedPassManager, Target, generate_preset_pass_manager
+
+from qmlcp.errors import InputError
+from qmlcp.hardware.circuits import used_qubits
+from qmlcp.hardware.devices import Device, is_a
+from qmlcp.hardware.targets import noisy_gates
+from qmlcp.records import Subsystem, subsystem_qubits
+
+REGISTER = "qmlcp"
+"""The classical register that receives the randomized measurement."""
+
+_LABELLED = "labelled:"
+_UNKNOWN_TO_AER = {"iswap", "xx_plus_yy", "xx_minus_yy", "dcx", "ch", "cs", "csdg"}
+
+
+class Placed(NamedTuple):
+    """A device circuit without final measurements, and the physical qubits to measure after it."""
+
+    circuit: QuantumCircuit
+    qubits: tuple[int, ...]
+
+
+def compile_preparation(
+    circuit: QuantumCircuit,
+    device: Device,
+    qubits: Subsystem = None,
+    layout: Sequence[int] | None = None,
+    optimization_level: int | None = None,
+) -> Placed:
+    """Transpile a state preparation, unless the user has already done so for this device."""
+    if optimization_level not in (None, 0, 1, 2, 3):
+        raise InputError(f"optimization_level must be 0, 1, 2 or 3, got {optimization_level!r}")
+    _check_registers(circuit)
+    logical = list(range(circuit.num_qubits))
+    if circuit.layout is not None:
+        logical = circuit.layout.final_index_layout()
+    measured = [logical[qubit] for qubit in subsystem_qubits(qubits, len(logical))]
+    if circuit.layout is not None:
+        if layout is not None:
+            raise InputError("the circuit is already transpiled and has a layout; pass no other")
+        if unsupported(circuit, device.target) is None:
+            return Placed(_as_aer_runs(_narrowed(circuit), device), tuple(measured))
+        if device.target.num_qubits:
+            used = sorted(set(measured).union(*used_qubits(circuit)))
+            circuit, measured = _narrowed(circuit, used), [used.index(q) for q in measured]
+        else:
+            circuit = _narrowed(circuit)
+    width = device.target.num_qubits
+    if width and circuit.num_qubits > width:
+        raise InputError(f"the circuit has {circuit.num_qubits} qubits, {device.name} only {width}")
+    if layout is not None:
+        layout = subsystem_qubits(layout, width or 2**12)
+        if len(layout) != circuit.num_qubits:
+            raise InputError(
+                f"layout must name one physical qubit for each of the circuit's "
+                f"{circuit.num_qubits}, got {len(layout)}"
+            )
+    return place(circuit, measured, device, layout, optimization_level)
+
+
+def place(
+    circuit: QuantumCircuit,
+    measured: Sequence[int],
+    device: Device,
+    layout: Sequence[int] | None,
+    optimization_level: int | None = None,
+) -> Placed:
+    """Transpile ``circuit``, and follow the qubits in ``measured`` to where they end up."""
+    circuit, target = _protect_labels(circuit, device)
+    if not target.num_qubits and layout is not None:
+        # Without a coupling map the transpiler has no physical qubits to choose from.
+        circuit = QuantumCircuit(max(layout) + 1).compose(circuit, layout)
+        measured, layout = [layout[qubit] for qubit in measured], None
+    # The measurements steer the layout to good readout and show where routing leaves each qubit.
+    # The barrier keeps the transpiler from deleting the phases before them.
+    probe = circuit.copy()
+    probe.add_register(register := ClassicalRegister(len(measured), REGISTER))
+    probe.barrier(measured)
+    probe.measure(measured, register)
+    try:
+        compiled = _transpiler(target, layout, optimization_level).run(probe)
+    except QiskitError as error:
+        cause = error.message.split(". ")[0]
+        raise InputError(f"cannot transpile the circuit for {device.name}: {cause:.300}") from error
+    if fault := unsupported(compiled, target):
+        raise InputError(f"{device.name} does not support {fault}, which the transpiler left in")
+    bits = {bit: index for index, bit in enumerate(register)}
+    ends = [0] * len(measured)
+    for position, instruction in reversed(list(enumerate(compiled.data))):
+        if instruction.name == "measure" and instruction.clbits[0] in bits:
+            ends[bits[instruction.clbits[0]]] = compiled.find_bit(instruction.qubits[0]).index
+            del compiled.data[position]
+    return Placed(_as_aer_runs(compiled, device), tuple(ends))
+
+
+def joined(preparation: QuantumCircuit | None, readout: Placed) -> QuantumCircuit:
+    """The circuit to submit: the preparation if any, the readout, and the measurements."""
+    width = max(readout.circuit.num_qubits, preparation.num_qubits if preparation else 0)
+    circuit = QuantumCircuit(width)
+    if preparation is not None:
+        circuit.add_bits(preparation.clbits)
+        for register in preparation.cregs:
+            circuit.add_register(register)
+        circuit.compose(preparation, range(preparation.num_qubits), inplace=True)
+    if (register := ClassicalRegister(len(readout.qubits), REGISTER)) not in circuit.cregs:
+        circuit.add_register(register)
+    circuit.compose(readout.circuit, range(readout.circuit.num_qubits), register, inplace=True)
+    circuit.measure(readout.qubits, register)
+    return circuit
+
+
+def unsupported(
+    circuit: QuantumCircuit, target: Target, physical: Sequence[int] | None = None
+) -> str | None:
+    """The first instruction that ``target`` cannot run, in words, or None if it runs them all."""
+    if physical is None:
+        if target.num_qubits and circuit.num_qubits > target.num_qubits:
+            return f"{circuit.num_qubits} qubits"
+        physical = range(circuit.num_qubits)
+    index = dict(zip(circuit.qubits, physical, strict=True))
+    for instruction in circuit.data:
+        name, qubits = instruction.name, tuple(index[qubit] for qubit in instruction.qubits)
+        if name == "barrier":
+            continue
+        if not target.instruction_supported(name, qubits):
+            return f"{name} on qubits {list(qubits)}"
+        if target.gate_has_angle_bounds(name) and not (
+            instruction.is_parameterized() or target.supported_angle_bound(name, instruction.params)
+        ):
+            return f"{name} with the angles {instruction.params}"
+        for block in instruction.operation.blocks if instruction.is_control_flow() else ():
+            if fault := unsupported(block, target, qubits):
+                return fault
+    return None
+
+
+def _transpiler(
+    target: Target, layout: Sequence[int] | None, level: int | None
+) -> StagedPassManager:
+    preset = partial(
+        generate_preset_pass_manager,
+        target=target,
+        initial_layout=layout and list(layout),
+        seed_transpiler=0,
+    )
+    if level is not None or not target.num_qubits:
+        return preset(level or 0)
+    # Levels 2 and 3 remove SWAPs, and their noise with them. But level 1 takes the device's first
+    # qubits whenever the circuit fits on them, however poor they are.
+    manager = preset(1)
+    readout_errors = {getattr(item, "error", None) for item in target.get("measure", {}).values()}
+    if layout is None and len(readout_errors) > 1:
+        choosy = preset(2)
+        manager.layout, manager.routing = choosy.layout, choosy.routing
+    return manager
+
+
+def _check_registers(circuit: QuantumCircuit) -> None:
+    for register in circuit.cregs:
+        # A sampler finds this out only after it has run the job.
+        if register.name == REGISTER or hasattr(DataBin, register.name):
+            raise InputError(f"the register name {register.name!r} is reserved; rename it")
+
+
+def _narrowed(circuit: QuantumCircuit, keep: Collection[int] | None = None) -> QuantumCircuit:
+    """``circuit`` without its layout, on the qubits in ``keep``, and with barriers on used ones."""
+    used = {circuit.qubits[qubit] for group in used_qubits(circuit) for qubit in group}
+    qubits = circuit.qubits if keep is None else [circuit.qubits[qubit] for qubit in keep]
+    result = QuantumCircuit(list(qubits), circuit.clbits, *circuit.cregs)
+    for instruction in circuit.data:
+        if instruction.name != "barrier":
+            result.append(instruction)
+        elif spanned := [qubit for qubit in instruction.qubits if qubit in used]:
+            result.append(Barrier(len(spanned)), spanned)
+    return result
+
+
+def _protect_labels(circuit: QuantumCircuit, device: Device) -> tuple[QuantumCircuit, Target]:
+    """Make each gate whose label carries noise a native gate, which the transpiler leaves whole."""
+    noisy = noisy_gates(device.noise)
+    labelled = [i for i, item in enumerate(circuit.data) if item.label in noisy]
+    if not labelled:
+        return circuit, device.target
+    circuit, target = circuit.copy(), copy.deepcopy(device.target)
+    for position in labelled:
+        instruction = circuit.data[position]
+        gate = Gate(_LABELLED + instruction.label, len(instruction.qubits), [])
+        gate.definition = QuantumCircuit(gate.num_qubits).compose(instruction.operation)
+        circuit.data[position] = instruction.replace(operation=gate)
+        if gate.name not in target:
+            target.add_instruction(Instruction, name=gate.name)
+    return circuit, target
+
+
+def _as_aer_runs(circuit: QuantumCircuit, device: Device) -> QuantumCircuit:
+    """Label each gate with the name that its noise has; any other label would hide that noise."""
+    if not device.local or is_a(device.route, "qiskit", "StatevectorSampler"):
+        return circuit
+    noisy = noisy_gates(device.noise)
+    for position, instruction in enumerate(circuit.data):
+        name = instruction.name
+        if instruction.is_control_flow():
+            blocks = [_as_aer_runs(block.copy(), device) for block in instruction.operation.blocks]
+            operation = instruction.operation.replace_blocks(blocks)
+        elif name in _UNKNOWN_TO_AER or name.startswith(_LABELLED):
+            matrix = Operator(instruction.operation).data
+            operation = UnitaryGate(matrix, name.removeprefix(_LABELLED), check_input=False)
+        elif instruction.label not in (None, *noisy) and isinstance(instruction.operation, Gate):
+            operation = instruction.operation.to_mutable()
+            operation.label = None
+        else:
+            continue
+        circuit.data[position] = instruction.replace(operation=operation)
+    return circuit

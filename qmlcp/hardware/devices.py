@@ -1,0 +1,157 @@
+"""Device: what qmlcp needs to know about whatever was passed as a backend."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from qiskit import QuantumCircuit
+from qiskit.primitives import BaseSamplerV2, StatevectorSampler
+from qiskit.providers import BackendV2
+from qiskit.transpiler import CouplingMap, Target
+
+from qmlcp.errors import InputError
+from qmlcp.hardware import targets
+from qmlcp.hardware.backends import IDEAL, get_backend
+from qmlcp.hardware.circuits import used_qubits
+from qmlcp.hardware.jobs.service import Service
+
+if TYPE_CHECKING:
+    from qiskit_aer.noise import NoiseModel
+
+
+@dataclass(frozen=True)
+class Device:
+    """Where circuits run.
+
+    Attributes:
+        local: whether it is known to be a simulator on this machine. Anything else may be paid.
+        noise: the noise model that the user gave to Aer.
+        snapshot: whether the noise follows from the error rates in ``target``.
+        route: the user's own sampler, Batch, Session or Service, through which jobs must go.
+    """
+
+    name: str
+    target: Target
+    backend: BackendV2 | None = None
+    local: bool = False
+    noise: NoiseModel | None = None
+    snapshot: bool = False
+    route: Any = None
+
+    @property
+    def ideal(self) -> bool:
+        """Whether it is a simulator without noise."""
+        return self.local and not self.snapshot and (self.noise is None or self.noise.is_ideal())
+
+    def noise_on(self, circuits: Iterable[QuantumCircuit]) -> NoiseModel | None:
+        """Aer's noise model, built only for the qubits that ``circuits`` use."""
+        if not self.snapshot:
+            return self.noise
+        from qiskit_aer import AerSimulator
+        from qiskit_aer.noise import NoiseModel
+
+        groups = set().union(*map(used_qubits, circuits))
+        qubits = {qubit for group in groups for qubit in group}
+        # A wider group is a branch or a loop, which may use any pair inside it.
+        pairs = {(a, b) for group in groups for a in group for b in group}
+        whole = self.target
+        part = Target(
+            num_qubits=whole.num_qubits, dt=whole.dt, qubit_properties=whole.qubit_properties
+        )
+        for name, places in whole.items():
+            kept = {
+                place: properties
+                for place, properties in places.items()
+                if place and qubits.issuperset(place) and (len(place) == 1 or place in pairs)
+            }
+            if kept:
+                part.add_instruction(whole.operation_from_name(name), kept, name=name)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*has no QubitProperties")
+            return NoiseModel.from_backend(AerSimulator(target=part))
+
+
+def resolve(backend: Any) -> Device:
+    """The Device behind None, a name, a backend, a sampler, a Batch, a Session or a Service."""
+    if backend is None:
+        return Device(IDEAL, targets.simulator_target(None), local=True)
+    if isinstance(backend, str | os.PathLike):
+        return resolve(get_backend(backend))
+    if isinstance(backend, BackendV2):
+        return _from_backend(backend)
+    if isinstance(backend, Service):
+        return Device(backend.name, backend.target, route=backend)
+    if is_a(backend, "qiskit_ibm_runtime", "Session"):
+        return replace(_from_backend(backend._backend), route=backend)
+    if isinstance(backend, BaseSamplerV2):
+        return replace(_from_sampler(backend), route=backend)
+    raise InputError(
+        "backend must be a Qiskit backend, a SamplerV2, a Batch, a Session, a name or None, "
+        f"got {backend!r:.60}"
+    )
+
+
+def is_a(value: object, package: str, *names: str) -> bool:
+    """``isinstance`` for classes of a package that is slow to import."""
+    return any(
+        kind.__name__ in names and kind.__module__.partition(".")[0] == package
+        for kind in type(value).__mro__
+    )
+
+
+def noise_digest(noise: NoiseModel | None) -> str:
+    """A hash that differs between noise models, and is the same for equal ones."""
+    if noise is None:
+        return ""
+    placed = [((name, ()), error) for name, error in noise._default_quantum_errors.items()]
+    for name, errors in noise._local_quantum_errors.items():
+        placed += [((name, qubits), error) for qubits, error in errors.items()]
+    readout = {(): noise._default_readout_error, **noise._local_readout_errors}
+    placed += [(("", qubits), error) for qubits, error in readout.items() if error]
+    digest = hashlib.sha256()
+    for place, error in sorted(placed, key=lambda item: item[0]):
+        content = {key: value for key, value in error.to_dict().items() if key != "id"}
+        digest.update(repr((place, content)).encode())
+    return digest.hexdigest()
+
+
+def _from_sampler(sampler: BaseSamplerV2) -> Device:
+    if is_a(sampler, "qiskit_aer", "SamplerV2"):
+        return _from_aer(sampler._backend, sampler.options.run_options.get("noise_model"))
+    backend = getattr(sampler, "backend", None)
+    backend = backend() if callable(backend) else backend
+    if isinstance(backend, BackendV2):
+        return _from_backend(backend)
+    local = isinstance(sampler, StatevectorSampler)
+    return Device(type(sampler).__name__, targets.portable_target(), local=local)
+
+
+def _from_backend(backend: BackendV2) -> Device:
+    if is_a(backend, "qiskit_aer", "AerSimulator", "QasmSimulator"):
+        return _from_aer(backend)
+    if is_a(backend, "qiskit", "BasicSimulator"):
+        return Device(backend.name, targets.portable_target(), backend, local=True)
+    fake = is_a(backend, "qiskit_ibm_runtime", "FakeBackendV2")
+    fake |= is_a(backend, "qiskit", "GenericBackendV2")
+    return Device(backend.name, backend.target, backend, local=fake, snapshot=fake)
+
+
+def _from_aer(backend: BackendV2, noise: NoiseModel | None = None) -> Device:
+    noise = noise or backend.options.noise_model
+    if noise is not None and any(len(qubits) > 1 for qubits in noise._local_readout_errors):
+        raise InputError(
+            "Aer would ignore the model's readout error on several qubits at once; "
+            "give each qubit a readout error of its own"
+        )
+    if backend._from_backend:
+        target = backend.target
+        targets.check_noise_reaches(target, noise)
+    else:
+        edges = backend.configuration().coupling_map
+        target = targets.simulator_target(noise, CouplingMap(edges) if edges else None)
+    return Device(backend.name, target, backend, local=True, noise=noise)

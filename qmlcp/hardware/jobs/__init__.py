@@ -1,0 +1,1 @@
+"""Running a plan as sampler jobs: splitting, submitting, journaling and collecting them."""

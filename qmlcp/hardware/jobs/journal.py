@@ -1,0 +1,241 @@
+"""The journal of a run: a folder from which another process can finish it.
+
+    plan.npz        the circuits, settings and split, written once before anything is submitted
+    job-0007.json   that job's attempts; a tag is written before its submission, the id after it
+    job-0007.npz    that job's shots, whose presence marks it as finished
+
+Every file is written whole or not at all.
+"""
+
+import io
+import json
+import secrets
+import shlex
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from filelock import FileLock, Timeout
+from qiskit import qpy
+from qiskit.exceptions import QiskitError
+
+from qmlcp import files
+from qmlcp.errors import InputError
+from qmlcp.hardware.compilation import Placed
+from qmlcp.hardware.jobs.schedule import Schedule
+from qmlcp.hardware.plan import Plan, Shots
+from qmlcp.hardware.readout import Readout
+from qmlcp.records import Record, Settings
+
+_FORMAT = "qmlcp.journal"
+_VERSION = 1
+_PLAN = "plan.npz"
+
+
+@dataclass
+class Attempt:
+    """One submission of a job. With neither id nor failure, its fate is unknown."""
+
+    tag: str
+    time: float
+    job_id: str | None = None
+    failure: str | None = None
+
+
+class Journal:
+    """A journal on disk. As a context manager it holds the lock that allows writing to it.
+
+    Attributes:
+        attempts: those of each job, as they were when the lock was taken, and since.
+    """
+
+    def __init__(self, path: files.PathLike) -> None:
+        self.path = Path(path)
+        if not (self.path / _PLAN).is_file():
+            raise InputError(f"{path}: not the journal of a run, which is a folder with a {_PLAN}")
+        with _reading(self.path / _PLAN) as source:
+            members = files.read_arrays(source)
+            header = files.archive_header(members, _FORMAT, _VERSION)
+            self.schedule = Schedule(_read_plan(header, members), **header["schedule"])
+            self.details: Mapping[str, Any] = header["service"]
+            self.paid: bool = header["paid"]
+            self._id, self._started = header["id"], header["started"]
+        self.attempts: list[list[Attempt]] = []
+        self._lock = FileLock(self.path / "lock", timeout=0)
+
+    @classmethod
+    def create(
+        cls, path: files.PathLike, schedule: Schedule, details: Mapping[str, Any], paid: bool
+    ) -> Self:
+        """Begin a journal in a new or empty folder."""
+        header, members = _stored_plan(schedule.plan)
+        header |= {
+            "id": secrets.token_hex(8),
+            "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "paid": paid,
+            "service": details,
+            "schedule": {
+                "num_jobs": schedule.num_jobs,
+                "delivered_shots": schedule.delivered_shots,
+                "shot_seconds": schedule.shot_seconds,
+            },
+        }
+        folder = Path(path)
+        check_unused(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock", timeout=60):
+            check_unused(folder)
+            files.write_archive(folder / _PLAN, _FORMAT, _VERSION, header, members)
+        return cls(path)
+
+    def __enter__(self) -> Self:
+        try:
+            self._lock.acquire()
+        except Timeout as error:
+            raise InputError(
+                f"{self.path}: another process is working on this run; wait for it to end"
+            ) from error
+        try:
+            self.attempts = [self._read_attempts(job) for job in range(self.schedule.num_jobs)]
+        except BaseException:
+            self._lock.release()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
+
+    @property
+    def resume_command(self) -> str:
+        """The command that finishes the run."""
+        return f"qmlcp resume {shlex.quote(str(self.path))}"
+
+    def unfinished(self) -> list[int]:
+        """The jobs whose shots are not on disk."""
+        return [job for job in range(self.schedule.num_jobs) if not self._file(job, "npz").exists()]
+
+    def unsent(self) -> list[int]:
+        """The unfinished jobs that the service is not known to hold."""
+        last = {job: self.attempts[job][-1:] for job in self.unfinished()}
+        return [job for job in last if not any(a.job_id and not a.failure for a in last[job])]
+
+    def begin_attempt(self, job: int) -> Attempt:
+        """Put a new tag on disk. Any copy of this journal would choose the same one."""
+        attempt = Attempt(f"qmlcp-{self._id}-{job}-{len(self.attempts[job])}", time.time())
+        self.attempts[job].append(attempt)
+        self.save_attempts(job)
+        return attempt
+
+    def save_attempts(self, job: int) -> None:
+        """Write a job's attempts after a change to one."""
+        attempts = [asdict(attempt) for attempt in self.attempts[job]]
+        content = {"format": _FORMAT, "version": _VERSION, "attempts": attempts}
+        with files.atomic_write(self._file(job, "json")) as file:
+            file.write(json.dumps(content, indent=1).encode())
+
+    def save_shots(self, job: int, shots: Shots) -> None:
+        """Finish a job."""
+        header = {"id": self._id, "job": job, "job_id": self.attempts[job][-1].job_id}
+        files.write_archive(self._file(job, "npz"), _FORMAT, _VERSION, header, shots._asdict())
+
+    def record(self) -> Record:
+        """The record of the finished jobs."""
+        missing, parts, ids = set(self.unfinished()), [], []
+        for job in sorted(set(range(self.schedule.num_jobs)) - missing):
+            with _reading(self._file(job, "npz")) as source:
+                members = files.read_arrays(source)
+                header = files.archive_header(members, _FORMAT, _VERSION)
+                if (header["id"], header["job"]) != (self._id, job):
+                    raise InputError("these are the shots of another job or run; remove the file")
+                parts.append(Shots(*(members[name] for name in Shots._fields)))
+                ids.append(header["job_id"])
+        if not parts:
+            raise InputError(f"{self.path}: no job has finished yet; run `{self.resume_command}`")
+        service = {
+            key: self.details[key] for key in ("mode", "sampler_options") if key in self.details
+        }
+        extra = {"unfinished_jobs": sorted(missing)} if missing else {}
+        return self.schedule.plan.record(
+            Shots.joined(parts),
+            engine="sampler",
+            started=self._started,
+            jobs=ids,
+            **service,
+            **extra,
+        )
+
+    def _file(self, job: int, suffix: str) -> Path:
+        return self.path / f"job-{job:04}.{suffix}"
+
+    def _read_attempts(self, job: int) -> list[Attempt]:
+        if not self._file(job, "json").exists():
+            return []
+        with _reading(self._file(job, "json")) as source:
+            content = files.parse_header(source.read_bytes(), _FORMAT, _VERSION)
+            return [Attempt(**attempt) for attempt in content["attempts"]]
+
+
+def new_journal_path() -> Path:
+    """A fresh name under ``qmlcp-runs`` in the working directory."""
+    return Path.cwd() / "qmlcp-runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+
+
+def check_unused(folder: Path) -> None:
+    """Refuse to begin a journal on top of another, or among other files."""
+    if (folder / _PLAN).exists():
+        raise InputError(
+            f"{folder} already holds a run; finish it with `qmlcp resume`, or name another journal"
+        )
+    if folder.is_file() or any(p.name != "lock" for p in folder.glob("[!.]*")):
+        raise InputError(f"{folder} is in use; a journal needs a new or empty folder")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    with files.naming(path):
+        try:
+            yield path
+        except (KeyError, TypeError, QiskitError) as error:
+            raise InputError(f"the journal is damaged ({error!r:.100})") from error
+
+
+def _stored_plan(plan: Plan) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    placed = [plan.preparation, *(readout.placed for readout in plan.readouts)]
+    qpy.dump([item.circuit for item in placed], buffer := io.BytesIO())
+    members = {"circuits": np.frombuffer(buffer.getvalue(), np.uint8)}
+    for i, readout in enumerate(plan.readouts):
+        members |= {f"rows.{i}": readout.rows, f"values.{i}": readout.values}
+    for part, settings in ("settings", plan.settings), ("calibration", plan.calibration):
+        if settings is not None:
+            members |= {f"{part}.{name}": array for name, array in settings.stored.items()}
+    header = {
+        "qubits": [item.qubits for item in placed],
+        "calibrates": [readout.calibrates for readout in plan.readouts],
+        "num_shots": plan.num_shots,
+        "seed": plan.seed,
+        "provenance": plan.provenance,
+    }
+    return header, members
+
+
+def _read_plan(header: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> Plan:
+    def settings(part: str) -> Settings | None:
+        stored = {k.removeprefix(part): v for k, v in members.items() if k.startswith(part)}
+        if "bases" in stored:
+            return Settings.from_bases(stored["bases"])
+        return Settings.from_unitaries(stored["unitaries"]) if stored else None
+
+    circuits = qpy.load(io.BytesIO(members["circuits"].tobytes()))
+    preparation, *placed = map(Placed, circuits, map(tuple, header["qubits"]))
+    readouts = [
+        Readout(item, members[f"rows.{i}"], members[f"values.{i}"], header["calibrates"][i])
+        for i, item in enumerate(placed)
+    ]
+    if (main := settings("settings.")) is None:
+        raise KeyError("settings")
+    fixed = {name: header[name] for name in ("num_shots", "seed", "provenance")}
+    return Plan(preparation, readouts, main, settings("calibration."), **fixed)

@@ -1,0 +1,275 @@
+"""``measure``: from a circuit to the record of its randomized measurement."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import qiskit
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import DensityMatrix, Statevector
+
+import qmlcp
+from qmlcp import files
+from qmlcp.dense.seeds import settings_and_shots, split_seed
+from qmlcp.errors import InputError, positive_integer
+from qmlcp.hardware import simulator
+from qmlcp.hardware.circuits import state_preparation
+from qmlcp.hardware.compilation import Placed, compile_preparation
+from qmlcp.hardware.devices import Device, noise_digest, resolve
+from qmlcp.hardware.jobs import runner
+from qmlcp.hardware.jobs.journal import Journal, new_journal_path
+from qmlcp.hardware.jobs.limits import Cost, Limits
+from qmlcp.hardware.jobs.routes import open_service
+from qmlcp.hardware.jobs.schedule import Schedule
+from qmlcp.hardware.jobs.service import Service
+from qmlcp.hardware.plan import Plan, Progress
+from qmlcp.hardware.readout import compile_readouts
+from qmlcp.records import Record, Seed, Settings, Subsystem, arrays
+
+if TYPE_CHECKING:
+    from qiskit_aer.noise import NoiseModel
+
+logger = logging.getLogger(__name__)
+
+
+def measure(
+    circuit: QuantumCircuit,
+    backend: Any = None,
+    *,
+    num_settings: int | None = None,
+    num_shots: int,
+    ensemble: Any = "cue",
+    seed: Seed = None,
+    progress: Progress | None = None,
+    journal: files.PathLike | None = None,
+    timeout: float | None = None,
+    max_attempts: int = runner.MAX_ATTEMPTS,
+    **options: Any,
+) -> Record:
+    """Measure the state that ``circuit`` prepares, in ``num_settings`` random settings.
+
+    This is ``prepare_run(circuit, backend, ...).execute(...)``; those two describe the arguments.
+
+    >>> bell = QuantumCircuit(2)
+    >>> _ = bell.h(0), bell.cx(0, 1)
+    >>> measure(bell, num_settings=100, num_shots=50, seed=1)
+    <Record: 2 qubits, 100 settings x 50 shots, cue>
+    """
+    options |= {"num_settings": num_settings, "num_shots": num_shots, "ensemble": ensemble}
+    run = prepare_run(circuit, backend, seed=seed, **options)
+    return run.execute(
+        progress=progress, journal=journal, timeout=timeout, max_attempts=max_attempts
+    )
+
+
+def prepare_run(
+    circuit: QuantumCircuit,
+    backend: Any = None,
+    *,
+    num_settings: int | None = None,
+    num_shots: int,
+    ensemble: Any = "cue",
+    seed: Seed = None,
+    parameters: Mapping[Any, float] | None = None,
+    qubits: Subsystem = None,
+    layout: Sequence[int] | None = None,
+    optimization_level: int | None = None,
+    calibration_settings: int | None = None,
+    engine: str = "auto",
+    mode: str | None = None,
+    sampler_options: Any = None,
+    limits: Limits | None = None,
+) -> Run:
+    """Check and compile a randomized measurement, without submitting anything.
+
+    Args:
+        circuit: the state preparation. Its final measurements are replaced.
+        backend: a Qiskit backend, a SamplerV2, an open Batch or Session, a name for
+            ``get_backend``, or a ``Service``. None is an ideal simulator.
+        ensemble: "cue", "pauli", or a Record or Settings whose settings are used again, in which
+            case ``num_settings`` may be left out.
+        seed: fixes the settings, and a simulator's shots. Equal seeds give equal settings, but
+            independent shots unless the circuit and the backend are equal too.
+        parameters: the value of each of the circuit's parameters, by name.
+        qubits: the qubits to measure, by default all. Column k of the record is ``qubits[k]``.
+        layout: the physical qubit on which each of the circuit's qubits starts.
+        optimization_level: for the preparation: 1 by default, or 0 without a coupling map.
+        calibration_settings: how many settings also measure |0...0>. By default a quarter as many
+            as the run has, or none on an ideal simulator.
+        engine: "auto" simulates the preparation once where that is exact; "sampler" never does.
+        mode: "batch", "session" or "job", through Runtime. An IBM device defaults to "batch".
+        sampler_options: for Runtime's Sampler, such as twirling and dynamical decoupling.
+        limits: how much one job may hold.
+    """
+    if engine not in ("auto", "sampler"):
+        raise InputError(f"engine must be 'auto' or 'sampler', got {engine!r}")
+    if not isinstance(limits, Limits | None):
+        raise InputError(f"limits must be a qmlcp.hardware.Limits, got {limits!r}")
+    num_shots = positive_integer(num_shots, "num_shots")
+    bound = state_preparation(circuit, parameters)
+    device = resolve(backend)
+    preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
+    width = len(preparation.qubits)
+    settings, rng = _settings(ensemble, num_settings, width, seed)
+    if calibration_settings is None:
+        calibration_settings = 0 if device.ideal else -(-len(settings) // 4)
+    calibration = None
+    if calibration_settings != 0:
+        count = positive_integer(calibration_settings, "calibration_settings")
+        calibration = Settings.draw(settings.ensemble, count, width, rng)
+    arrays.check_shots((len(settings) + calibration_settings) * num_shots, width)
+
+    readouts = compile_readouts(settings, calibration, preparation.qubits, device)
+    noise = device.noise_on([preparation.circuit, *(item.placed.circuit for item in readouts)])
+    provenance = {
+        # Qiskit names a circuit after a counter, which would differ between equal runs.
+        "circuit": None if circuit.name.startswith("circuit-") else circuit.name,
+        "backend": device.name,
+        "simulated": device.local,
+        "physical_qubits": preparation.qubits,
+        "two_qubit_gates": preparation.circuit.num_nonlocal_gates(),
+        "requested_shots": num_shots,
+        "seed": int(seed) if isinstance(seed, Integral) else None,
+        "versions": {"qmlcp": qmlcp.__version__, "qiskit": qiskit.__version__},
+    }
+    if noise is not None:
+        provenance["noise_digest"] = noise_digest(noise)
+    source = repr((device.name, len(settings), num_shots, provenance.get("noise_digest")))
+    shots_seed = int(split_seed(rng, source, _digest(preparation))[1].integers(2**62))
+    plan = Plan(preparation, readouts, settings, calibration, num_shots, shots_seed, provenance)
+    asks_for_jobs = any(item is not None for item in (device.route, mode, sampler_options, limits))
+    direct = device.local and engine == "auto" and not asks_for_jobs
+    return Run(plan, device, noise, direct, mode, sampler_options, limits)
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """A compiled randomized measurement, made by ``prepare_run``. Nothing is submitted yet."""
+
+    plan: Plan
+    device: Device
+    _noise: NoiseModel | None
+    _direct: bool
+    _mode: str | None
+    _sampler_options: Any
+    _limits: Limits | None
+
+    @property
+    def paid(self) -> bool:
+        """Whether the backend is anything but a simulator on this machine."""
+        return not self.device.local
+
+    @property
+    def cost(self) -> Cost:
+        """The jobs, shots and estimated QPU time of the run."""
+        return self._schedule.cost()
+
+    @cached_property
+    def _service(self) -> Service:
+        limits = self._limits or Limits()
+        return open_service(self.device, self._noise, self._mode, self._sampler_options, limits)
+
+    @cached_property
+    def _schedule(self) -> Schedule:
+        # Small jobs let a simulator report its progress, and bound its memory.
+        default = Limits(settings_per_job=100) if self._direct else Limits()
+        return Schedule.fitting(self.plan, self._service, self._limits or default)
+
+    def execute(
+        self,
+        *,
+        progress: Progress | None = None,
+        journal: files.PathLike | None = None,
+        timeout: float | None = None,
+        max_attempts: int = runner.MAX_ATTEMPTS,
+    ) -> Record:
+        """Take the shots.
+
+        Args:
+            progress: called as ``progress(done, total)`` along the way.
+            journal: a new folder in which to keep the run for ``resume``. A paid run always has
+                one, by default under ``qmlcp-runs`` in the working directory.
+            timeout: stop waiting after this many seconds. The jobs go on, and can be resumed.
+            max_attempts: how often one job may be submitted, if it keeps failing.
+
+        Raises:
+            RunStopped: if a journaled run ends without all its shots.
+        """
+        report = progress or (lambda done, total: None)
+        runner.check_patience(timeout, max_attempts)
+        if self._direct and journal is None:
+            try:
+                engine, shots = simulator.draw(self.plan, self._noise, report)
+                return self.plan.record(shots, engine=engine)
+            except simulator.NotExact as reason:
+                logger.info("Using the sampler, because %s.", reason)
+        if journal is None and not self.paid:
+            return runner.run_in_memory(self._schedule, self._service, report)
+        path = new_journal_path() if journal is None else journal
+        with Journal.create(path, self._schedule, self._service.details, self.paid) as opened:
+            if self.paid:
+                message = "Submitting %s. If this stops, finish it with: %s"
+                logger.warning(message, self.cost, opened.resume_command)
+            return runner.finish(opened, self._service, report, timeout, max_attempts)
+
+    def __repr__(self) -> str:
+        return f"<Run: {self.cost}>"
+
+
+def prepared_state(
+    circuit: QuantumCircuit,
+    backend: Any = None,
+    *,
+    parameters: Mapping[Any, float] | None = None,
+    qubits: Subsystem = None,
+    layout: Sequence[int] | None = None,
+    optimization_level: int | None = None,
+) -> Statevector | DensityMatrix:
+    """The state that a simulator holds just before ``measure`` rotates and reads it.
+
+    It has the noise of the preparation and none of the measurement, so it is what calibrated
+    estimates should agree with. The arguments are those of ``prepare_run``.
+
+    >>> bell = QuantumCircuit(2)
+    >>> _ = bell.h(0), bell.cx(0, 1)
+    >>> round(float(prepared_state(bell, qubits=[0]).purity().real), 6)
+    0.5
+    """
+    device = resolve(backend)
+    if not device.local:
+        raise InputError(f"only a simulator can show its state, and {device.name} is not one")
+    bound = state_preparation(circuit, parameters)
+    preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
+    try:
+        state = simulator.state_before_readout(preparation, device.noise_on([preparation.circuit]))
+    except simulator.NotExact as reason:
+        raise InputError(f"the state cannot be computed, because {reason}") from reason
+    return Statevector(state) if state.ndim == 1 else DensityMatrix(state)
+
+
+def _settings(
+    ensemble: Any, num_settings: int | None, num_qubits: int, seed: Seed
+) -> tuple[Settings, np.random.Generator]:
+    if isinstance(ensemble, Settings):
+        blank = np.zeros((len(ensemble), 1, ensemble.shape[1]), np.uint8)
+        ensemble = Record(blank, ensemble)
+    return settings_and_shots(ensemble, num_settings, num_qubits, seed)
+
+
+def _digest(preparation: Placed) -> str:
+    circuit = preparation.circuit
+    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
+    digest = hashlib.sha256(repr(preparation.qubits).encode())
+    for item in circuit.data:
+        digest.update(repr((item.name, [index[qubit] for qubit in item.qubits])).encode())
+        for value in item.params:
+            if isinstance(value, float | np.ndarray):
+                digest.update(np.asarray(value, np.complex64).tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,65 @@
+"""Plan: a compiled run, and the way from its shots back to a Record."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qmlcp.hardware.compilation import Placed
+from qmlcp.hardware.readout import Readout
+from qmlcp.records import Record, Settings
+
+Progress = Callable[[float, float], object]
+"""Called with the work done and the work in all."""
+
+
+class Shots(NamedTuple):
+    """The outcomes of some of a plan's rows: ``shots[i]`` packed words for each ``rows[i]``."""
+
+    rows: np.ndarray
+    shots: np.ndarray
+    words: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable["Shots"]) -> "Shots":
+        """All of ``parts``, one after the other."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that decides the shots of a run. Its rows are the settings, then the calibration.
+
+    Attributes:
+        seed: from which simulators draw the shots.
+        provenance: what every record of the run says about itself.
+    """
+
+    preparation: Placed
+    readouts: list[Readout]
+    settings: Settings
+    calibration: Settings | None
+    num_shots: int
+    seed: int
+    provenance: Mapping[str, Any]
+
+    @property
+    def num_calibration_settings(self) -> int:
+        """The number of settings spent on calibration."""
+        return 0 if self.calibration is None else len(self.calibration)
+
+    def record(self, outcomes: Shots, **provenance: Any) -> Record:
+        """The record of ``outcomes``, which may be in any order and may lack some rows."""
+        everything = Record.from_words(outcomes.words, outcomes.shots, self.settings.shape[1])
+        order = np.argsort(outcomes.rows)
+        data, rest = np.split(order, [np.count_nonzero(outcomes.rows < len(self.settings))])
+        calibration = None
+        if self.calibration is not None and len(rest):
+            settings = self.calibration[outcomes.rows[rest] - len(self.settings)]
+            calibration = everything[rest].replace(unitaries=settings)
+        return everything[data].replace(
+            unitaries=self.settings[outcomes.rows[data]],
+            provenance={**self.provenance, **provenance},
+            calibration=calibration,
+        )

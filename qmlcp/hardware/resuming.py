@@ -1,0 +1,76 @@
+"""Finishing, or looking into, a run that was interrupted."""
+
+from collections.abc import Callable
+from typing import Any
+
+from qmlcp import files
+from qmlcp.errors import InputError
+from qmlcp.hardware.backends import get_backend
+from qmlcp.hardware.devices import noise_digest, resolve
+from qmlcp.hardware.jobs import runner
+from qmlcp.hardware.jobs.journal import Journal
+from qmlcp.hardware.jobs.limits import Cost, Limits
+from qmlcp.hardware.jobs.routes import open_service
+from qmlcp.hardware.jobs.service import Service
+from qmlcp.hardware.plan import Progress
+from qmlcp.records import Record
+
+
+def resume(
+    journal: files.PathLike,
+    backend: Any = None,
+    *,
+    account: str | None = None,
+    progress: Progress | None = None,
+    timeout: float | None = None,
+    max_attempts: int = runner.MAX_ATTEMPTS,
+    confirm: Callable[[Cost], object] | None = None,
+) -> Record:
+    """Finish the run in a journal. A job that the service already has is never submitted again.
+
+    Args:
+        backend: needed only if ``get_backend`` cannot find the run's backend by its name.
+        account: the saved IBM account of the run, if not the default.
+        confirm: called with the cost of the jobs still to be paid for, if there are any, before
+            they are submitted. It declines by raising an exception.
+
+    The other arguments are those of ``Run.execute``.
+    """
+    runner.check_patience(timeout, max_attempts)
+    with Journal(journal) as opened:
+        if not opened.unfinished():
+            return opened.record()
+        service = _service(opened, backend, account)
+        runner.find_unrecorded(opened, service)
+        if confirm is not None and opened.paid and (unsent := opened.unsent()):
+            confirm(opened.schedule.cost(unsent))
+        report = progress or (lambda done, total: None)
+        return runner.finish(opened, service, report, timeout, max_attempts)
+
+
+def partial_record(journal: files.PathLike) -> Record:
+    """The shots that a journal holds so far. It contacts no service, and the run may go on."""
+    return Journal(journal).record()
+
+
+def _service(journal: Journal, backend: Any, account: str | None) -> Service:
+    plan, details = journal.schedule.plan, journal.details
+    name = plan.provenance["backend"]
+    if backend is None:
+        try:
+            backend = get_backend(name, account=account, instance=details.get("instance"))
+        except InputError as error:
+            raise InputError(
+                f"cannot reach the run's backend; pass it to resume ({error})"
+            ) from error
+    device = resolve(backend)
+    noise = device.noise_on([plan.preparation.circuit, *(r.placed.circuit for r in plan.readouts)])
+    if device.name != name:
+        raise InputError(f"the run began on {name}, so it cannot be finished on {device.name}")
+    if noise_digest(noise) != plan.provenance.get("noise_digest", ""):
+        raise InputError(f"{name} had other noise when the run began; pass the same backend")
+    # The user's own sampler or session has its mode, and their sampler its options.
+    mode = details.get("mode") if device.route is None else None
+    options = None if hasattr(device.route, "options") else details.get("sampler_options")
+    limits = Limits(jobs_per_minute=details.get("jobs_per_minute", Limits.jobs_per_minute))
+    return open_service(device, noise, mode, options, limits)

@@ -1,0 +1,171 @@
+"""A device circuit and its noise, as a list of matrices.
+
+A channel is held as its Pauli transfer matrix R[P, Q] = Tr(P channel(Q)) / 2^k, which is real.
+As in Qiskit, a step's first qubit is the lowest digit of its matrix's indices.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache, cached_property, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import CircuitInstruction, Gate, ParameterExpression
+from qiskit.quantum_info import PTM
+
+from qmlcp.records import PAULIS
+
+if TYPE_CHECKING:
+    from qiskit_aer.noise import NoiseModel
+
+MAX_CHANNEL_QUBITS = 4
+
+X, Y, Z = 1, 2, 3
+
+# Each parameterised gate as rotations about axes, in the order applied.
+_AS_ROTATIONS: dict[str, Any] = {
+    **dict.fromkeys(["rz", "p", "u1"], lambda angle: [(Z, angle)]),
+    **dict.fromkeys(["u", "u3"], lambda theta, phi, lam: [(Z, lam), (Y, theta), (Z, phi)]),
+    "rx": lambda angle: [(X, angle)],
+    "ry": lambda angle: [(Y, angle)],
+    "u2": lambda phi, lam: [(Z, lam), (Y, np.pi / 2), (Z, phi)],
+    "r": lambda theta, phi: [(Z, -phi), (X, theta), (Z, phi)],
+}
+
+
+class NotExact(Exception):
+    """This way of simulating cannot reproduce the sampler. The message completes "because"."""
+
+
+class Process:
+    """A fixed gate, which has a ``unitary``, or a channel, which has none."""
+
+    def __init__(self, unitary: np.ndarray | None, transfer: np.ndarray | None = None) -> None:
+        self.unitary = unitary
+        self._transfer = transfer
+
+    @cached_property
+    def transfer(self) -> np.ndarray:
+        """The Pauli transfer matrix."""
+        if self._transfer is not None:
+            return self._transfer
+        assert self.unitary is not None
+        paulis = _paulis(len(self.unitary).bit_length() - 1)
+        images = (self.unitary @ paulis @ self.unitary.conj().T).reshape(len(paulis), -1)
+        return (paulis.reshape(len(paulis), -1).conj() @ images.T).real / len(self.unitary)
+
+
+class Rotation(NamedTuple):
+    """exp(-i angle sigma_axis / 2) on one qubit, with an angle for each setting."""
+
+    axis: int
+    angles: np.ndarray
+
+
+class Step(NamedTuple):
+    """What happens, and to which physical qubits."""
+
+    action: Process | Rotation
+    qubits: tuple[int, ...]
+
+
+class NoisyGates:
+    """Turns circuits into steps, attaching a model's noise where Aer would."""
+
+    def __init__(self, noise: NoiseModel | None) -> None:
+        self._noise = noise
+        self._gates: dict[Any, Process] = {}
+        self._errors: dict[str, Process] = {}
+
+    def steps(self, circuit: QuantumCircuit, values: np.ndarray | None = None) -> list[Step]:
+        """The steps of ``circuit``, with a row of ``values`` for its parameters in each setting."""
+        columns = {parameter: i for i, parameter in enumerate(circuit.parameters)}
+        if self._noise is not None and (passes := self._noise._pass_manager()):
+            circuit = passes.run(circuit)
+        index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
+        steps: list[Step] = []
+        touched: set[int] = set()
+        for instruction in circuit.data:
+            name, qubits = instruction.name, tuple([index[qubit] for qubit in instruction.qubits])
+            if instruction.clbits or instruction.is_control_flow():
+                raise NotExact("the circuit measures or branches before its end")
+            if name == "barrier":
+                continue
+            before = len(steps)
+            if instruction.is_parameterized():
+                assert values is not None
+                steps += [Step(r, qubits) for r in _rotations(instruction, columns, values)]
+            # `initialize` begins with resets, which leave a fresh qubit as it is, and pure.
+            elif name != "delay" and (name != "reset" or qubits[0] in touched):
+                steps.append(Step(self._process(instruction), qubits))
+            steps += self._noise_steps(instruction.label or name, qubits)
+            if len(steps) > before:
+                touched.update(qubits)
+        return steps
+
+    def before_measuring(self, qubits: tuple[int, ...]) -> list[Step]:
+        """The quantum noise of measuring ``qubits``."""
+        return [step for qubit in qubits for step in self._noise_steps("measure", (qubit,))]
+
+    def readout_errors(self, qubits: tuple[int, ...]) -> np.ndarray:
+        """(qubits, 2): the probabilities of misreading a 0, and a 1."""
+        flips = np.zeros((len(qubits), 2))
+        if (noise := self._noise) is not None:
+            for row, qubit in zip(flips, qubits, strict=True):
+                if error := noise._local_readout_errors.get((qubit,), noise._default_readout_error):
+                    row[:] = error.probabilities[0, 1], error.probabilities[1, 0]
+        return flips
+
+    def _process(self, instruction: CircuitInstruction) -> Process:
+        if instruction.is_standard_gate():
+            key = (instruction.name, *instruction.params)
+            if key not in self._gates:
+                self._gates[key] = Process(instruction.matrix)
+            return self._gates[key]
+        if isinstance(operation := instruction.operation, Gate):
+            return Process(operation.to_matrix())
+        _check_channel(operation.num_qubits)
+        return Process(None, PTM(operation).data.real)
+
+    def _noise_steps(self, name: str, qubits: tuple[int, ...]) -> list[Step]:
+        if self._noise is None:
+            return []
+        error = self._noise._local_quantum_errors.get(name, {}).get(qubits)
+        if error is None and (error := self._noise._default_quantum_errors.get(name)) is None:
+            return []
+        if error.num_qubits != len(qubits):
+            raise NotExact(f"the noise on {name} does not have the size of the gate")
+        if error.id not in self._errors:
+            _check_channel(len(qubits))
+            self._errors[error.id] = Process(None, PTM(error.to_quantumchannel()).data.real)
+        return [Step(self._errors[error.id], qubits)]
+
+
+def _rotations(
+    instruction: CircuitInstruction, columns: dict[Any, int], values: np.ndarray
+) -> Iterator[Rotation]:
+    if instruction.name not in _AS_ROTATIONS:
+        raise NotExact(f"the readout has a parameterised {instruction.name} gate")
+    for axis, angle in _AS_ROTATIONS[instruction.name](*instruction.params):
+        angles = np.zeros(len(values))
+        if isinstance(angle, ParameterExpression):
+            for parameter in angle.parameters:
+                slope = angle.gradient(parameter)
+                if getattr(slope, "parameters", None):
+                    raise NotExact("an angle of the readout is not linear in its parameters")
+                angles += float(np.real(complex(slope))) * values[:, columns[parameter]]
+            angle = angle.bind_all(dict.fromkeys(angle.parameters, 0.0))
+        yield Rotation(axis, angles + float(angle))
+
+
+def _check_channel(num_qubits: int) -> None:
+    if num_qubits > MAX_CHANNEL_QUBITS:
+        raise NotExact(f"a noisy circuit has a gate on more than {MAX_CHANNEL_QUBITS} qubits")
+
+
+@cache
+def _paulis(num_qubits: int) -> np.ndarray:
+    _check_channel(num_qubits)
+    return reduce(np.kron, [PAULIS] * num_qubits)
