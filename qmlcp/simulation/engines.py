@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1e-4
 MAX_BOND = 256
+MAX_MATRIX_QUBITS = 12
+MAX_VECTOR_QUBITS = 20
 MAX_STORED_BYTES = 4 * 2**30
 MAX_ANGLE = 1e6
 """The most radians that a chain's largest coupling or detuning may turn through."""
@@ -29,7 +31,11 @@ class _Limits(NamedTuple):
 
 
 # In the order in which "auto" tries them.
-_ENGINES = {"exact": _Limits(20, 12), "mps": _Limits(100, 0), "qutip": _Limits(16, 10)}
+_ENGINES = {
+    "exact": _Limits(MAX_VECTOR_QUBITS, MAX_MATRIX_QUBITS),
+    "mps": _Limits(100, 0),
+    "qutip": _Limits(16, 10),
+}
 
 
 def evolve(

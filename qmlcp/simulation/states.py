@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, reduce
-from typing import TYPE_CHECKING
+from functools import cached_property, lru_cache, reduce
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,13 +14,11 @@ from qmlcp.dense import paulis, sampler
 from qmlcp.dense.seeds import settings_and_shots
 from qmlcp.errors import InputError
 from qmlcp.records import Record, Seed, Subsystem, subsystem_qubits
+from qmlcp.simulation.engines import MAX_MATRIX_QUBITS
 from qmlcp.simulation.quench import Quench
 
 if TYPE_CHECKING:
     from qiskit.quantum_info import DensityMatrix, Statevector
-
-MAX_MATRIX_QUBITS = 12
-MAX_VECTOR_QUBITS = 20
 
 
 class State(ABC):
@@ -86,20 +84,40 @@ class State(ABC):
             array = self._array()
             return Statevector(array) if array.ndim == 1 else DensityMatrix(array)
         factors = ([1, shrink, shrink, shrink] for shrink in self._shrink[::-1])
-        return DensityMatrix(paulis.density_matrix(self.pauli_tensor() * reduce(np.kron, factors)))
-
-    def pauli_tensor(self) -> np.ndarray:
-        """The tensor of ``qmlcp.dense.paulis``, before the measurement shrink."""
-        check_qubits(self.num_qubits, MAX_MATRIX_QUBITS, "a density matrix")
-        return paulis.pauli_tensor(self._array())
+        return DensityMatrix(paulis.density_matrix(_pauli_tensor(self) * reduce(np.kron, factors)))
 
     @cached_property
     def subset_purities(self) -> np.ndarray:
         """(2^N,), the purity of every subsystem; qubit q is bit q of the index."""
-        return paulis.after_shrink(paulis.subset_purities(self.pauli_tensor()), self._shrink**2)
+        return self.subset_overlaps(self)
+
+    def subset_overlaps(self, other: State) -> np.ndarray:
+        """(2^N,), Tr(rho_A sigma_A) for every subsystem A."""
+        self._check_width(other)
+        overlaps = paulis.subset_overlaps(_pauli_tensor(self), _pauli_tensor(other))
+        return paulis.after_shrink(overlaps, self._shrink * other._shrink)
+
+    def prefix_overlaps(self, other: State) -> np.ndarray:
+        """(N,), Tr(rho_A sigma_A) for A = {0}, {0, 1}, ...; with itself, the purities."""
+        self._check_width(other)
+        if type(other) is type(self) and (self._shrink * other._shrink == 1).all():
+            return self._prefix_overlaps(other)
+        return State._prefix_overlaps(self, other)
 
     def __repr__(self) -> str:
         return f"<State: {self.num_qubits} qubits at {self.time:g} s, {self.engine} engine>"
+
+    def _check_width(self, other: State) -> None:
+        if other.num_qubits != self.num_qubits:
+            raise InputError(f"the states have {self.num_qubits} and {other.num_qubits} qubits")
+
+    def _prefix_overlaps(self, other: Self) -> np.ndarray:
+        """Pure states have a cheaper route to this when there is no shrink."""
+        overlaps = self.subset_purities if other is self else self.subset_overlaps(other)
+        return overlaps[paulis.prefix_masks(self.num_qubits)]
+
+    def _tensor_input(self) -> np.ndarray:
+        return self._array()
 
     def _reduced_purity(self, matrix: np.ndarray, qubits: list[int]) -> float:
         """The purity of the density matrix of ``qubits``, after their shrink."""
@@ -144,6 +162,16 @@ class VectorState(State):
         matrix = paulis.reduced_state(self._array(), min(qubits, rest, key=len))
         return np.vdot(matrix, matrix).real / matrix.trace().real ** 2
 
+    def _prefix_overlaps(self, other: Self) -> np.ndarray:
+        vectors, overlaps = (self._array(), other._array()), []
+        for size in range(1, self.num_qubits + 1):
+            a, b = (vector.reshape(-1, 2**size) for vector in vectors)
+            if 2 * size <= self.num_qubits:
+                overlaps.append(np.vdot(a.T @ a.conj(), b.T @ b.conj()).real)
+            else:
+                overlaps.append(np.linalg.norm(a @ b.conj().T) ** 2)
+        return np.array(overlaps)
+
     def _sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
         return sampler.sample(self._array(), axes, num_shots, rng)
 
@@ -151,23 +179,14 @@ class VectorState(State):
 class MixedState(State):
     """A density matrix, which ``expand`` gives as Re(rho) + Im(rho) from the engine's own form."""
 
-    # Entropies, overlaps and shots all start from the tensor, which is too large to keep for
-    # every state of a long list.
-    _latest: tuple[object, np.ndarray] = (None, np.empty(0))
-
     def __init__(
         self, quench: Quench, time: float, engine: str, expand: Callable[[], np.ndarray]
     ) -> None:
         super().__init__(quench, time, engine)
         self._expand = expand
 
-    def pauli_tensor(self) -> np.ndarray:
-        owner, tensor = MixedState._latest
-        if owner is not self:
-            tensor = paulis.pauli_tensor(self._expand())
-            tensor /= tensor[0]
-            MixedState._latest = (self, tensor)
-        return tensor
+    def _tensor_input(self) -> np.ndarray:
+        return self._expand()
 
     def _array(self) -> np.ndarray:
         matrix = self._expand().astype(float)
@@ -177,7 +196,17 @@ class MixedState(State):
         return self.subset_purities[sum(1 << qubit for qubit in qubits)]
 
     def _sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
-        return sampler.sample_tensor(self.pauli_tensor(), axes, num_shots, rng)
+        return sampler.sample_tensor(_pauli_tensor(self), axes, num_shots, rng)
+
+
+# Purities, overlaps and shots all start from the tensor, which is too large to keep for every
+# state of a long list.
+@lru_cache(maxsize=2)
+def _pauli_tensor(state: State) -> np.ndarray:
+    check_qubits(state.num_qubits, MAX_MATRIX_QUBITS, "a density matrix")
+    tensor = paulis.pauli_tensor(state._tensor_input())
+    tensor /= tensor[0]
+    return tensor
 
 
 def check_qubits(num_qubits: int, limit: int, what: str) -> None:

@@ -1,0 +1,48 @@
+"""``qmlcp dataset``: simulate labelled measurements."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qmlcp.cli.progress import progress_bar
+
+
+def command(
+    recipe: Annotated[str, typer.Argument(help="A TOML file, or the name of a built-in recipe.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="By default data/RECIPE."),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Local processes; by default one per core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Compute on this Dask cluster instead.")
+    ] = None,
+) -> None:
+    """Simulate a labelled data set. Run it again to finish an interrupted one."""
+    from contextlib import ExitStack
+
+    from qmlcp import files
+    from qmlcp.models.datasets import DataRecipe, generate
+    from qmlcp.models.recipes import read_recipe
+
+    table = read_recipe(recipe)
+    with files.naming(recipe):
+        # A training recipe holds the recipe of its data.
+        checked = DataRecipe.checked(table.get("data", table))
+    folder = output or Path("data", Path(recipe).stem)
+    with ExitStack() as stack:
+        bars = []
+
+        def report(done: int, total: int) -> None:
+            if not bars:  # not before the folder is accepted, so that a refusal stands alone
+                bars.append(stack.enter_context(progress_bar("Simulating")))
+            bars[0](done, total)
+
+        dataset = generate(
+            checked, folder, num_workers=workers, scheduler=scheduler, progress=report
+        )
+    size = sum(path.stat().st_size for path in dataset.paths)
+    typer.echo(f"{folder}: {len(dataset)} shards, {size / 1e6:,.1f} MB")

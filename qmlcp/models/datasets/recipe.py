@@ -1,0 +1,167 @@
+"""The recipe of a data set: classes of chains, their noise, and how each state is measured."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from qmlcp.models.datasets.draws import Draw, Fraction, NonNegative, Times, fixed
+from qmlcp.schema import Table
+from qmlcp.simulation import XYChain, engines
+from qmlcp.simulation.chains import per_qubit
+from qmlcp.simulation.quench import product_state
+
+MAX_INSTANCES = 10**6
+MAX_SHOTS_PER_STATE = 10**7
+
+_Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class NoiseRecipe(Table):
+    """The fields of ``simulation.Noise``. Preparation errors and shrinks may be lists by qubit.
+
+    Attributes:
+        rate_scale: a factor on both ``flip_rate`` and ``decay_rate``.
+        preparation_spread: each qubit's error is multiplied by a draw from 1 +- this.
+        shrink_spread: the same for each qubit's 1 - ``measurement_shrink``.
+    """
+
+    preparation_error: Fraction | tuple[_Probability, ...] = fixed(0)
+    preparation_spread: Fraction = fixed(0)
+    flip_rate: NonNegative = fixed(0)
+    decay_rate: NonNegative = fixed(0)
+    rate_scale: NonNegative = fixed(1)
+    dephasing_rate: NonNegative = fixed(0)
+    measurement_shrink: Fraction | tuple[_Probability, ...] = fixed(1)
+    shrink_spread: Fraction = fixed(0)
+
+    @property
+    def perfect(self) -> bool:
+        """Whether no instance has any noise."""
+        errors = (self.preparation_error, self.flip_rate, self.decay_rate, self.dephasing_rate)
+        shrinks = _extremes(self.measurement_shrink)
+        return not any(max(_extremes(error)) for error in errors) and min(shrinks) == 1
+
+
+class PairRecipe(Table):
+    """A second device for each instance, measured with the same settings at the same times.
+
+    Its noise is drawn anew. Its chain is the first one with these errors, or, with
+    ``independent_probability``, a new draw from the class.
+
+    Attributes:
+        coupling_scale: a factor on all couplings.
+        coupling_jitter: each coupling is multiplied by a draw from 1 +- this.
+        disorder: each field moves by a draw from +- this, in units of the coupling.
+    """
+
+    coupling_scale: Draw = fixed(1)
+    coupling_jitter: Fraction = fixed(0)
+    disorder: NonNegative = fixed(0)
+    independent_probability: _Probability = 0.0
+
+
+class ClassRecipe(Table):
+    """A class of chains, of which ``num_instances`` are drawn.
+
+    J_ij is ``coupling / d^alpha`` at distance d (neighbours only, without ``alpha``), or else
+    the given ``couplings``. It is then multiplied by exp(-cutoff (d - 1)), by 1 - taper x^2 for
+    each of its two qubits, with x from -1 to 1 along the chain, and by a draw from
+    1 +- ``coupling_jitter``.
+
+    Attributes:
+        field: the uniform field B, or a list by qubit.
+        disorder: each field moves by a draw from +- this, in units of the coupling.
+        noise: replaces the recipe's noise for this class.
+    """
+
+    name: str = Field(min_length=1)
+    num_instances: int = Field(1, ge=1, le=MAX_INSTANCES)
+    times: Times
+    model: Literal["xy", "heisenberg"] = "xy"
+    coupling: Draw | None = None
+    alpha: NonNegative | None = None
+    couplings: tuple[tuple[float, ...], ...] | None = None
+    cutoff: NonNegative = fixed(0)
+    taper: Fraction = fixed(0)
+    coupling_jitter: Fraction = fixed(0)
+    anisotropy: Draw = fixed(1)
+    field: Draw | tuple[float, ...] = fixed(0)
+    disorder: NonNegative = fixed(0)
+    initial: str | tuple[int, ...] = "neel"
+    noise: NoiseRecipe | None = None
+    pair: PairRecipe | None = None
+
+    @model_validator(mode="after")
+    def _one_chain(self) -> Self:
+        if (self.coupling is None) == (self.couplings is None) or (self.couplings and self.alpha):
+            raise ValueError("give either coupling (with alpha for a power law) or couplings")
+        if self.model == "xy" and self.anisotropy != fixed(1):
+            raise ValueError("anisotropy needs model = 'heisenberg'")
+        return self
+
+    @property
+    def num_devices(self) -> int:
+        """2 for a pair, else 1."""
+        return 1 if self.pair is None else 2
+
+
+class DataRecipe(Table):
+    """A data set. The same recipe always gives the same data.
+
+    Attributes:
+        ensemble: with "both", each instance is measured with one of the two at even odds.
+        tolerance: the error allowed in the labels' S2, in bits.
+        all_subsets: whether to label all 2^N subsets, besides the prefixes.
+    """
+
+    kind: Literal["dataset"] = "dataset"
+    seed: int = Field(0, ge=0)
+    num_qubits: int = Field(ge=2, le=100)
+    num_settings: int = Field(ge=1, le=10**5)
+    num_shots: int = Field(ge=1)
+    ensemble: Literal["cue", "pauli", "both"] = "cue"
+    engine: Literal["auto", "exact", "mps", "qutip"] = "auto"
+    tolerance: float = Field(1e-3, ge=1e-9, le=0.1)
+    max_bond: int = Field(engines.MAX_BOND, ge=1)
+    all_subsets: bool = False
+    noise: NoiseRecipe = NoiseRecipe()
+    classes: tuple[ClassRecipe, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _can_be_simulated(self) -> Self:
+        if self.num_settings * self.num_shots > MAX_SHOTS_PER_STATE:
+            raise ValueError(f"num_settings x num_shots is limited to {MAX_SHOTS_PER_STATE:,}")
+        if sum(group.num_instances for group in self.classes) > MAX_INSTANCES:
+            raise ValueError(f"a data set is limited to {MAX_INSTANCES:,} instances")
+        if self.all_subsets and self.num_qubits > engines.MAX_MATRIX_QUBITS:
+            raise ValueError(f"all_subsets is limited to {engines.MAX_MATRIX_QUBITS} qubits")
+        for group in self.classes:
+            try:
+                self._check_sizes(group)
+                self.engine_for(group)
+            except ValueError as error:
+                raise ValueError(f"class {group.name!r}: {error}") from error
+        return self
+
+    def noise_for(self, group: ClassRecipe) -> NoiseRecipe:
+        """The noise of a class."""
+        return group.noise or self.noise
+
+    def engine_for(self, group: ClassRecipe) -> str:
+        """The engine of a class. Labels with a shrink take a density matrix, as noise does."""
+        matrix = group.couplings
+        nearest = group.alpha is None if matrix is None else XYChain(matrix).nearest_neighbour
+        noisy = not self.noise_for(group).perfect
+        return engines.choose_engine(self.engine, self.num_qubits, noisy, nearest)
+
+    def _check_sizes(self, group: ClassRecipe) -> None:
+        product_state(group.initial, self.num_qubits)
+        if group.couplings is not None and len(group.couplings) != self.num_qubits:
+            raise ValueError(f"couplings must have {self.num_qubits} rows, one for each qubit")
+        for name, value in (*self.noise_for(group), ("field", group.field)):
+            if isinstance(value, tuple):
+                per_qubit(value, self.num_qubits, name)
+
+
+def _extremes(value: Draw | tuple[float, ...]) -> tuple[float, ...]:
+    return value.extremes if isinstance(value, Draw) else value
