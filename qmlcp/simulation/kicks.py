@@ -15,60 +15,69 @@ from qmlcp.simulation.chains import Chain
 from qmlcp.simulation.quench import Quench
 
 MAX_KICKS = 10**6
-_MAX_NODES = 48
+# A long interval is cut into panels of about this many kicks.
+_PANEL = 64
 
 # The scales of the two errors in S2, set above the worst seen on random chains.
-_ONE_JUMP = 0.3
-_TWO_JUMPS = 0.01
+_ONE_JUMP = 1.0
+_TWO_JUMPS = 0.04
 
 
 def schedule(quench: Quench, times: np.ndarray, tolerance: float) -> list[np.ndarray]:
     """For the interval before each of the increasing ``times``, rows of (moment, duration)."""
     rates = quench.down_rates + quench.up_rates + 2 * quench.dephasing_rates
-    frequency, width = _frequencies(quench.chain)
     num_jumps = rates.sum() * times[-1]
-    if not num_jumps:
-        return [np.empty((0, 2))] * len(times)
-    allowed = tolerance / (2 * _ONE_JUMP * num_jumps)
-    # Two jumps in one kick miss the motion between them, an error of second order in the step.
-    density = math.sqrt(2 * _TWO_JUMPS * num_jumps * rates.max() * width / tolerance)
-    if max(density, frequency / 2) * times[-1] > MAX_KICKS:
+    speed, frequencies, weights = _spectrum(quench.chain)
+    # Each error gets half of the tolerance. One is the rule's own, on a single jump.
+    shares = weights * 2 * _ONE_JUMP * num_jumps / tolerance
+    # The other is that two jumps in one kick miss the motion between them.
+    density = math.sqrt(2 * _TWO_JUMPS * num_jumps * rates.max() * speed / tolerance)
+    pace = max(density, frequencies[shares > 1].max(initial=0) / 3)
+    if pace * times[-1] > MAX_KICKS:
         raise InputError(
             f"reaching t = {times[-1]:g} s with this noise takes over {MAX_KICKS:,} steps; "
             "check that times are in seconds and rates in 1/s, or raise the tolerance"
         )
-    return [
-        _kicks(start, end, frequency, allowed, density)
-        for start, end in zip([0.0, *times[:-1]], times, strict=True)
-    ]
+
+    def kicks(start: float, end: float) -> np.ndarray:
+        if end == start or not num_jumps:
+            return np.empty((0, 2))
+        num_panels = max(1, math.ceil(pace * (end - start) / _PANEL))
+        length = (end - start) / num_panels
+        count = max(1, math.ceil(density * length))
+        while shares @ _quadrature_errors(count, frequencies * length) > 1:
+            count += 1
+        nodes, durations = _gauss_legendre(count)
+        moments = start + length * (np.arange(num_panels)[:, None] + (nodes + 1) / 2)
+        return np.column_stack([moments.ravel(), np.tile(length * durations / 2, num_panels)])
+
+    return list(map(kicks, [0.0, *times[:-1]], times))
 
 
-def _frequencies(chain: Chain) -> tuple[float, float]:
-    """The highest frequency that matters in the noise term, and the rate at which a spin moves."""
-    width = math.sqrt((chain.hopping**2 + 4 * chain.zz**2).sum(axis=1).max())
-    detunings = 2 * abs(chain.fields[:, None] - chain.fields)[chain.couplings != 0]
-    return math.hypot(5 * width, detunings.max(initial=0)), width
+def _spectrum(chain: Chain) -> tuple[float, np.ndarray, np.ndarray]:
+    """The rate at which a spin moves, and the frequencies of the noise term with their weights.
+
+    A band at multiples of that rate falls off exponentially. Each pair of spins in different
+    fields adds a line at their splitting, as strong as the pair is mixed.
+    """
+    speed = math.sqrt((chain.hopping**2 + 4 * chain.zz**2).sum(axis=1).max())
+    first, second = np.nonzero(np.triu(chain.hopping))
+    detunings = 2 * abs(chain.fields[first] - chain.fields[second])
+    rabi = 2 * abs(chain.hopping[first, second])
+    lines = np.sqrt(detunings**2 + rabi**2 + 4 * speed**2)
+    mixing = np.sin(2 * np.arctan2(rabi, detunings)) ** 2
+    orders = np.arange(16)
+    frequencies = np.append((2 + orders) * speed, lines)
+    return speed, frequencies, np.append(np.exp(-1.5 * orders), mixing / chain.num_qubits)
 
 
-def _kicks(
-    start: float, end: float, frequency: float, allowed: float, density: float
-) -> np.ndarray:
-    if end == start:
-        return np.empty((0, 2))
-    num_panels = max(1, math.ceil(max(density, frequency / 2) * (end - start) / _MAX_NODES))
-    length = (end - start) / num_panels
-    count = max(1, math.ceil(density * length))
-    while _quadrature_error(count, frequency * length) > allowed:
-        count += 1
-    nodes, weights = _gauss_legendre(count)
-    moments = start + length * (np.arange(num_panels)[:, None] + (nodes + 1) / 2)
-    return np.column_stack([moments.ravel(), np.tile(length * weights / 2, num_panels)])
+def _quadrature_errors(count: int, angles: np.ndarray) -> np.ndarray:
+    """The relative errors of ``count`` nodes on waves that turn by ``angles``.
 
-
-def _quadrature_error(count: int, angle: float) -> float:
-    """The relative error of ``count`` nodes on a wave that turns by ``angle``."""
-    factor = math.factorial(count) ** 4 / ((2 * count + 1) * math.factorial(2 * count) ** 3)
-    return min(1.0, (factor ** (0.5 / count) * angle) ** (2 * count))
+    Waves that are too fast for the nodes still average out, as in a Monte Carlo sum.
+    """
+    log = 4 * math.lgamma(count + 1) - 3 * math.lgamma(2 * count + 1) - math.log(2 * count + 1)
+    return np.minimum(1, math.exp(log / (2 * count)) * angles) ** (2 * count) / math.sqrt(count)
 
 
 _gauss_legendre = cache(np.polynomial.legendre.leggauss)

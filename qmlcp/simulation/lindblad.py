@@ -52,15 +52,14 @@ class _Blocks:
         self.dtype = dtype
         self.members, self.places = sectors(num_qubits)
         sizes = [len(states) for states in self.members]
-        self.starts, self.size = {}, 0
+        self.spans, self.size = {}, 0
         for row in range(num_qubits + 1):
             for column in [row] if diagonal else range(num_qubits + 1):
-                self.starts[row, column] = self.size
-                self.size += sizes[row] * sizes[column]
+                start, self.size = self.size, self.size + sizes[row] * sizes[column]
+                self.spans[row, column] = slice(start, self.size)
 
     def block(self, flat: np.ndarray, row: int, column: int) -> np.ndarray:
-        start, shape = self.starts[row, column], (len(self.members[row]), len(self.members[column]))
-        return flat[start : start + shape[0] * shape[1]].reshape(shape)
+        return flat[self.spans[row, column]].reshape(len(self.members[row]), -1)
 
     def product(self, matrices: np.ndarray) -> np.ndarray:
         """The product of the qubits' density ``matrices``."""
@@ -68,7 +67,7 @@ class _Blocks:
         one = np.ones((1, 1), complex)
         low, high = (reduce(np.kron, part[::-1], one) for part in np.split(matrices, [cut]))
         flat = np.empty(self.size, self.dtype)
-        for row, column in self.starts:
+        for row, column in self.spans:
             i, j = self.members[row], self.members[column]
             values = high[i >> cut][:, j >> cut] * low[i % len(low)][:, j % len(low)]
             self.block(flat, row, column)[:] = values.real + values.imag
@@ -77,14 +76,14 @@ class _Blocks:
     def expand(self, flat: np.ndarray) -> np.ndarray:
         """The whole matrix."""
         matrix = np.zeros((len(self.places),) * 2, self.dtype)
-        for row, column in self.starts:
+        for row, column in self.spans:
             _scatter(self.block(flat, row, column), self.members[row], self.members[column], matrix)
         return matrix
 
     def transform(self, flat: np.ndarray, bases: list[np.ndarray]) -> np.ndarray:
         """V M V^T, for the block-diagonal V given by ``bases``."""
         result = np.empty_like(flat)
-        for row, column in self.starts:
+        for row, column in self.spans:
             half = np.dot(bases[row], self.block(flat, row, column))
             np.dot(half, bases[column].T, out=self.block(result, row, column))
         return result
@@ -94,7 +93,7 @@ class _Blocks:
         angles = [values * delay for values in energies]
         phases = [np.array([np.cos(a), np.sin(a)], self.dtype) for a in angles]
         result = np.empty_like(flat)
-        for row, column in self.starts:
+        for row, column in self.spans:
             block, mirror = self.block(flat, row, column), self.block(flat, column, row)
             _rotate(block, mirror, phases[row], phases[column], self.block(result, row, column))
         return result
@@ -112,17 +111,22 @@ class _Blocks:
         )
         damping = damping.astype(self.dtype)
         result = flat.copy()
-        for row, column in self.starts:
+        for row, column in self.spans:
             _damp(self.block(result, row, column), self.members[row], self.members[column], damping)
         pairs = [
-            (self.block(result, *key), self.block(result, key[0] + 1, key[1] + 1), *key)
-            for key in self.starts
-            if max(key) < len(total)
+            (
+                self.block(result, row, column),
+                self.block(result, row + 1, column + 1),
+                self.members[row],
+                self.members[column],
+            )
+            for row, column in self.spans
+            if max(row, column) < len(total)
         ]
         for qubit in np.flatnonzero(total).tolist():
-            for lower, upper, row, column in pairs:
-                rows, columns = self.members[row], self.members[column]
-                _jump(lower, upper, rows, columns, self.places, 1 << qubit, down[qubit], up[qubit])
+            jump = (self.places, 1 << qubit, down[qubit], up[qubit])
+            for pair in pairs:
+                _jump(*pair, *jump)
         result -= flat
         return result
 
