@@ -1,0 +1,34 @@
+"""Model-free estimates from randomized measurements, each with an error and an interval."""
+
+from qmlcp.estimators.comparisons import max_fidelity, max_fidelity_matrix, overlap
+from qmlcp.estimators.entropies import (
+    entropy_of,
+    mutual_information,
+    mutual_information_matrix,
+    purities,
+    purity,
+    renyi_entropies,
+    renyi_entropy,
+)
+from qmlcp.estimators.fidelities import fidelity
+from qmlcp.estimators.observables import expectation
+from qmlcp.estimators.subsets import subsystem_list
+from qmlcp.estimators.targets import Target, as_target
+
+__all__ = [
+    "Target",
+    "as_target",
+    "entropy_of",
+    "expectation",
+    "fidelity",
+    "max_fidelity",
+    "max_fidelity_matrix",
+    "mutual_information",
+    "mutual_information_matrix",
+    "overlap",
+    "purities",
+    "purity",
+    "renyi_entropies",
+    "renyi_entropy",
+    "subsystem_list",
+]

@@ -1,0 +1,179 @@
+"""The compiled loops over shots. Setting i owns the shots ``offsets[i]:offsets[i + 1]``."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import intrinsic
+
+
+@intrinsic
+def popcount(_: Any, word: Any) -> Any:
+    """The number of set bits of an integer, as one machine instruction."""
+    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@njit(cache=True, nogil=True)
+def gather(words: np.ndarray, qubits: np.ndarray) -> np.ndarray:
+    """One word per shot, whose bit j is qubit ``qubits[j]``."""
+    outcomes = np.zeros(len(words), np.uint64)
+    start = 0
+    for end in range(1, len(qubits) + 1):
+        if end < len(qubits) and qubits[end] == qubits[end - 1] + 1 and qubits[end] % 64:
+            continue
+        column, shift = qubits[start] // 64, np.uint64(qubits[start] % 64)
+        mask = ~np.uint64(0) >> np.uint64(64 - end + start)
+        for shot in range(len(words)):
+            outcomes[shot] |= (words[shot, column] >> shift & mask) << np.uint64(start)
+        start = end
+    return outcomes
+
+
+@njit(cache=True, nogil=True)
+def frequencies(outcomes: np.ndarray, offsets: np.ndarray, size: int) -> np.ndarray:
+    """(size, settings): the share of each setting's shots that gave each outcome."""
+    table = np.zeros((size, len(offsets) - 1))
+    for setting in range(len(offsets) - 1):
+        share = 1 / (offsets[setting + 1] - offsets[setting])
+        for shot in range(offsets[setting], offsets[setting + 1]):
+            table[outcomes[shot], setting] += share
+    return table
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def apply_local(table: np.ndarray, matrices: np.ndarray) -> None:
+    """Apply ``matrices[q]`` to bit q of the row index of a (2^k, columns) table, in place."""
+    flat = table.reshape(-1)
+    stride = np.uint64(table.shape[1])
+    for q in range(len(matrices)):
+        a, b, c, d = matrices[q, 0, 0], matrices[q, 0, 1], matrices[q, 1, 0], matrices[q, 1, 1]
+        for start in range(np.uint64(0), np.uint64(len(flat)), stride + stride):
+            for i in range(stride):
+                x, y = flat[start + i], flat[start + stride + i]
+                flat[start + i], flat[start + stride + i] = a * x + b * y, c * x + d * y
+        stride += stride
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def hamming_sums(
+    a: np.ndarray, a_offsets: np.ndarray, b: np.ndarray, b_offsets: np.ndarray, same: bool
+) -> np.ndarray:
+    """For each setting, the sum of (-2)^-distance over pairs; if ``same``, only pairs i < j."""
+    sums = np.zeros(len(a_offsets) - 1)
+    for setting in range(len(sums)):
+        total = 0.0
+        for i in range(a_offsets[setting], a_offsets[setting + 1]):
+            first = i + 1 if same else b_offsets[setting]
+            for j in range(np.uint64(first), np.uint64(b_offsets[setting + 1])):
+                # Writing the sign and exponent directly keeps the loop free of table look-ups.
+                distance = popcount(a[i] ^ b[j])
+                bits = (np.uint64(1023) - distance) << np.uint64(52) | distance << np.uint64(63)
+                total += np.uint64(bits).view(np.float64)
+        sums[setting] = total
+    return sums
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def product_sum(a: np.ndarray, b: np.ndarray, same: bool) -> float:
+    """``hamming_sums`` for one setting of corrected spins, shaped (qubits, shots)."""
+    total = 0.0
+    products = np.empty(b.shape[1])
+    for i in range(a.shape[1]):
+        shots = range(np.uint64(i + 1 if same else 0), np.uint64(b.shape[1]))
+        products[:] = 1
+        for q in range(len(a)):
+            slope = 0.75 * a[q, i]
+            for j in shots:
+                products[j] *= 0.25 + slope * b[q, j]
+        for j in shots:
+            total += products[j]
+    return total
+
+
+@njit(cache=True, nogil=True)
+def add_shadows(
+    outcomes: np.ndarray,
+    offsets: np.ndarray,
+    axes: np.ndarray,
+    to_spins: np.ndarray,
+    tensor: np.ndarray,
+) -> None:
+    """Add each setting's classical shadow to a Pauli tensor, skipping the strings it misses."""
+    num_qubits = axes.shape[1]
+    strings, supports = np.zeros(len(tensor), np.uint32), np.zeros(len(tensor), np.uint32)
+    weights = np.ones(len(tensor))
+    for setting in range(len(axes)):
+        means = frequencies(outcomes, offsets[setting : setting + 2], 1 << num_qubits)
+        apply_local(means, to_spins)
+        count = np.uint64(1)
+        for q in range(num_qubits):
+            before = count
+            for p in range(3):
+                if axes[setting, q, p] != 0:
+                    for i in range(before):
+                        strings[count + i] = strings[i] | (p + 1) << 2 * q
+                        supports[count + i] = supports[i] | 1 << q
+                        weights[count + i] = weights[i] * 3 * axes[setting, q, p]
+                    count += before
+        for i in range(count):
+            tensor[strings[i]] += weights[i] * means[supports[i], 0]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def contract(tensor: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """(2^k, settings): the mean product of spins on each subset, from a state's Pauli tensor."""
+    num_qubits = axes.shape[1]
+    means = np.empty((1 << num_qubits, len(axes)))
+    work = np.empty(len(tensor) // 2)
+    for setting in range(len(axes)):
+        source = tensor
+        for q in range(num_qubits - 1, -1, -1):
+            x, y, z = axes[setting, q, 0], axes[setting, q, 1], axes[setting, q, 2]
+            size = np.uint64(1 << 2 * q)
+            for group in range(1 << num_qubits - 1 - q):
+                old, new = np.uint64(4 * group) * size, np.uint64(2 * group) * size
+                for i in range(size):
+                    work[new + i] = source[old + i]
+                for i in range(size):
+                    j = old + size + i
+                    work[new + size + i] = (
+                        x * source[j] + y * source[j + size] + z * source[j + size + size]
+                    )
+            source = work
+        for i in range(len(means)):
+            means[i, setting] = work[i]
+    return means
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def rotated_probabilities(vector: np.ndarray, unitaries: np.ndarray) -> np.ndarray:
+    """(2^k, settings): the distribution of outcomes of a pure state."""
+    table = np.empty((len(vector), len(unitaries)))
+    half = np.uint64(len(vector) // 2)
+    source, target = np.empty_like(vector), np.empty_like(vector)
+    for setting in range(len(unitaries)):
+        for i in range(len(vector)):
+            source[i] = vector[i]
+        for q in range(unitaries.shape[1]):
+            # Each pass moves the lowest qubit to the top, so that every pass has one long loop.
+            u = unitaries[setting, q]
+            a, b, c, d = u[0, 0], u[0, 1], u[1, 0], u[1, 1]
+            for j in range(half):
+                x, y = source[j + j], source[j + j + np.uint64(1)]
+                target[j], target[half + j] = a * x + b * y, c * x + d * y
+            source, target = target, source
+        for i in range(len(vector)):
+            table[i, setting] = source[i].real ** 2 + source[i].imag ** 2
+    return table
+
+
+@njit(cache=True, nogil=True)
+def row_hashes(rows: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row of a table of bytes."""
+    hashes = np.empty(len(rows), np.uint64)
+    for i in range(len(rows)):
+        total = np.uint64(0)
+        for j in range(rows.shape[1]):
+            total += rows[i, j] * multipliers[j]
+        hashes[i] = total
+    return hashes

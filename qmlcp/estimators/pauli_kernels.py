@@ -1,0 +1,123 @@
+"""The compiled loops for Pauli strings.
+
+String t acts on the qubits ``factors[starts[t]:starts[t + 1]] // 3``, each with the Pauli
+``factor % 3``: X, Y or Z.
+"""
+
+import numpy as np
+from numba import njit
+
+from qmlcp.estimators.kernels import popcount
+
+
+@njit(cache=True, nogil=True)
+def snapshot_counts(
+    words: np.ndarray, bases: np.ndarray, starts: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    """(2, strings): how many snapshots measure each string, and how many of those give -1."""
+    num_qubits = bases.shape[1]
+    counts = np.zeros((2, len(starts) - 1), np.uint64)
+    # Bits are packed along the snapshots, so one word serves 64 of them.
+    size = 128
+    measured, ones = np.empty((3 * num_qubits, size), np.uint64), np.empty((num_qubits, size), "u8")
+    y, z, one = np.empty(num_qubits, "u8"), np.empty(num_qubits, "u8"), np.empty(num_qubits, "u8")
+    hits, odd = np.empty(size, np.uint64), np.empty(size, np.uint64)
+    for first in range(0, len(words), 64 * size):
+        for w in range(size):
+            y[:], z[:], one[:], present = 0, 0, 0, np.uint64(0)
+            for shot in range(first + 64 * w, min(first + 64 * w + 64, len(words))):
+                place, row = np.uint64(shot % 64), bases[shot]
+                present |= np.uint64(1) << place
+                for q in range(num_qubits):
+                    y[q] |= np.uint64(row[q] & 1) << place
+                    z[q] |= np.uint64(row[q] >> 1) << place
+                for column in range(words.shape[1]):
+                    word, base = words[shot, column], np.uint64(64 * column)
+                    for bit in range(np.uint64(min(64, num_qubits - 64 * column))):
+                        one[base + bit] |= (word >> bit & np.uint64(1)) << place
+            for q in range(num_qubits):
+                measured[3 * q, w] = present & ~(y[q] | z[q])
+                measured[3 * q + 1, w], measured[3 * q + 2, w], ones[q, w] = y[q], z[q], one[q]
+        for string in range(len(starts) - 1):
+            hits[:], odd[:] = ~np.uint64(0), 0
+            for factor in factors[starts[string] : starts[string + 1]]:
+                basis, bits = measured[factor], ones[factor // 3]
+                for w in range(size):
+                    hits[w] &= basis[w]
+                    odd[w] ^= bits[w]
+            total, negative = np.uint64(0), np.uint64(0)
+            for w in range(size):
+                total += popcount(hits[w])
+                negative += popcount(hits[w] & odd[w])
+            counts[0, string] += total
+            counts[1, string] += negative
+    return counts
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def setting_values(
+    words: np.ndarray,
+    offsets: np.ndarray,
+    axes: np.ndarray,
+    spins: np.ndarray,
+    starts: np.ndarray,
+    factors: np.ndarray,
+    coefficients: np.ndarray,
+    owners: np.ndarray,
+    table: np.ndarray,
+) -> None:
+    """Add each string's shadow estimate to row ``owners[t]`` of ``table`` (sums, settings)."""
+    num_qubits, size = axes.shape[1], 256
+    shadows = np.empty((3 * num_qubits, size))
+    settings, shares = np.empty(size, np.uint64), np.empty(size)
+    product, total = np.empty(size), np.zeros(size)
+    setting = 0
+    for first in range(offsets[0], offsets[-1], size):
+        count = min(size, offsets[-1] - first)
+        for i in range(count):
+            if first + i == offsets[setting + 1]:
+                setting += 1
+            settings[i], shares[i] = setting, 1 / (offsets[setting + 1] - offsets[setting])
+        for q in range(num_qubits):
+            for i in range(count):
+                spin = 3 * spins[q, words[first + i, q // 64] >> np.uint64(q % 64) & np.uint64(1)]
+                for p in range(3):
+                    shadows[3 * q + p, i] = spin * axes[settings[i], q, p]
+        for string in range(len(owners)):
+            for i in range(count):
+                product[i] = coefficients[string] * shares[i]
+            for factor in factors[starts[string] : starts[string + 1]]:
+                shadow = shadows[factor]
+                for i in range(count):
+                    product[i] *= shadow[i]
+            for i in range(count):
+                total[i] += product[i]
+            if string + 1 < len(owners) and owners[string + 1] == owners[string]:
+                continue
+            row = table[owners[string]]
+            if settings[count - 1] - settings[0] == count - 1:
+                for j in range(np.uint64(count)):
+                    row[settings[0] + j] += total[j]
+            else:
+                for s in range(np.int64(settings[0]), setting + 1):
+                    subtotal = 0.0
+                    low, high = max(offsets[s] - first, 0), min(offsets[s + 1] - first, count)
+                    for j in range(np.uint64(low), np.uint64(high)):
+                        subtotal += total[j]
+                    row[s] += subtotal
+            total[:] = 0
+
+
+@njit(cache=True, nogil=True)
+def add_hits(axes: np.ndarray, starts: np.ndarray, factors: np.ndarray, hits: np.ndarray) -> None:
+    """Add up how well the settings measure each string, stopping at one whole setting's worth."""
+    for string in range(len(hits)):
+        for setting in range(len(axes)):
+            if hits[string] >= 1:
+                break
+            share = 1.0
+            for factor in factors[starts[string] : starts[string + 1]]:
+                share *= axes[setting, factor // 3, factor % 3] ** 2
+                if share == 0:
+                    break
+            hits[string] += share

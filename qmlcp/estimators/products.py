@@ -1,0 +1,151 @@
+"""Unbiased estimates of Tr(rho_A sigma_A): within each setting, or across batches of shadows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qmlcp.estimators import kernels
+from qmlcp.estimators.calibration import Spins, shot_spins, spin_matrices
+from qmlcp.estimators.draws import axes_of
+from qmlcp.estimators.spread import blocks
+from qmlcp.estimators.subsets import hosts, qubits_of
+from qmlcp.estimators.targets import Target
+from qmlcp.records import Record
+
+MAX_PAIR_QUBITS = 64
+MAX_SHADOW_QUBITS = 10
+
+# Theory removes the scatter between settings, which shot noise hides in wider subsystems.
+MAX_THEORY_QUBITS = 10
+
+# Tables of this many entries stay in the processor's cache.
+CACHED_ENTRIES = 2**15
+
+
+class Shots(NamedTuple):
+    """A record with the spins that its bits stand for."""
+
+    record: Record
+    spins: Spins = None
+
+    def outcomes(self, qubits: Sequence[int]) -> np.ndarray:
+        """One word per shot, whose bit j is ``qubits[j]``."""
+        return kernels.gather(self.record.words, np.array(qubits))
+
+    def means(self, outcomes: np.ndarray, block: slice, matrices: np.ndarray) -> np.ndarray:
+        """(2^k, settings): the mean product of spins on each subset, for a block of settings."""
+        offsets = self.record.offsets[block.start : block.stop + 1]
+        table = kernels.frequencies(outcomes, offsets, 1 << len(matrices))
+        kernels.apply_local(table, matrices)
+        return table
+
+
+def setting_overlaps(a: Shots, b: Shots | None, masks: Sequence[int]) -> np.ndarray:
+    """(settings, masks): 2^k times the mean of (-2)^-distance over pairs of shots.
+
+    Without ``b``, the pairs are distinct shots of ``a``. Subsystems wider than
+    ``MAX_PAIR_QUBITS`` are left at 0.
+    """
+    shots = a.record.shots.mean()
+    pair_cost = shots * ((a if b is None else b).record.shots.mean() + 16) / 2
+    widest = len(qubits_of(*masks))
+    if widest > 20 or widest << widest > pair_cost * len(masks):
+        widest = max(k for k in range(21) if k << k <= pair_cost)
+    table = np.zeros((len(masks), len(a.record)))
+    for qubits, positions, served in hosts(masks, widest):
+        _from_histograms(a, b, qubits, np.array(served), table, np.array(positions))
+    for position, mask in enumerate(masks):
+        if widest < mask.bit_count() <= MAX_PAIR_QUBITS:
+            table[position] = _from_pairs(a, b, qubits_of(mask))
+    return table.T
+
+
+def theory_overlaps(theory: Target, record: Record, masks: Sequence[int]) -> np.ndarray:
+    """(settings, masks): how far each setting, given endless shots, misses the theory's purity."""
+    table = np.zeros((len(masks), len(record)))
+    usable = theory.has_reduced(MAX_THEORY_QUBITS)
+    for qubits, positions, served in hosts(masks, MAX_THEORY_QUBITS if usable else 0):
+        means = theory.spin_means(qubits)
+        for block in blocks(len(record), 1 << len(qubits), CACHED_ENTRIES):
+            squares = means(axes_of(record, qubits, block)) ** 2
+            table[positions, block] = subset_sums(squares)[served]
+        table[positions] -= theory.mask_purities([masks[i] for i in positions])[:, None]
+    return table.T
+
+
+def subset_sums(products: np.ndarray) -> np.ndarray:
+    """Turn products of two states' spin means into the overlap of every subset, in place.
+
+    The overlap on A is 2^-|A| times the sum over subsets B of A of 3^|B| times the product on B.
+    """
+    num_qubits = len(products).bit_length() - 1
+    kernels.apply_local(products, np.tile([[1, 0], [0.5, 1.5]], (num_qubits, 1, 1)))
+    return products
+
+
+def batch_shadows(batches: Sequence[Record], spins: Spins, qubits: Sequence[int]) -> np.ndarray:
+    """(batches, 4^k): the mean classical shadow of each batch, as a Pauli tensor."""
+    tensors = np.zeros((len(batches), 4 ** len(qubits)))
+    matrices = spin_matrices(spins, qubits)
+    for batch, tensor in zip(batches, tensors, strict=True):
+        outcomes = Shots(batch).outcomes(qubits)
+        kernels.add_shadows(outcomes, batch.offsets, axes_of(batch, qubits), matrices, tensor)
+        tensor /= len(batch)
+    return tensors
+
+
+def shadow_grams(a: np.ndarray, b: np.ndarray, served: Sequence[int]) -> np.ndarray:
+    """(batches, batches, masks): the overlaps of two stacks of Pauli tensors."""
+    width = a.shape[1].bit_length() // 2
+    grams = np.empty((len(a), len(a), len(served)))
+    for position, mask in enumerate(served):
+        index = (slice(None), *(slice(4 if mask >> q & 1 else 1) for q in reversed(range(width))))
+        left, right = (t.reshape(-1, *[4] * width)[index].reshape(len(t), -1) for t in (a, b))
+        grams[..., position] = left @ right.T / 2 ** mask.bit_count()
+    return grams
+
+
+def _from_histograms(
+    a: Shots,
+    b: Shots | None,
+    qubits: tuple[int, ...],
+    served: np.ndarray,
+    table: np.ndarray,
+    positions: np.ndarray,
+) -> None:
+    outcomes, matrices = a.outcomes(qubits), spin_matrices(a.spins, qubits)
+    if b is not None:
+        others, other_matrices = b.outcomes(qubits), spin_matrices(b.spins, qubits)
+    for block in blocks(len(a.record), 1 << len(qubits), CACHED_ENTRIES):
+        products = a.means(outcomes, block, matrices)
+        if b is not None:
+            products *= b.means(others, block, other_matrices)
+            table[positions, block] = subset_sums(products)[served]
+            continue
+        # Take out the pairs of a shot with itself.
+        shots = a.record.shots[block].astype(float)
+        products *= products
+        products -= (1 if a.spins is None else a.means(outcomes, block, matrices**2)) / shots
+        table[positions, block] = subset_sums(products)[served] * (shots / (shots - 1))
+
+
+def _from_pairs(a: Shots, b: Shots | None, qubits: tuple[int, ...]) -> np.ndarray:
+    same, other = b is None, a if b is None else b
+    shots = a.record.shots.astype(float)
+    pairs = shots * (shots - 1) / 2 if same else shots * other.record.shots
+    if a.spins is None and other.spins is None:
+        outcomes = a.outcomes(qubits)
+        others = outcomes if same else other.outcomes(qubits)
+        sums = kernels.hamming_sums(outcomes, a.record.offsets, others, other.record.offsets, same)
+    else:
+        sums = np.empty(len(pairs))
+        for setting in range(len(pairs)):
+            spins = [
+                shot_spins(r.words[r.offsets[setting] : r.offsets[setting + 1]], values, qubits)
+                for r, values in (a, other)
+            ]
+            sums[setting] = kernels.product_sum(*spins, same)
+    return 2.0 ** len(qubits) * sums / pairs

@@ -1,0 +1,109 @@
+"""Qiskit's states and circuits as targets. Clifford circuits may be of any width."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Clifford, DensityMatrix, Pauli, StabilizerState, Statevector
+
+from qmlcp.errors import InputError
+from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_VECTOR_QUBITS, Target
+
+
+class StabilizerTarget(Target):
+    """The state that a Clifford operation makes from |0...0>."""
+
+    def __init__(self, clifford: Clifford) -> None:
+        self.num_qubits = clifford.num_qubits
+        self._clifford = clifford
+
+    def has_reduced(self, width: int) -> bool:
+        return width <= MAX_MATRIX_QUBITS or width == self.num_qubits <= MAX_VECTOR_QUBITS
+
+    def reduced(self, qubits: Sequence[int]) -> np.ndarray:
+        if len(qubits) == self.num_qubits:
+            return Statevector(self._clifford.to_circuit()).data
+        generators = [Pauli(label) for label in self._clifford.to_labels(mode="S")]
+        state = np.eye(1 << len(qubits), dtype=complex) / 2 ** len(qubits)
+        for factors in self._subgroup(qubits):
+            product = reduce(Pauli.dot, [g for j, g in enumerate(generators) if factors >> j & 1])
+            kept = Pauli((product.z[list(qubits)], product.x[list(qubits)], product.phase))
+            state += kept.to_matrix(sparse=True) @ state
+        return state
+
+    def _purity(self, qubits: tuple[int, ...]) -> float:
+        return 2.0 ** (len(self._subgroup(qubits)) - len(qubits))
+
+    def _subgroup(self, qubits: Sequence[int]) -> list[int]:
+        """A basis of the products of generators that act only on ``qubits``, as bit masks."""
+        size = self.num_qubits
+        outside = np.delete(self._clifford.stab, [*qubits, *(size + q for q in qubits), -1], axis=1)
+        pivots: dict[int, int] = {}
+        found = []
+        for j, bits in enumerate(outside):
+            row = int.from_bytes(np.packbits(bits).tobytes()) << size | 1 << j
+            while row.bit_length() in pivots:
+                row ^= pivots[row.bit_length()]
+            if row >> size:
+                pivots[row.bit_length()] = row
+            else:
+                found.append(row)
+        return found
+
+
+def from_qiskit(state: Any) -> Target | np.ndarray:
+    """A stabilizer target, or the array of any other state."""
+    if isinstance(state, QuantumCircuit):
+        state = _prepared(state)
+    if isinstance(state, StabilizerState):
+        return StabilizerTarget(state.clifford)
+    if not isinstance(state, Statevector | DensityMatrix):
+        raise InputError(
+            "the target state must be a Statevector, DensityMatrix, StabilizerState, "
+            f"QuantumCircuit, array or simulated state, got {type(state).__name__}"
+        )
+    return state.data
+
+
+def _prepared(circuit: QuantumCircuit) -> Statevector | DensityMatrix | StabilizerState:
+    if circuit.parameters:
+        raise InputError(
+            f"the target circuit has the unbound parameter {circuit.parameters[0].name}; "
+            "call assign_parameters first"
+        )
+    circuit = circuit.remove_final_measurements(inplace=False)
+    if any(instruction.clbits for instruction in circuit.data):
+        raise InputError(
+            "the target circuit measures before its end, so it prepares no single state; pass "
+            "the state as a Statevector or DensityMatrix"
+        )
+    mixes = _resets_a_used_qubit(circuit)
+    limit = MAX_MATRIX_QUBITS if mixes else MAX_VECTOR_QUBITS
+    if not mixes and circuit.num_qubits > MAX_MATRIX_QUBITS:
+        try:
+            return StabilizerState(Clifford(circuit))
+        except QiskitError:
+            pass
+    if circuit.num_qubits > limit:
+        raise InputError(
+            f"the target circuit has {circuit.num_qubits} qubits; past {limit} it may hold only "
+            "Clifford gates"
+        )
+    try:
+        return DensityMatrix(circuit) if mixes else Statevector(circuit)
+    except QiskitError as error:
+        raise InputError(f"the target circuit cannot be simulated: {error.message}") from error
+
+
+def _resets_a_used_qubit(circuit: QuantumCircuit) -> bool:
+    """Statevector would follow one random branch of such a reset."""
+    used = set()
+    for instruction in circuit.data:
+        if instruction.name in ("reset", "initialize") and used.intersection(instruction.qubits):
+            return True
+        if instruction.name not in ("reset", "barrier"):
+            used.update(instruction.qubits)
+    return False

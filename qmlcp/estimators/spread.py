@@ -1,0 +1,183 @@
+"""Values with their sampling error, as cumulants (Spread) or as resampled deviations (Sample)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+MAX_ENTRIES = 2**22
+"""The size of the blocks in which a table of settings by values is worked through."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Estimates with the variance, third cumulant and degrees of freedom of their errors.
+
+    If the truth lies d above a ratio, its variance is ``variance + lean * d + curve * d^2``.
+    """
+
+    value: np.ndarray
+    variance: np.ndarray
+    third: np.ndarray
+    dof: Any
+    lean: Any = 0.0
+    curve: Any = 0.0
+
+    @classmethod
+    def from_sums(cls, count: int, sums: np.ndarray, origin: Any = 0.0) -> Spread:
+        """The mean of ``count`` draws, from the sums of their first three powers about origin."""
+        mean, square, cube = sums / count
+        second = square - mean**2
+        varies = second > 1e-12 * square
+        third = np.where(varies, cube - 3 * mean * square + 2 * mean**3, 0) / count**2
+        if count < 2:
+            return cls(origin + mean, np.full_like(mean, np.inf), third, 1)
+        return cls(origin + mean, np.where(varies, second, 0) / (count - 1), third, count - 1)
+
+    @classmethod
+    def of_mean(cls, blocks: Iterable[np.ndarray]) -> Spread:
+        """The mean of independent rows that arrive in blocks shaped (rows, values)."""
+        count, origin = 0, np.zeros(0)
+        sums: Any = 0
+        for block in blocks:
+            origin = origin if count else block.mean(axis=0)
+            rows = block - origin
+            count += len(rows)
+            sums += np.stack([rows.sum(axis=0), *_powers(rows)])
+        return cls.from_sums(count, sums, origin)
+
+    def with_errors(self, parts: Iterable[np.ndarray]) -> Spread:
+        """Add independent errors, each given as the deviations of a ``Sample``."""
+        spread = self
+        for part in parts:
+            variance, third = _powers(part)
+            total = spread.variance + variance
+            usable = np.isfinite(total) & (total > 0)
+            share = np.divide(variance, total, out=np.zeros_like(total), where=usable)
+            dof = 1 / (share**2 / max(len(part) - 1, 1) + (1 - share) ** 2 / spread.dof)
+            spread = replace(spread, variance=total, third=spread.third + third, dof=dof)
+        return spread
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Estimates that keep their correlations, so that they can be combined.
+
+    Attributes:
+        value: (values,).
+        parts: for each independent source of error, deviations (draws, values) whose squares sum
+            to the variance.
+        pairs: for an average over pairs of draws, the deviations that belong to no single draw.
+            The jackknife counts their variance twice.
+    """
+
+    value: np.ndarray
+    parts: tuple[np.ndarray, ...]
+    pairs: np.ndarray
+
+    @classmethod
+    def of_mean(cls, rows: np.ndarray, value: np.ndarray | None = None) -> Sample:
+        """The mean of independent rows, or a better ``value`` with the error of that mean."""
+        return cls(rows.mean(axis=0) if value is None else value, (deviations(rows),), rows[:0])
+
+    @classmethod
+    def of_pairs(cls, gram: np.ndarray) -> Sample:
+        """The mean over g != h of ``gram`` (draws, draws, values), a U-statistic."""
+        count = len(gram)
+        first, second = np.triu_indices(count, 1)
+        pairs = (gram[first, second] + gram[second, first]) / 2
+        value = pairs.mean(axis=0)
+        if count < 4:
+            return cls.of_mean(value[None])
+        totals = (gram.sum(axis=0) + gram.sum(axis=1)) / 2 - np.einsum("ggk->gk", gram)
+        effects = (totals - (count - 1) * value) / (count - 2)
+        pairs -= value + effects[first] + effects[second]
+        pairs *= 2 / count / np.sqrt((count - 1) * (count - 3))
+        return cls(value, (deviations(2 * effects),), pairs)
+
+    @classmethod
+    def joined(cls, *samples: Sample) -> Sample:
+        """The values of several samples side by side; all must come from the same draws."""
+        height = max(len(s.pairs) for s in samples)
+        return cls(
+            np.concatenate([s.value for s in samples]),
+            tuple(map(np.hstack, zip(*(s.parts for s in samples), strict=True))),
+            np.hstack([np.pad(s.pairs, ((0, height - len(s.pairs)), (0, 0))) for s in samples]),
+        )
+
+    def with_errors(self, parts: Iterable[np.ndarray]) -> Sample:
+        """Add independent errors, each given as deviations."""
+        return replace(self, parts=(*self.parts, *parts))
+
+    def __getitem__(self, index: Any) -> Sample:
+        parts = tuple(part[:, index] for part in self.parts)
+        return Sample(self.value[index], parts, self.pairs[:, index])
+
+    def combined(self, other: Sample, value: np.ndarray, own: Any, others: Any) -> Sample:
+        """A function of both samples, from its ``value`` and its derivative by each."""
+        parts = tuple(own * a + others * b for a, b in zip(self.parts, other.parts, strict=True))
+        return Sample(value, parts, own * self.pairs + others * other.pairs)
+
+    def covariance(self, other: Sample) -> np.ndarray:
+        """The jackknife's covariance of each value with the matching one of ``other``."""
+        pairs = zip(self.parts, other.parts, strict=True)
+        return np.sum([np.einsum("ik,ik->k", a, b) for a, b in pairs], axis=0)
+
+    def spread(self) -> Spread:
+        """The cumulants of each value."""
+        variance, third = _powers(self.parts[0])
+        twice = _powers(self.pairs)[0]
+        dof = len(self.parts[0]) - 1
+        variance = np.maximum(variance - twice, twice) + (0 if dof else np.inf)
+        return Spread(self.value, variance, third, max(dof, 1)).with_errors(self.parts[1:])
+
+    def over(self, other: Sample) -> Spread:
+        """The ratio to a positive ``other``, with the terms of Fieller's interval."""
+        ratio = self.value / other.value
+        sample = self.combined(other, ratio, 1 / other.value, -ratio / other.value)
+        lean = -2 * sample.covariance(other) / other.value
+        return replace(sample.spread(), lean=lean, curve=other.spread().variance / other.value**2)
+
+
+def deviations(rows: np.ndarray) -> np.ndarray:
+    """Each row's share in the error of the mean."""
+    return (rows - rows.mean(axis=0)) / np.sqrt(max(len(rows) * (len(rows) - 1), 1))
+
+
+def jackknife(left_out: np.ndarray) -> np.ndarray:
+    """Deviations, from the values (draws, values) that remain when each draw is left out."""
+    return deviations((1 - len(left_out)) * left_out)
+
+
+def controlled(rows: np.ndarray, control: np.ndarray) -> np.ndarray:
+    """Subtract a multiple of ``control``, whose true mean is 0, from each of the rows.
+
+    Each row's multiple is fitted to the other rows. That keeps the mean unbiased, and a poor
+    control gets a multiple near 0.
+    """
+    others = max(len(rows) - 1, 1)
+
+    def scatter(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return (a * b).sum(axis=0) - a * b - (a.sum(axis=0) - a) * (b.sum(axis=0) - b) / others
+
+    variance = scatter(control, control)
+    varies = variance > 1e-9 * (1 + (control**2).sum(axis=0))
+    slope = np.divide(scatter(rows, control), variance, out=np.zeros_like(rows), where=varies)
+    return rows - slope.clip(0, 1) * control
+
+
+def blocks(count: int, width: int, entries: int = MAX_ENTRIES) -> list[slice]:
+    """Nearly equal slices of ``count`` rows of ``width`` values, each of about ``entries``."""
+    return split(count, min(count, -(-count * width // entries)))
+
+
+def split(count: int, number: int) -> list[slice]:
+    """``number`` nearly equal slices that cover ``count`` rows."""
+    return [slice(i * count // number, (i + 1) * count // number) for i in range(number)]
+
+
+def _powers(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.einsum("ik,ik->k", rows, rows), np.einsum("ik,ik,ik->k", rows, rows, rows)
