@@ -1,1 +1,1 @@
-"""Terminal tables, plots and HTML pages."""
+"""Terminal tables, plots and HTML pages, all drawn from a result's JSON document."""

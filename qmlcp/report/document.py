@@ -1,0 +1,87 @@
+"""The JSON document of a result, and the text and pages that follow from it."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qmlcp import files
+from qmlcp.records import Estimate, Record
+
+Document = dict[str, Any]
+
+
+class Reportable(ABC):
+    """A result that prints as tables, and saves as JSON or as one self-contained page."""
+
+    @abstractmethod
+    def _build_document(self) -> Document: ...
+
+    @cached_property
+    def document(self) -> Document:
+        """What ``to_json`` writes, as Python values."""
+        return self._build_document()
+
+    def to_json(self, path: files.PathLike | None = None) -> str:
+        """The result as JSON, also written to ``path`` if one is given."""
+        return _written(json.dumps(self.document, indent=2, allow_nan=False) + "\n", path)
+
+    def to_html(self, path: files.PathLike | None = None) -> str:
+        """The result as a page that needs no other file, also written to ``path`` if given."""
+        from qmlcp.report.html import page
+
+        return _written(page(self), path)
+
+    def __repr__(self) -> str:
+        from qmlcp.report.terminal import text
+
+        return text(self.document)
+
+    def _repr_html_(self) -> str:
+        from qmlcp.report.html import fragment
+
+        return fragment(self)
+
+
+def estimate_entries(estimate: Estimate, confidence: float) -> Any:
+    """An estimate as a JSON object, or an array of estimates as nested lists of them."""
+
+    def entry(value: float, stderr: float, low: float, high: float, reason: str) -> Document:
+        return {
+            "value": _finite(value),
+            "stderr": _finite(stderr),
+            "interval": [_finite(low), _finite(high)],
+            "method": estimate.method,
+            "resolved": not reason,
+        } | ({"reason": reason} if reason else {})
+
+    parts = (estimate.value, estimate.stderr, *estimate.interval(confidence), estimate.reason)
+    return np.asarray(np.frompyfunc(entry, len(parts), 1)(*parts)).tolist()
+
+
+def record_entry(record: Record) -> Document:
+    """What a document says of the record behind it."""
+    return {
+        "num_qubits": record.num_qubits,
+        "num_settings": record.num_settings,
+        "min_shots": int(record.shots.min()),
+        "max_shots": int(record.shots.max()),
+        "total_shots": record.total_shots,
+        "ensemble": None if record.settings is None else record.settings.ensemble,
+        "sha256": record.digest,
+        "provenance": record.provenance,
+    }
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _written(text: str, path: files.PathLike | None) -> str:
+    if path is not None:
+        with files.atomic_write(path) as file:
+            file.write(text.encode())
+    return text

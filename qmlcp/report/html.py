@@ -1,0 +1,59 @@
+"""A report as HTML with its plots inline."""
+
+import io
+import threading
+from functools import partial
+
+import jinja2
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from qmlcp.report import plots
+from qmlcp.report.document import Reportable
+from qmlcp.report.layout import arrange
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("qmlcp.report"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+# Text stays text in the SVG, and a fixed salt makes the same result give the same page.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "qmlcp", "svg.image_inline": True, "font.size": 9}
+
+# matplotlib's settings are global.
+_DRAWING = threading.Lock()
+
+
+def page(result: Reportable) -> str:
+    """A whole page that loads nothing from anywhere."""
+    return _render("page.html", result)
+
+
+def fragment(result: Reportable) -> str:
+    """The same content for a notebook cell."""
+    return _render("report.html", result)
+
+
+def _render(template: str, result: Reportable) -> str:
+    return _TEMPLATES.get_template(template).render(
+        layout=arrange(result.document), draw=partial(_svg, result)
+    )
+
+
+def _svg(result: Reportable, name: str) -> Markup:
+    buffer = io.StringIO()
+    with _DRAWING, matplotlib.rc_context(_STYLE):
+        # A layout engine doubles the time to draw, so only the plot with users' labels gets one.
+        figure = Figure((4.4, 3.2), layout="constrained" if name == "fidelity_matrix" else None)
+        if figure.get_layout_engine() is None:
+            figure.subplots_adjust(left=0.14, right=0.92, bottom=0.14, top=0.97)
+        getattr(plots, name)(result, ax=figure.add_subplot())
+        figure.savefig(
+            buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    svg = buffer.getvalue()
+    return Markup(svg[svg.index("<svg") :])

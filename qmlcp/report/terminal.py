@@ -1,0 +1,28 @@
+"""A report as plain text."""
+
+import textwrap
+from collections.abc import Iterator
+
+from qmlcp.report.document import Document
+from qmlcp.report.layout import arrange
+
+_WIDTH = 80
+
+
+def text(document: Document) -> str:
+    """The tables and notes of a certificate or a comparison."""
+    layout = arrange(document)
+    verdict = f"{layout.outcome.upper()}: " if layout.outcome else ""
+    blocks = [f"{layout.title}\n{layout.subtitle}", textwrap.fill(verdict + layout.summary, _WIDTH)]
+    for section in layout.sections:
+        notes = [textwrap.fill(note, _WIDTH, subsequent_indent="  ") for note in section.notes]
+        body = [*("\n".join(aligned(table)) for table in section.tables), "\n".join(notes)]
+        blocks.append(f"{section.title}\n{'-' * len(section.title)}\n" + "\n\n".join(body))
+    return "\n\n".join(blocks)
+
+
+def aligned(table: list[list[str]]) -> Iterator[str]:
+    """The rows of a table, with its columns lined up."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
