@@ -1,0 +1,77 @@
+"""The two-layer RNN that writes a brick wall, one layer of gates at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from qmlcp.design.gates import PURITIES, brick_wall
+
+
+class Rollouts(NamedTuple):
+    """Circuits (batch, layers, bonds), with each one's log probability and summed entropy."""
+
+    gates: torch.Tensor
+    log_probability: torch.Tensor
+    entropy: torch.Tensor
+
+
+class GateRNN(nn.Module):
+    """Reads the support and the previous layer's gates; gives the odds of the next layer's."""
+
+    def __init__(self, num_qubits: int, depth: int, width: int) -> None:
+        super().__init__()
+        self.bricks = torch.from_numpy(brick_wall(depth, num_qubits))
+        tokens = (num_qubits - 1) * len(PURITIES)
+        self.first = nn.RNNCell(num_qubits + tokens, width, nonlinearity="relu")
+        self.second = nn.RNNCell(width, width, nonlinearity="relu")
+        self.head = nn.Linear(width, tokens)
+
+    def initialize(self, seed: int) -> None:
+        """Draw starting weights that keep the state's scale, under a uniform policy."""
+        source = torch.Generator().manual_seed(seed)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+        nn.init.normal_(self.first.weight_ih, std=0.3, generator=source)
+        for weight in (self.first.weight_hh, self.second.weight_ih, self.second.weight_hh):
+            nn.init.orthogonal_(weight, generator=source)
+
+    def forward(
+        self,
+        supports: torch.Tensor,
+        gates: torch.Tensor | None = None,
+        noise: torch.Tensor | None = None,
+    ) -> Rollouts:
+        """Write a circuit for each of ``supports`` (batch, qubits), or score the given ``gates``.
+
+        Each gate is the likeliest once ``noise`` (batch, layers, bonds, 3) is added to the log
+        odds: without noise that is greedy decoding, and with Gumbel noise it is sampling.
+        """
+        signs = 2 * supports.float() - 1
+        tokens = signs.new_zeros(len(signs), self.head.out_features)
+        first = second = None
+        layers, odds = [], []
+        for layer, bricks in enumerate(self.bricks):
+            first = self.first(torch.cat([signs, tokens], dim=1), first)
+            second = self.second(first, second)
+            odds.append(self.head(second).unflatten(1, (-1, len(PURITIES))))
+            if gates is None:
+                scores = odds[-1].detach()
+                layers.append((scores if noise is None else scores + noise[:, layer]).argmax(-1))
+            else:
+                layers.append(gates[:, layer].long())
+            tokens = nn.functional.one_hot(layers[-1], len(PURITIES)) * bricks[:, None]
+            tokens = tokens.flatten(1).float()
+        chosen = torch.stack(layers, dim=1) * self.bricks
+        logs = torch.stack(odds, dim=1)[:, self.bricks].mT.log_softmax(dim=1)
+        return Rollouts(
+            chosen,
+            logs.gather(1, chosen[:, None, self.bricks]).sum(dim=(1, 2)),
+            -(logs.exp() * logs).sum(dim=(1, 2)),
+        )
+
+    def gumbel_noise(self, count: int, rng: np.random.Generator) -> torch.Tensor:
+        """The ``noise`` that makes ``count`` circuits samples of the policy."""
+        shape = (count, *self.bricks.shape, len(PURITIES))
+        return torch.from_numpy(-np.log(rng.standard_exponential(shape, np.float32) + 1e-30))
