@@ -12,12 +12,17 @@ from qmlcp.estimators.entropies import (
 )
 from qmlcp.estimators.fidelities import fidelity
 from qmlcp.estimators.observables import expectation
+from qmlcp.estimators.planning import Plan, plan
 from qmlcp.estimators.subsets import subsystem_list
 from qmlcp.estimators.targets import Target, as_target
+from qmlcp.estimators.tomography import MatrixEstimate, density_matrix, ppt_violation
 
 __all__ = [
+    "MatrixEstimate",
+    "Plan",
     "Target",
     "as_target",
+    "density_matrix",
     "entropy_of",
     "expectation",
     "fidelity",
@@ -26,6 +31,8 @@ __all__ = [
     "mutual_information",
     "mutual_information_matrix",
     "overlap",
+    "plan",
+    "ppt_violation",
     "purities",
     "purity",
     "renyi_entropies",

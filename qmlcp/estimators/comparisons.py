@@ -11,13 +11,8 @@ from qmlcp.errors import InputError
 from qmlcp.estimators import kernels
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors
 from qmlcp.estimators.draws import require_record
-from qmlcp.estimators.entropies import (
-    PAIRS_METHOD,
-    purity_estimate,
-    symmetric_matrix,
-    within_reach,
-)
-from qmlcp.estimators.experiment import Experiment
+from qmlcp.estimators.entropies import purity_estimate, symmetric_matrix, within_reach
+from qmlcp.estimators.experiment import PAIRS_METHOD, Experiment
 from qmlcp.estimators.fidelities import max_fidelity_to_target, over_larger_purity
 from qmlcp.estimators.intervals import estimate
 from qmlcp.estimators.spread import Sample

@@ -87,6 +87,19 @@ def checked(record: Record, qubits: Sequence[int], purpose: str | None = None) -
     return Draws(merged, pauli=bool((sample**2).max(initial=0, axis=-1).min(initial=1) > 0.999))
 
 
+def check_hits(hits: np.ndarray, weights: np.ndarray, num_settings: int) -> None:
+    """Refuse Pauli settings that were chosen for the strings, as derandomized ones are."""
+    chances = 3.0 ** -np.minimum(weights, 30)
+    surprises = _surprise(hits, num_settings, chances)
+    if surprises.max(initial=0) > _SURPRISE + np.log(2 * len(hits) + 1):
+        worst = surprises.argmax()
+        raise InputError(
+            f"the settings are not random: {hits[worst]:,.0f} of {num_settings:,} measure a string "
+            f"of weight {weights[worst]}, where chance gives {num_settings * chances[worst]:.3g}; "
+            "classical shadows need each basis drawn evenly from X, Y and Z"
+        )
+
+
 def require_record(record: Record) -> Record:
     """Return ``record``, refusing anything else."""
     if not isinstance(record, Record):
@@ -182,7 +195,7 @@ def _check_random(axes: np.ndarray, qubits: Sequence[int]) -> None:
     )
 
 
-def _surprise(total: np.ndarray | float, count: float, mean: float) -> np.ndarray:
+def _surprise(total: np.ndarray | float, count: float, mean: np.ndarray | float) -> np.ndarray:
     """Chernoff's exponent for a sum of ``count`` values between 0 and 1 with the given mean."""
     share = np.clip(total / max(count, 1), 1e-15, 1 - 1e-15)
     return count * (share * np.log(share / mean) + (1 - share) * np.log((1 - share) / (1 - mean)))

@@ -10,14 +10,12 @@ import numpy as np
 from qmlcp.errors import InputError
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors
 from qmlcp.estimators.draws import require_record
-from qmlcp.estimators.experiment import Experiment
+from qmlcp.estimators.experiment import PAIRS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, estimate, logarithm
 from qmlcp.estimators.spread import Spread, blocks
-from qmlcp.estimators.subsets import Subsystems, qubits_of, subsystem_masks
+from qmlcp.estimators.subsets import Subsystems, disjoint_masks, subsystem_masks
 from qmlcp.files import check_size
 from qmlcp.records import Estimate, Record, Subsystem
-
-PAIRS_METHOD = "Hamming distances"
 
 _SELF = [(0, 0)]
 
@@ -96,9 +94,7 @@ def mutual_information(
     calibration: Calibration = None,
 ) -> Estimate:
     """I2 = S2(A) + S2(B) - S2(AB) in bits, for subsystems that share no qubit."""
-    a, b = subsystem_masks([first, second], require_record(record).num_qubits)
-    if a & b:
-        raise InputError(f"both subsystems hold qubit {qubits_of(a & b)[0]}; they must be disjoint")
+    a, b = disjoint_masks(first, second, require_record(record).num_qubits)
     return _information(record, [a, b], [0], [1], theory, calibration)[0]
 
 

@@ -20,6 +20,8 @@ from qmlcp.estimators.subsets import hosts, qubits_of, widths_of
 from qmlcp.estimators.targets import Target, as_target
 from qmlcp.records import Record
 
+PAIRS_METHOD, SHADOWS_METHOD = "Hamming distances", "classical shadows"
+
 # An overlap lies between 0 and 1, so a larger standard error or blind spot says nothing.
 MAX_STDERR, MAX_BLIND_SPOT = 0.25, 0.5
 
@@ -122,7 +124,7 @@ class Experiment:
 
     def method(self, name: str) -> str:
         """The label of an estimate, which says whether it is raw or corrected."""
-        labels = ["classical shadows" if self.across else name]
+        labels = [SHADOWS_METHOD if self.across else name]
         labels += ["complete Pauli set"] * self.draws[0].by_shots
         labels += ["common randomized measurements"] * (self.theory is not None)
         corrected = [readout is not RAW for readout in self.readouts]

@@ -12,15 +12,13 @@ from qmlcp.errors import InputError
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spin_matrices
 from qmlcp.estimators.draws import axes_of, require_record
 from qmlcp.estimators.entropies import purity_estimate
-from qmlcp.estimators.experiment import Experiment
+from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, bounds, estimate
 from qmlcp.estimators.products import CACHED_ENTRIES, Shots
 from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
 from qmlcp.estimators.subsets import qubits_of, subsystem_masks
 from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_VECTOR_QUBITS, Target, as_target
 from qmlcp.records import Estimate, Record, Subsystem
-
-SHADOWS_METHOD = "classical shadows"
 
 
 def fidelity(
@@ -37,7 +35,8 @@ def fidelity(
     to 1. ``target`` is anything that ``as_target`` takes, on all of the record's qubits, and
     ``subsystem`` compares the two reduced states. The options are those of ``purities``.
 
-    >>> fidelity(Record.from_paulis([[0], [1], [0], [0]], [[0], [0], [1], [2]]), [1, 0]).value
+    >>> record = Record.from_paulis([[0], [1], [0], [0]], [[0], [0], [1], [2]])
+    >>> round(fidelity(record, [1, 0]).value, 6)
     0.875
     """
     run, target = _experiment(record, target, subsystem, theory, calibration)

@@ -11,9 +11,8 @@ from qmlcp.dense.paulis import pauli_tensor
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.estimators import pauli_kernels
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spin_matrices
-from qmlcp.estimators.draws import axes_of, require_record
-from qmlcp.estimators.experiment import Experiment
-from qmlcp.estimators.fidelities import SHADOWS_METHOD
+from qmlcp.estimators.draws import axes_of, check_hits, require_record
+from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, estimate
 from qmlcp.estimators.products import CACHED_ENTRIES, MAX_THEORY_QUBITS
 from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
@@ -53,6 +52,8 @@ def expectation(
     run = Experiment.of([record], [mask], theory, calibration, "an expectation value")
     draws, spins = run.draws[0], run.readouts[0].spins
     spread, hits = _spread(run.record, strings, spins, run.theory)
+    if run.record.bases is not None:
+        check_hits(hits, strings.weights, len(run.record))
     if draws.by_shots:
         means = [_spread(batch, strings, spins)[0].value for batch in draws.batches()]
         spread = Sample.of_mean(np.array(means), spread.value).spread()
@@ -86,20 +87,21 @@ def _spread(
     record: Record, strings: Strings, spins: Spins, theory: Target | None = None
 ) -> tuple[Spread, np.ndarray]:
     """The mean over settings, and for each string the number of settings that measure it."""
-    plain = spins is None and theory is None and np.diff(strings.owners).all()
-    if plain and record.bases is not None and record.total_shots == len(record):
-        bases = np.ascontiguousarray(record.bases)
-        counts = pauli_kernels.snapshot_counts(record.words, bases, strings.starts, strings.factors)
-        hits, size = counts[0].astype(float), strings.coefficients * strings.rarities
-        net = hits - 2.0 * counts[1]
-        sums = np.array([strings.total(s) for s in (size * net, size**2 * hits, size**3 * net)])
-        return Spread.from_sums(len(record), sums, strings.constants), hits
     hits = np.zeros(len(strings.owners))
+    if record.bases is not None:
+        words, bases = record.words[: len(record)], np.ascontiguousarray(record.bases)
+        hits, odd = pauli_kernels.snapshot_counts(words, bases, strings.starts, strings.factors)
+        plain = spins is None and theory is None and np.diff(strings.owners).all()
+        if plain and record.total_shots == len(record):
+            size, net = strings.coefficients * strings.rarities, hits - 2 * odd
+            sums = [strings.total(s) for s in (size * net, size**2 * hits, size**3 * net)]
+            return Spread.from_sums(len(record), np.array(sums), strings.constants), hits
     control = None if theory is None else _Control(theory, strings)
 
     def rows() -> Iterator[np.ndarray]:
         for axes, table in setting_expectations(record, strings, spins):
-            pauli_kernels.add_hits(axes, strings.starts, strings.factors, hits)
+            if record.bases is None:
+                pauli_kernels.add_hits(axes, strings.starts, strings.factors, hits)
             yield table if control is None else controlled(table, control(axes))
 
     return Spread.of_mean(rows()), hits

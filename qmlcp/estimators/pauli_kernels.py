@@ -16,7 +16,7 @@ def snapshot_counts(
 ) -> np.ndarray:
     """(2, strings): how many snapshots measure each string, and how many of those give -1."""
     num_qubits = bases.shape[1]
-    counts = np.zeros((2, len(starts) - 1), np.uint64)
+    counts = np.zeros((2, len(starts) - 1))
     # Bits are packed along the snapshots, so one word serves 64 of them.
     size = 128
     measured, ones = np.empty((3 * num_qubits, size), np.uint64), np.empty((num_qubits, size), "u8")

@@ -44,6 +44,14 @@ def subsystem_masks(subsystems: Subsystems, num_qubits: int) -> list[int]:
     )
 
 
+def disjoint_masks(first: Subsystem, second: Subsystem, num_qubits: int) -> tuple[int, int]:
+    """The masks of two subsystems that must share no qubit."""
+    a, b = subsystem_masks([first, second], num_qubits)
+    if a & b:
+        raise InputError(f"both subsystems hold qubit {qubits_of(a & b)[0]}; they must be disjoint")
+    return a, b
+
+
 def qubits_of(*masks: int) -> tuple[int, ...]:
     """The qubits in any of the masks, in rising order."""
     union = reduce(operator.or_, masks, 0)

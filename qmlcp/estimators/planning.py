@@ -1,0 +1,208 @@
+"""The settings and shots that a wanted precision takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from qmlcp.errors import InputError, positive_integer
+from qmlcp.estimators.draws import split_shots
+from qmlcp.estimators.entropies import purity
+from qmlcp.estimators.experiment import Experiment
+from qmlcp.estimators.fidelities import TargetShadows
+from qmlcp.estimators.observables import setting_expectations
+from qmlcp.estimators.products import Shots, setting_overlaps
+from qmlcp.estimators.strings import Strings
+from qmlcp.estimators.subsets import qubits_of, subsystem_masks
+from qmlcp.estimators.targets import Target, as_target
+from qmlcp.records import Record, Seed, Subsystem
+
+QUANTITIES = ("entropy", "purity", "fidelity", "expectation")
+
+MIN_SETTINGS = 50
+"""The fewest settings at which the intervals have been checked."""
+
+# A pilot says little about the scatter between settings that its own shot noise hides.
+_MAX_GROWTH = 4
+_MIN_PILOT_SETTINGS, _MIN_PILOT_SHOTS, _MAX_SIMULATED_SHOTS = 20, 8, 4096
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An experiment, and the standard error that it should give for the raw ``quantity``."""
+
+    quantity: str
+    ensemble: str
+    num_settings: int
+    num_shots: int
+    stderr: float
+
+
+def plan(
+    source: Any,
+    stderr: float,
+    *,
+    quantity: str | None = None,
+    subsystem: Subsystem = None,
+    target: Any = None,
+    observable: Any = None,
+    num_shots: int | None = None,
+    setting_cost: float = 100,
+    ensemble: str = "cue",
+    seed: Seed = 0,
+) -> Plan:
+    """The cheapest experiment that estimates a quantity with the standard error ``stderr``.
+
+    One setting of M shots has the variance V0 + V1 / M + V2 / (M (M - 1)), and the three terms are
+    fitted by splitting the shots of a pilot.
+
+    Args:
+        source: a pilot record, or a state as for ``as_target``, from which a pilot is simulated.
+        quantity: "entropy", "purity", "fidelity" or "expectation". By default it is the fidelity
+            if there is a ``target``, the expectation value if an ``observable``, else the entropy.
+        target: for a fidelity; by default a simulated state is its own target.
+        num_shots: fixes the shots per setting, which are otherwise chosen.
+        setting_cost: the time that a change of setting takes, counted in shots.
+        ensemble: "cue" or "pauli", for a simulated pilot.
+
+    >>> plan([1, 0], 0.01, quantity="purity", num_shots=100).num_settings // 500 * 500
+    2000
+    """
+    quantity = _quantity(quantity, target, observable)
+    if not isinstance(stderr, Real) or not 1e-9 <= stderr < np.inf:
+        raise InputError(f"stderr must be a positive number such as 0.01, got {stderr!r}")
+    if not 0 <= setting_cost < np.inf:
+        raise InputError(f"setting_cost must be a number of shots, at least 0, got {setting_cost}")
+    quadratic = quantity in ("entropy", "purity")
+    if num_shots is not None and positive_integer(num_shots, "num_shots") <= quadratic:
+        raise InputError(f"a plan for the {quantity} needs num_shots of at least 2")
+    state = None if isinstance(source, Record) else as_target(source)
+    (mask,) = subsystem_masks([subsystem], (state or source).num_qubits)
+    if quantity == "fidelity":
+        if target is None and state is None:
+            raise InputError("a plan for the fidelity of a pilot record needs a target")
+        target = as_target(state if target is None else target, (state or source).num_qubits)
+
+    def planned(pilot: Record, mask: int, exact_purity: float | None) -> Plan:
+        run = Experiment.of([pilot], [mask], None, None, None if quadratic else "this plan")
+        shots = int(run.record.shots.min())
+        least_shots = 1 if num_shots == shots == 1 else _MIN_PILOT_SHOTS
+        if shots < least_shots or len(run.record) < _MIN_PILOT_SETTINGS:
+            raise InputError(
+                f"the pilot has {len(run.record)} settings of {shots} shots; a plan needs at least "
+                f"{_MIN_PILOT_SETTINGS} settings of {_MIN_PILOT_SHOTS}, or a simulated state"
+            )
+        rows, least = _rows(run, quantity, target, observable)
+        options = np.arange(1 + quadratic, _MAX_GROWTH * shots + 1.0)
+        options = options if num_shots is None else np.array([float(num_shots)])
+        variances = _variances(rows, run.record, options, quadratic)
+        if quantity == "entropy":
+            variances /= ((exact_purity or _pilot_purity(pilot, mask)) * np.log(2)) ** 2
+        settings = np.ceil(np.maximum(variances / stderr**2, max(least, MIN_SETTINGS)))
+        best = np.argmin(settings * (setting_cost + options))
+        error = float(np.sqrt(variances[best] / settings[best]))
+        name = "pauli" if run.draws[0].pauli else "cue"
+        return Plan(quantity, name, int(settings[best]), int(options[best]), error)
+
+    if state is None:
+        return planned(source, mask, None)
+    exact = float(state.mask_purities([mask])[0]) if quadratic else None
+    shots = min(max(num_shots or 256, 4 * _MIN_PILOT_SHOTS), _MAX_SIMULATED_SHOTS)
+    while True:
+        pilot = _simulate(source, state, mask if quadratic else None, ensemble, shots, seed)
+        whole = pilot.num_qubits == state.num_qubits
+        result = planned(pilot, mask if whole else (1 << pilot.num_qubits) - 1, exact)
+        if num_shots or result.num_shots <= 2 * shots or shots == _MAX_SIMULATED_SHOTS:
+            return result
+        shots *= 4
+
+
+def _quantity(quantity: str | None, target: Any, observable: Any) -> str:
+    needed = {"fidelity": target is not None, "expectation": observable is not None}
+    quantity = quantity or next((name for name, given in needed.items() if given), "entropy")
+    if quantity not in QUANTITIES:
+        raise InputError(f"quantity must be one of {', '.join(QUANTITIES)}, got {quantity!r}")
+    if needed["expectation"] != (quantity == "expectation"):
+        raise InputError("an observable goes with the quantity 'expectation', and only with it")
+    if needed["fidelity"] and quantity != "fidelity":
+        raise InputError("a target goes only with the quantity 'fidelity'")
+    return quantity
+
+
+def _rows(
+    run: Experiment, quantity: str, target: Target, observable: Any
+) -> tuple[Callable[[Record], np.ndarray], float]:
+    """Each setting's estimate, and the fewest settings that leave the quantity resolved."""
+    if quantity == "expectation":
+        strings = Strings.of([observable], run.record.num_qubits)
+
+        def rows(record: Record) -> np.ndarray:
+            return np.vstack([table for _, table in setting_expectations(record, strings)])
+
+        return rows, 4 * strings.rarities.max(initial=0)
+    width = run.widths[0]
+    if width > (run.widest if target is None else width * target.has_reduced(width)):
+        raise InputError(f"the {quantity} of {width} qubits is out of reach; name fewer qubits")
+    least = 10 * (1.5 if run.draws[0].pauli else 1.2) ** width
+    if quantity == "fidelity":
+        return TargetShadows(run, target).rows, least
+    return lambda record: setting_overlaps(Shots(record), None, run.masks), least
+
+
+def _variances(
+    rows: Callable[[Record], np.ndarray], pilot: Record, shots: np.ndarray, quadratic: bool
+) -> np.ndarray:
+    """The variance of one setting's estimate, for each number of ``shots``."""
+
+    def terms(m: np.ndarray) -> np.ndarray:
+        return np.array([1 / m, 1 / (m * (m - 1))] if quadratic else [1 / m])
+
+    total, least = rows(pilot).var(ddof=1), int(pilot.shots.min())
+    if least == 1:
+        return np.array([total])
+    numbers = (4, min(32, least // 4)) if least >= 64 else (2, least // 2)
+    noises, designs = [], []
+    for number in numbers[-1 - quadratic :]:
+        parts = split_shots(pilot, number)
+        noises.append(np.var([rows(part) for part in parts], axis=0, ddof=1).mean())
+        designs.append(terms(np.concatenate([part.shots for part in parts])).mean(axis=1))
+    weights = np.linalg.solve(designs, noises)
+    if weights.min() < 0:
+        weights = (weights > 0) * noises[-1] / designs[-1]
+    scatter = max(total - weights @ terms(pilot.shots).mean(axis=1), 0)
+    return scatter + weights @ terms(shots)
+
+
+def _pilot_purity(pilot: Record, mask: int) -> float:
+    value = purity(pilot, qubits_of(mask))
+    if not value.resolved:
+        raise InputError(
+            f"the pilot does not resolve this entropy ({value.reason}); plan for the purity, or "
+            "from a simulated state"
+        )
+    return value.value
+
+
+def _simulate(
+    source: Any, state: Target, mask: int | None, ensemble: str, shots: int, seed: Seed
+) -> Record:
+    """A pilot on the qubits of ``mask`` alone where that is cheaper, and otherwise on all."""
+    from qmlcp.dense.sampler import sample
+    from qmlcp.dense.seeds import settings_and_shots
+
+    qubits = qubits_of(mask or 0)
+    if not (qubits and state.has_reduced(len(qubits))):
+        qubits = tuple(range(state.num_qubits))
+    count = max(200, min(2**21 // shots, 2**25 >> len(qubits)))
+    if state.has_reduced(len(qubits)):
+        settings, rng = settings_and_shots(ensemble, count, len(qubits), seed)
+        words = sample(state.reduced(qubits), settings.axes, shots, rng)
+        return Record.from_words(words, np.full(count, shots), len(qubits), settings)
+    if not hasattr(source, "to_qiskit"):
+        raise InputError(
+            f"a state of {state.num_qubits} qubits is too wide to simulate here; plan from a pilot "
+            "record, or for the entropy of a small subsystem"
+        )
+    return source.measure(num_settings=count, num_shots=shots, ensemble=ensemble, seed=seed)
