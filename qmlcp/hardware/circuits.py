@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit, qasm2, qasm3, qpy
+from qiskit.converters import circuit_to_dag, dag_to_circuit
 
 from qmlcp import files
 from qmlcp.errors import InputError
@@ -59,9 +60,7 @@ def state_preparation(
         if not isinstance(value, int | float | np.integer | np.floating) or not np.isfinite(value):
             raise InputError(f"parameter {name} must be a finite real number, got {value!r}")
     bound = circuit.assign_parameters(values)
-    if bound.num_clbits:
-        bound.remove_final_measurements()
-    return bound
+    return _without_final_measurements(bound) if bound.num_clbits else bound
 
 
 def used_qubits(circuit: QuantumCircuit) -> set[tuple[int, ...]]:
@@ -72,6 +71,27 @@ def used_qubits(circuit: QuantumCircuit) -> set[tuple[int, ...]]:
         for instruction in circuit.data
         if instruction.name != "barrier"
     }
+
+
+def _without_final_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
+    """Qiskit's own method would also drop a measurement on which a later branch depends."""
+    dag = circuit_to_dag(circuit, copy_operations=False)
+    needed = set()
+    for node in reversed(list(dag.topological_op_nodes())):
+        if node.name not in ("measure", "barrier"):
+            # Only the graph knows the bits that a condition reads.
+            plain = node.is_standard_gate()
+            needed.update(node.qargs if plain else (wire for _, _, wire in dag.edges(node)))
+        elif needed.isdisjoint(node.qargs + node.cargs):
+            dag.remove_op_node(node)
+        elif node.name == "measure":
+            needed.update(node.qargs)
+    idle = set(dag.idle_wires()).intersection(dag.clbits)
+    dag.remove_cregs(*[register for register in dag.cregs.values() if idle.issuperset(register)])
+    dag.remove_clbits(*idle.difference(*dag.cregs.values()))
+    result = dag_to_circuit(dag, copy_operations=False)
+    result._layout = circuit.layout
+    return result
 
 
 def _parse(content: bytes, folder: Path) -> list[QuantumCircuit]:

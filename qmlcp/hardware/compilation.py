@@ -5,18 +5,32 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
-from qiskit.circuit import Barrier, Gate, Instruction
-from qiskit.circuit.library import UnitaryGate
+from qiskit.circuit import (
+    Barrier,
+    EquivalenceLibrary,
+    Gate,
+    Instruction,
+    Parameter,
+    SessionEquivalenceLibrary,
+)
+from qiskit.circuit.library import RXGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.primitives import DataBin
 from qiskit.quantum_info import Operator
-from qiskit.transpiler import StagedPassManager, Target, generate_preset_pass_manager
+from qiskit.transpiler import (
+    PassManager,
+    StagedPassManager,
+    Target,
+    generate_preset_pass_manager,
+    passes,
+)
 
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.devices import Device, is_a
-from qmlcp.hardware.targets import noisy_gates
+from qmlcp.hardware.targets import has_only_ry, noisy_gates
 from qmlcp.records import Subsystem, subsystem_qubits
 
 REGISTER = "qmlcp"
@@ -156,16 +170,31 @@ def _transpiler(
         initial_layout=layout and list(layout),
         seed_transpiler=0,
     )
-    if level is not None or not target.num_qubits:
-        return preset(level or 0)
+    chosen = level is not None or not target.num_qubits
+    manager = preset((level or 0) if chosen else 1)
+    if has_only_ry(target):
+        manager.pre_translation = _translation_to_ry(target)
     # Levels 2 and 3 remove SWAPs, and their noise with them. But level 1 takes the device's first
     # qubits whenever the circuit fits on them, however poor they are.
-    manager = preset(1)
     readout_errors = {getattr(item, "error", None) for item in target.get("measure", {}).values()}
-    if layout is None and len(readout_errors) > 1:
+    if not chosen and layout is None and len(readout_errors) > 1:
         choosy = preset(2)
         manager.layout, manager.routing = choosy.layout, choosy.routing
     return manager
+
+
+def _translation_to_ry(target: Target) -> PassManager:
+    """Qiskit has no rule that makes the other one-qubit gates from Ry and Rz."""
+    rule = QuantumCircuit(1)
+    rule.rz(np.pi / 2, 0)
+    rule.ry(angle := Parameter("angle"), 0)
+    rule.rz(-np.pi / 2, 0)
+    library = EquivalenceLibrary(base=SessionEquivalenceLibrary)
+    library.add_equivalence(RXGate(angle), rule)
+    gates = list(target.operation_names)
+    unroll = passes.HighLevelSynthesis(basis_gates=gates, equivalence_library=library)
+    translate = passes.BasisTranslator(library, gates)
+    return PassManager([passes.UnitarySynthesis(gates), unroll, translate])
 
 
 def _check_registers(circuit: QuantumCircuit) -> None:

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_ON_AER = Limits(settings_per_job=100, seconds_per_job=2**62, shots_per_job=2**62)
+
 
 def measure(
     circuit: QuantumCircuit,
@@ -178,9 +180,7 @@ class Run:
 
     @cached_property
     def _schedule(self) -> Schedule:
-        # Small jobs let a simulator report its progress, and bound its memory.
-        default = Limits(settings_per_job=100) if self._direct else Limits()
-        return Schedule.fitting(self.plan, self._service, self._limits or default)
+        return Schedule.fitting(self.plan, self._service, self._limits or Limits())
 
     def execute(
         self,
@@ -210,6 +210,9 @@ class Run:
                 return self.plan.record(shots, engine=engine)
             except simulator.NotExact as reason:
                 logger.info("Using the sampler, because %s.", reason)
+            # Small jobs let Aer report its progress, and bound its memory.
+            small = Schedule.fitting(self.plan, self._service, _ON_AER)
+            return runner.run_in_memory(small, self._service, report)
         if journal is None and not self.paid:
             return runner.run_in_memory(self._schedule, self._service, report)
         path = new_journal_path() if journal is None else journal

@@ -73,6 +73,11 @@ def noisy_gates(noise: NoiseModel | None) -> dict[str, int]:
     return {name: widths[name] for name in widths.keys() - {"measure", "reset", "delay"}}
 
 
+def has_only_ry(target: Target) -> bool:
+    """Whether Ry is the one gate of ``target`` that tilts a qubit by any angle."""
+    return _ONE_QUBIT_GENERATORS.intersection(target) == {"ry"}
+
+
 def add_control_flow(target: Target) -> None:
     """Let ``target`` run branches and loops."""
     for name, kind in get_control_flow_name_mapping().items():

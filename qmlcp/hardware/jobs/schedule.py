@@ -49,7 +49,7 @@ class Schedule:
                 f"{limits.two_qubit_gates:,}; use a shallower one"
             )
         seconds = _shot_seconds(circuits, service)
-        demands = {
+        demands: dict[str, Sequence[float]] = {
             "shots_per_job": [shots] * len(circuits),
             "seconds_per_job": [shots * time for time in seconds or [0] * len(circuits)],
             "instructions_per_job": [_control_instructions(circuit) for circuit in circuits],

@@ -53,7 +53,8 @@ def evolve(
         _check_width(blocks, leaving)
 
     # The qubits of the tensor's axes. A block's qubits move to the front, and stay there.
-    tensor, order = np.ones(()), list[int]()
+    tensor: np.ndarray = np.ones(())
+    order: list[int] = []
     for i, (matrix, qubits) in enumerate(blocks):
         front = list(reversed(qubits))
         present = [qubit for qubit in front if qubit in order]

@@ -1,0 +1,211 @@
+"""``qmlcp measure``."""
+
+import json
+import re
+import shlex
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from qmlcp.cli import runs
+from qmlcp.errors import InputError
+
+if TYPE_CHECKING:
+    from qmlcp.hardware import Limits, Run
+
+_NUM_SETTINGS = 500
+_PAIR = "NAME=VALUE"
+
+
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+def command(
+    circuit: Annotated[Path, typer.Argument(help="The preparation: OpenQASM 2 or 3, or QPY.")],
+    backend: Annotated[
+        list[str] | None,
+        _text(
+            "NAME",
+            "aer (the default), ion_trap, superconducting_chain, a profile's path, fake_fez, "
+            "ibm_fez, ... Repeat it to use the same settings on each.",
+            "--backend",
+            "-b",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        _text("FILE", "The record; by default named after the circuit.", "--output", "-o"),
+    ] = None,
+    num_settings: Annotated[
+        int | None, _text("N", f"How many settings; {_NUM_SETTINGS} by default.")
+    ] = None,
+    num_shots: Annotated[int, _text("N", "The shots in each setting.")] = 150,
+    ensemble: Annotated[
+        str, _text("KIND", "cue, pauli, or a record's file, whose settings are used again.")
+    ] = "cue",
+    seed: Annotated[int | None, _text("N", "Fixes the settings, and a simulator's shots.")] = None,
+    parameter: Annotated[list[str] | None, _text(_PAIR, "A parameter of the circuit.")] = None,
+    qubits: Annotated[str | None, _text("LIST", "Measure only these, such as 0-3,7.")] = None,
+    layout: Annotated[str | None, _text("LIST", "The physical qubit of each qubit.")] = None,
+    optimization_level: Annotated[int | None, _text("N", "The transpiler's, 0 to 3.")] = None,
+    calibration_settings: Annotated[
+        int | None, _text("N", "Settings that measure |0...0>; by default a quarter as many.")
+    ] = None,
+    engine: Annotated[str, _text("NAME", "auto, or sampler to simulate every setting.")] = "auto",
+    mode: Annotated[str | None, _text("KIND", "Runtime's batch (default), session or job.")] = None,
+    sampler_option: Annotated[
+        list[str] | None,
+        _text(_PAIR, "For Runtime's Sampler, such as dynamical_decoupling.enable=true."),
+    ] = None,
+    limit: Annotated[
+        list[str] | None, _text(_PAIR, "A limit on each job, such as settings_per_job=300.")
+    ] = None,
+    journal: Annotated[
+        Path | None,
+        _text("FOLDER", "Where to keep the run; for a paid one, by default beside the record."),
+    ] = None,
+    account: runs.Account = None,
+    instance: Annotated[str | None, _text("NAME", "The account's instance.")] = None,
+    timeout: runs.Timeout = None,
+    max_attempts: runs.MaxAttempts = 3,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show the jobs, shots and QPU time.")
+    ] = False,
+    yes: runs.Yes = False,
+    overwrite: runs.Overwrite = False,
+) -> None:
+    """Take randomized measurements of a circuit, on a simulator or a device."""
+    import numpy as np
+
+    from qmlcp import hardware
+    from qmlcp.hardware.jobs.journal import check_unused
+
+    preparation = hardware.read_circuit(circuit, _pairs(parameter, "--parameter"))
+    names = backend or ["aer"]
+    outputs = _one_each(output or Path(circuit.stem + ".npz"), names)
+    for path in [] if dry_run else outputs:
+        runs.check_output(path, overwrite)
+    options: dict[str, Any] = {
+        "num_shots": num_shots,
+        "qubits": _indices(qubits, "--qubits"),
+        "layout": _indices(layout, "--layout"),
+        "optimization_level": optimization_level,
+        "calibration_settings": calibration_settings,
+        "engine": engine.lower(),
+        "mode": mode and mode.lower(),
+        "sampler_options": _nested(_pairs(sampler_option, "--sampler-option")) or None,
+        "limits": _limits(_pairs(limit, "--limit")),
+    }
+    settings = _ensemble(ensemble)
+    if num_settings is None and isinstance(settings, str):
+        num_settings = _NUM_SETTINGS
+    prepared: list[Run] = []
+    for name in names:
+        device = hardware.get_backend(name, account=account, instance=instance)
+        # Each further backend takes the first one's settings, and a seed of its own.
+        given = np.random.default_rng(prepared[-1].plan.seed) if prepared else seed
+        options |= {"ensemble": settings, "num_settings": num_settings, "seed": given}
+        prepared.append(hardware.prepare_run(preparation, device, **options))
+        settings = prepared[0].plan.settings
+    if dry_run:
+        typer.echo("\n".join(str(run.cost) for run in prepared))
+        return
+
+    journals: list[Path | None] = [
+        path.with_suffix(".journal") if run.paid else None
+        for run, path in zip(prepared, outputs, strict=True)
+    ]
+    if journal is not None:
+        journals = list(_one_each(journal, names))
+    for folder in filter(None, journals):
+        check_unused(folder)
+    if costs := [run.cost for run in prepared if run.paid]:
+        runs.ask(costs, yes)
+    saved = []
+    for run, kept_in, path in zip(prepared, journals, outputs, strict=True):
+        take = partial(run.execute, journal=kept_in, timeout=timeout, max_attempts=max_attempts)
+        saved.append(runs.save_record(take, path))
+    if not all(saved):
+        raise typer.Exit(1)
+    verb = "certify" if len(outputs) == 1 else "compare"
+    typer.echo(f"Next: {shlex.join(['qmlcp', verb, *map(str, outputs[:2])])}", err=True)
+
+
+def _ensemble(text: str) -> Any:
+    from qmlcp.records import load
+
+    if text.lower() in ("cue", "pauli"):
+        return text.lower()
+    if not Path(text).is_file():
+        raise InputError(f"--ensemble must be cue, pauli or a file, and there is no file {text}")
+    return load(text)
+
+
+def _one_each(path: Path, backends: list[str]) -> list[Path]:
+    """``path`` for one backend, or else a name for each."""
+    if len(backends) == 1 or not path.name:
+        return [path] * len(backends)
+    labels = [Path(name).stem.lower() for name in backends]
+    if len(set(labels)) < len(labels):
+        labels = [f"{i}-{label}" for i, label in enumerate(labels, 1)]
+    return [path.with_stem(f"{path.stem}-{label}") for label in labels]
+
+
+def _indices(text: str | None, option: str) -> list[int] | None:
+    if text is None:
+        return None
+    indices: list[int] = []
+    for part in re.sub(r"\s*-\s*", "-", text).strip("[]() ").replace(",", " ").split():
+        if not (match := re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part)):
+            raise InputError(f"{option} must list qubits, such as 0,1,2 or 0-3,7, got {text!r}")
+        first, last = int(match[1]), int(match[2] or match[1])
+        indices += range(first, last + 1) if first <= last else range(first, last - 1, -1)
+    return indices
+
+
+def _pairs(items: list[str] | None, option: str) -> dict[str, Any]:
+    pairs = {}
+    for item in items or []:
+        name, equals, text = (part.strip() for part in item.partition("="))
+        if not (name and equals) or name in pairs:
+            raise InputError(f"{option} takes {_PAIR}, once for each name, got {item!r}")
+        pairs[name] = _value(text)
+    return pairs
+
+
+def _value(text: str) -> Any:
+    for parse in (int, float, json.loads):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text
+
+
+def _nested(pairs: dict[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for name, value in pairs.items():
+        *groups, key = name.split(".")
+        table = tree
+        for group in groups:
+            if not isinstance(table := table.setdefault(group, {}), dict):
+                raise InputError(f"--sampler-option sets both {group} and {name}")
+        table[key] = value
+    return tree
+
+
+def _limits(pairs: dict[str, Any]) -> "Limits | None":
+    from qmlcp.hardware import Limits
+
+    known = [field.name for field in fields(Limits)]
+    values = {name.replace("-", "_"): value for name, value in pairs.items()}
+    for name, value in values.items():
+        if name not in known:
+            raise InputError(f"there is no limit {name}; the limits are {', '.join(known)}")
+        if isinstance(value, float) and value.is_integer():
+            values[name] = int(value)
+    return Limits(**values) if values else None

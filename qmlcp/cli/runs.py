@@ -1,0 +1,66 @@
+"""What the commands ``measure`` and ``resume`` share."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qmlcp.cli.progress import progress_bar
+from qmlcp.errors import InputError
+
+if TYPE_CHECKING:
+    from qmlcp.hardware import Cost
+    from qmlcp.records import Record
+
+Account = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The saved IBM account, if not the default.")
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS", min=0, help="Stop waiting after this long; 0 submits and leaves."
+    ),
+]
+MaxAttempts = Annotated[
+    int, typer.Option(metavar="N", min=1, help="How often a failing job may be submitted.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Submit to a paid device without asking.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output file.")]
+
+
+def check_output(path: Path, overwrite: bool) -> None:
+    """Refuse, before any shot is taken, a path where the record could not or must not go."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file for the record, such as run.npz")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}; create it first")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists; name another with --output, or pass --overwrite")
+
+
+def ask(costs: Iterable["Cost"], yes: bool) -> None:
+    """Show what would be paid for, and go on only if the user agrees."""
+    for cost in costs:
+        typer.echo(f"To submit: {cost}", err=True)
+    if not yes:
+        typer.confirm("Submit?", abort=True, err=True)
+
+
+def save_record(take: Callable[..., "Record"], path: Path) -> bool:
+    """Save the record from ``take(progress=...)`` and return True, or say why the run stopped."""
+    from qmlcp.hardware import RunStopped
+
+    try:
+        with ExitStack() as stack:
+            # The bar appears at the first report, after any question or refusal.
+            bar = cache(lambda: stack.enter_context(progress_bar("Measuring")))
+            record = take(progress=lambda done, total: bar()(done, total))
+    except RunStopped as stop:
+        typer.echo(f"qmlcp: {stop}", err=True)
+        return False
+    record.save(path)
+    typer.echo(f"{path}: {repr(record).removeprefix('<Record: ').removesuffix('>')}")
+    return True
