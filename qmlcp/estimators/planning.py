@@ -39,6 +39,13 @@ class Plan:
     num_shots: int
     stderr: float
 
+    def __str__(self) -> str:
+        return (
+            f"{self.num_settings:,} {self.ensemble} settings x {self.num_shots:,} shots "
+            f"({self.num_settings * self.num_shots:,} in all) should give the {self.quantity} "
+            f"to +/- {self.stderr:.2g}{' bits' * (self.quantity == 'entropy')}"
+        )
+
 
 def plan(
     source: Any,
@@ -50,7 +57,7 @@ def plan(
     observable: Any = None,
     num_shots: int | None = None,
     setting_cost: float = 100,
-    ensemble: str = "cue",
+    ensemble: str | None = None,
     seed: Seed = 0,
 ) -> Plan:
     """The cheapest experiment that estimates a quantity with the standard error ``stderr``.
@@ -65,7 +72,7 @@ def plan(
         target: for a fidelity; by default a simulated state is its own target.
         num_shots: fixes the shots per setting, which are otherwise chosen.
         setting_cost: the time that a change of setting takes, counted in shots.
-        ensemble: "cue" or "pauli", for a simulated pilot.
+        ensemble: "cue", the default, or "pauli" for a simulated pilot. A record sets its own.
 
     >>> plan([1, 0], 0.01, quantity="purity", num_shots=100).num_settings // 500 * 500
     2000
@@ -107,11 +114,15 @@ def plan(
         return Plan(quantity, name, int(settings[best]), int(options[best]), error)
 
     if state is None:
+        if ensemble is not None:
+            raise InputError("a pilot record is planned with its own ensemble; leave ensemble out")
         return planned(source, mask, None)
     exact = float(state.mask_purities([mask])[0]) if quadratic else None
     shots = min(max(num_shots or 256, 4 * _MIN_PILOT_SHOTS), _MAX_SIMULATED_SHOTS)
     while True:
-        pilot = _simulate(source, state, mask if quadratic else None, ensemble, shots, seed)
+        pilot = _simulate(
+            source, state, mask if quadratic else None, ensemble or "cue", shots, seed
+        )
         whole = pilot.num_qubits == state.num_qubits
         result = planned(pilot, mask if whole else (1 << pilot.num_qubits) - 1, exact)
         if num_shots or result.num_shots <= 2 * shots or shots == _MAX_SIMULATED_SHOTS:
