@@ -66,12 +66,15 @@ def _brick_walls(purities: Any, supports: Any, gradient: bool) -> tuple[np.ndarr
     return values.reshape(batch), gradients
 
 
-def circuit_weight(gates: np.ndarray, support: np.ndarray, damping: np.ndarray) -> float:
+def circuit_weight(
+    gates: np.ndarray, support: np.ndarray, damping: np.ndarray | None = None
+) -> float:
     """The weight of one support, a mask, on a line of any length.
 
     Each gate scales an operator that it acts on by its entry of ``damping``, (layers, bonds).
     Only the qubits that the operator can reach are followed, wherever SWAPs take them.
     """
+    damping = np.ones(gates.shape) if damping is None else damping
     table = stay_and_move(PURITIES)
     reached, owner = support.copy(), np.arange(len(support))
     # A SWAP only renames wires. Wire 0 stays empty: it stands for any qubit not yet reached.

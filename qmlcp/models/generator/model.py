@@ -77,7 +77,7 @@ class Generator:
 
 def load_generator(name_or_path: files.PathLike) -> Generator:
     """The generator in a file, or the shipped one of that name."""
-    path = files.locate(name_or_path, storage.SHIPPED / "generators", ".safetensors", "generator")
+    path = files.locate(name_or_path, storage.SHIPPED, ".safetensors", "generator")
     with files.naming(name_or_path):
         header, tensors = storage.read_weights(path, FORMAT, _VERSION)
         generator = Generator.untrained(GeneratorRecipe.checked(header.get("recipe")))
@@ -88,4 +88,4 @@ def load_generator(name_or_path: files.PathLike) -> Generator:
 @cache
 def default_generator() -> Generator:
     """The shipped generator that learned every support of nine qubits."""
-    return load_generator(storage.SHIPPED / "generators" / "rnn9.safetensors")
+    return load_generator(storage.SHIPPED / "rnn9.safetensors")

@@ -3,39 +3,30 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from qmlcp import files
 from qmlcp.design.gates import PURITIES, SWAP
 from qmlcp.design.search import search_circuit
 from qmlcp.design.weights import pauli_weights
 from qmlcp.models import storage
 from qmlcp.models.generator.model import Generator
 from qmlcp.models.generator.recipe import GeneratorRecipe, supports_of_sizes
-from qmlcp.models.recipes import read_recipe
 
 _CHECKPOINT_EVERY = 200
 _EMPTY = -1e30
 """The reward of an empty place in the replay buffer."""
 
 
-def train_generator(
-    recipe: files.PathLike,
-    output: files.PathLike,
-    *,
-    progress: Callable[[int, int], None] | None = None,
-) -> Path:
-    """Train from a recipe file or a built-in recipe's name, and return the weights' path.
+def train(table: dict[str, Any], name: str, folder: Path, progress: Callable[..., None]) -> Path:
+    """Train from a recipe's table, and return the path of the weights, ``name`` in ``folder``.
 
-    The folder ``output`` gets ``model.safetensors`` and a checkpoint. Called again with the same
-    folder, training goes on from that checkpoint and reaches the same weights.
+    Called again with the same folder, training goes on from its last checkpoint there and reaches
+    the same weights. ``progress(done, total, description)`` hears of each step.
     """
-    table = read_recipe(recipe)
-    with files.naming(recipe):
-        plan = GeneratorRecipe.checked(table)
-    folder = Path(output)
+    plan = GeneratorRecipe.checked(table)
     folder.mkdir(parents=True, exist_ok=True)
     checkpoint = folder / "checkpoint.safetensors"
     trainer = _Trainer(plan)
@@ -49,10 +40,10 @@ def train_generator(
                 storage.save_checkpoint(
                     checkpoint, plan.model_dump(), {"step": step}, trainer, trainer.optimizer
                 )
-            if progress is not None:
-                progress(step, plan.steps)
-    trainer.generator.save(folder / "model.safetensors")
-    return folder / "model.safetensors"
+            progress(step, plan.steps, "Training")
+    path = folder / f"{name}.safetensors"
+    trainer.generator.save(path)
+    return path
 
 
 def rewards(gates: np.ndarray, supports: np.ndarray, swap_penalty: float) -> np.ndarray:
