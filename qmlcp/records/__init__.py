@@ -1,5 +1,6 @@
 """The data that every other part exchanges: settings, records of shots, and estimates."""
 
+from qmlcp.records.designed import DesignedSettings, settings_from_stored
 from qmlcp.records.estimate import Estimate
 from qmlcp.records.formats import load
 from qmlcp.records.record import Record
@@ -8,11 +9,13 @@ from qmlcp.records.subsystems import Subsystem, subsystem_qubits
 
 __all__ = [
     "PAULIS",
+    "DesignedSettings",
     "Estimate",
     "Record",
     "Seed",
     "Settings",
     "Subsystem",
     "load",
+    "settings_from_stored",
     "subsystem_qubits",
 ]

@@ -65,7 +65,18 @@ def blocks(num_rows: int, row_bytes: int) -> Iterator[slice]:
 
 def pack(bits: np.ndarray) -> np.ndarray:
     """Pack (shots, qubits) bits into (shots, words): qubit q is bit q % 64 of word q // 64."""
-    return words_from_bytes(np.packbits(bits, axis=1, bitorder="little"))
+    width = bits.shape[1]
+    if width > 56:
+        return words_from_bytes(np.packbits(bits, axis=1, bitorder="little"))
+    # packbits is slow on short rows, so pack one stream. Every eighth shot starts at the same bit
+    # of a byte, and one unaligned word holds all of it.
+    stream = np.append(np.packbits(bits, bitorder="little"), np.zeros(16 + width, np.uint8))
+    words = zero_words(len(bits), width)
+    for first in range(8):
+        shots = words[first::8, 0]
+        start, shift = divmod(first * width, 8)
+        shots[:] = np.ndarray(len(shots), "<u8", stream, start, width) >> shift & (1 << width) - 1
+    return words
 
 
 def words_from_bytes(packed: np.ndarray) -> np.ndarray:

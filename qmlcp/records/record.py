@@ -14,6 +14,7 @@ from qmlcp import files
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.records import arrays
 from qmlcp.records.counts import expand_counts
+from qmlcp.records.designed import DesignedSettings, refuse_designed, settings_from_stored
 from qmlcp.records.settings import Settings
 
 _FORMAT = "qmlcp.record"
@@ -147,8 +148,18 @@ class Record:
 
     @property
     def unitaries(self) -> np.ndarray | None:
-        """(settings, qubits, 2, 2), or None when the settings were not recorded."""
-        return None if self.settings is None else self.settings.unitaries
+        """(settings, qubits, 2, 2), or None when the settings are designed or not recorded."""
+        return None if self.settings is None or self.designed else self.settings.unitaries
+
+    @property
+    def designed(self) -> bool:
+        """Whether the settings are the entangling circuits of a shadow design."""
+        return isinstance(self.settings, DesignedSettings)
+
+    def require_local(self, purpose: str) -> None:
+        """Refuse a designed record, saying that ``purpose`` needs one-qubit settings."""
+        if self.designed:
+            refuse_designed(purpose)
 
     @property
     def bases(self) -> np.ndarray | None:
@@ -199,6 +210,7 @@ class Record:
         if format == "randommeas":
             from qmlcp.records.formats.randommeas import write_randommeas
 
+            self.require_local("the format of RandomMeas.jl")
             return write_randommeas(self, path)
         if format != "qmlcp":
             raise InputError(f"the format must be qmlcp or randommeas, got {format!r}")
@@ -223,12 +235,11 @@ def record_from_archive(members: Mapping[str, np.ndarray]) -> Record:
         packed = members[prefix + "packed"]
         if packed.shape[1:] != (-(-header["num_qubits"] // 8),) or packed.dtype != np.uint8:
             raise InputError("the record is damaged: its packed shots do not fit its qubits")
-        bases = members.get(prefix + "bases")
         return Record.from_words(
             arrays.words_from_bytes(packed),
             members[prefix + "shots"],
             header["num_qubits"],
-            members.get(prefix + "unitaries") if bases is None else Settings.from_bases(bases),
+            settings_from_stored(members, prefix),
             provenance=header["provenance"],
         )
 
