@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_ON_AER = Limits(settings_per_job=100, seconds_per_job=2**62, shots_per_job=2**62)
+_ON_AER = Limits(settings_per_job=25, seconds_per_job=2**62, shots_per_job=2**62)
 
 
 def measure(
@@ -176,7 +176,8 @@ class Run:
     @cached_property
     def _service(self) -> Service:
         limits = self._limits or Limits()
-        return open_service(self.device, self._noise, self._mode, self._sampler_options, limits)
+        options = self._sampler_options
+        return open_service(self.plan, self.device, self._noise, self._mode, options, limits)
 
     @cached_property
     def _schedule(self) -> Schedule:
@@ -209,7 +210,7 @@ class Run:
                 engine, shots = simulator.draw(self.plan, self._noise, report)
                 return self.plan.record(shots, engine=engine)
             except simulator.NotExact as reason:
-                logger.info("Using the sampler, because %s.", reason)
+                logger.warning("Simulating each setting in turn, which is slower: %s.", reason)
             # Small jobs let Aer report its progress, and bound its memory.
             small = Schedule.fitting(self.plan, self._service, _ON_AER)
             return runner.run_in_memory(small, self._service, report)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from qiskit import QuantumCircuit
 
 from qmlcp.hardware.compilation import Placed
 from qmlcp.hardware.readout import Readout
@@ -48,6 +49,11 @@ class Plan:
     def num_calibration_settings(self) -> int:
         """The number of settings spent on calibration."""
         return 0 if self.calibration is None else len(self.calibration)
+
+    @property
+    def circuits(self) -> list[QuantumCircuit]:
+        """The preparation, then each readout."""
+        return [self.preparation.circuit, *(readout.placed.circuit for readout in self.readouts)]
 
     def record(self, outcomes: Shots, **provenance: Any) -> Record:
         """The record of ``outcomes``, which may be in any order and may lack some rows."""

@@ -64,7 +64,7 @@ def _service(journal: Journal, backend: Any, account: str | None) -> Service:
                 f"cannot reach the run's backend; pass it to resume ({error})"
             ) from error
     device = resolve(backend)
-    noise = device.noise_on([plan.preparation.circuit, *(r.placed.circuit for r in plan.readouts)])
+    noise = device.noise_on(plan.circuits)
     if device.name != name:
         raise InputError(f"the run began on {name}, so it cannot be finished on {device.name}")
     if noise_digest(noise) != plan.provenance.get("noise_digest", ""):
@@ -73,4 +73,4 @@ def _service(journal: Journal, backend: Any, account: str | None) -> Service:
     mode = details.get("mode") if device.route is None else None
     options = None if hasattr(device.route, "options") else details.get("sampler_options")
     limits = Limits(jobs_per_minute=details.get("jobs_per_minute", Limits.jobs_per_minute))
-    return open_service(device, noise, mode, options, limits)
+    return open_service(plan, device, noise, mode, options, limits)

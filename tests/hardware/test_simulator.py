@@ -39,16 +39,15 @@ def both_ways(circuit, backend, **options):
 
 @pytest.fixture(scope="module")
 def on_a_fake_device():
-    """Measures a circuit on the fast path, and tests the shots against those of Aer's sampler."""
-    device, circuit = fake("fake_lima"), ghz(2)
+    """Measures a circuit on the fast path, and tests the shots against those of Aer's sampler.
+
+    Of the small fake devices this one has the poorest rotations, so it needs the fewest shots.
+    """
+    device, circuit = fake("fake_quito"), ghz(2)
     circuit.s(1)
     circuit.delay(16_000, 0)
-    options = {"num_shots": 60_000, "layout": [3, 4], "calibration_settings": 0, "seed": 1}
+    options = {"num_shots": 100_000, "layout": [1, 3], "calibration_settings": 0, "seed": 1}
     options["ensemble"] = bases("ZZ", "XY", "YX", "ZX")
-    # A little more error on sx than the device has keeps the number of shots small.
-    device = type(device)()
-    for qubit in 3, 4:
-        device.target["sx"][(qubit,)].error = 0.004
     reference = measure(circuit, SamplerV2.from_backend(device), **options)
     assert reference.provenance["engine"] == "sampler"
 

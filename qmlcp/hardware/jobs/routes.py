@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from qiskit.primitives import BackendSamplerV2
 from qiskit.providers import BackendV2
 
 from qmlcp.errors import InputError
-from qmlcp.hardware.backends import IDEAL
+from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.devices import Device, is_a
 from qmlcp.hardware.jobs.limits import Limits
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import Service
+from qmlcp.hardware.plan import Plan
+from qmlcp.hardware.simulator.evolution import MAX_MIXED_QUBITS, MAX_PURE_QUBITS
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
+# Gates across any one cut of the qubits. Each CZ at most doubles the bond there.
+_SHALLOW_CROSSINGS = 6
+
 
 def open_service(
-    device: Device, noise: NoiseModel | None, mode: str | None, options: Any, limits: Limits
+    plan: Plan,
+    device: Device,
+    noise: NoiseModel | None,
+    mode: str | None,
+    options: Any,
+    limits: Limits,
 ) -> Service:
     """The service for ``device``. Nothing is sent anywhere until its first job."""
     route = device.route
@@ -46,15 +57,36 @@ def open_service(
         return SamplerService(device, BackendSamplerV2(backend=device.backend))
     from qiskit_aer.primitives import SamplerV2
 
-    return SamplerService(device, SamplerV2.from_backend(_aer(device, noise)))
+    backend = _aer(device, noise)
+    overrides = {}
+    if backend.options.method == "automatic" and _suits_mps(plan):
+        overrides["method"] = "matrix_product_state"
+    sampler = SamplerV2.from_backend(backend, options={"run_options": overrides})
+    return SamplerService(device, sampler)
 
 
 def _aer(device: Device, noise: NoiseModel | None) -> BackendV2:
     from qiskit_aer import AerSimulator
 
-    if device.name == IDEAL:
-        # Ideal circuits come here when they are too wide for a state vector in every setting.
-        return AerSimulator(method="matrix_product_state")
+    if device.backend is None:
+        return AerSimulator()
     if is_a(device.backend, "qiskit_aer", "AerSimulator"):
         return device.backend
     return AerSimulator(target=device.target, noise_model=noise)
+
+
+def _suits_mps(plan: Plan) -> bool:
+    """Whether the circuit is too wide for a state vector, or wide and so shallow that MPS wins.
+
+    Aer takes a state vector for as long as one fits in memory, however slow that is.
+    """
+    groups = set().union(*map(used_qubits, plan.circuits))
+    width = len({qubit for group in groups for qubit in group})
+    crossings: Counter[int] = Counter()
+    for circuit in plan.circuits[:2]:
+        for item in circuit.data:
+            if len(item.qubits) > 1 and item.name != "barrier":
+                qubits = [circuit.find_bit(qubit).index for qubit in item.qubits]
+                crossings.update(range(min(qubits), max(qubits)))
+    shallow = max(crossings.values(), default=0) <= _SHALLOW_CROSSINGS
+    return width > (MAX_MIXED_QUBITS if shallow else MAX_PURE_QUBITS)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,9 +11,9 @@ import numpy as np
 from qmlcp.dense.readout import misread
 from qmlcp.hardware.compilation import Placed
 from qmlcp.hardware.plan import Plan, Progress, Shots
-from qmlcp.hardware.simulator import evolution
+from qmlcp.hardware.simulator import entangling, evolution
 from qmlcp.hardware.simulator.stabilizer import StabilizerCircuit
-from qmlcp.hardware.simulator.steps import NoisyGates, NotExact, Rotation, Step
+from qmlcp.hardware.simulator.steps import NoisyGates, NotExact, Step
 from qmlcp.records import PAULIS, arrays
 
 if TYPE_CHECKING:
@@ -79,24 +79,30 @@ def _sample(
 ) -> tuple[str, np.ndarray]:
     num_settings, num_shots = shape
     local = all(len(step.qubits) == 1 for step in readout)
-    effects = cache(partial(_effects, readout, measured, flips, num_settings))
     if local and all(len(step.qubits) == 1 for step in preparation):
-        zero = np.einsum("sqp,qp->sq", effects(), evolution.bloch_vectors(preparation, measured))
+        effects = _effects(readout, measured, flips, num_settings)
+        zero = np.einsum("sqp,qp->sq", effects, evolution.bloch_vectors(preparation, measured))
         bits = [rng.random((num_shots, len(measured))) >= chances for chances in zero]
         return "product state", arrays.pack(np.concatenate(bits))
     if not local or len({q for step in preparation for q in step.qubits}) > _DENSE_FIRST:
-        try:
+        with suppress(NotExact):
             words = StabilizerCircuit(preparation, readout, measured).sample(num_shots, rng, report)
-        except NotExact:
-            if not local:
-                raise
-        else:
-            bias = np.tile(flips[:, 1] - flips[:, 0], (num_settings, 1))
-            misread(words, bias, np.tile(1 - flips.sum(axis=1), (num_settings, 1))[..., None], rng)
-            return "stabilizer", words
+            return "stabilizer", _misread(words, flips, num_settings, rng)
+    if not local:
+        method, words = entangling.sample(preparation, readout, measured, shape, rng, report)
+        return method, _misread(words, flips, num_settings, rng)
     state = evolution.evolve(preparation, measured, lambda part: report(0.8 * part))
-    words = _sample_dense(state, effects(), num_shots, rng, lambda part: report(0.8 + 0.2 * part))
-    return "state vector" if state.pure else "density matrix", words
+    effects = _effects(readout, measured, flips, num_settings)
+    words = _sample_dense(state, effects, num_shots, rng, lambda part: report(0.8 + 0.2 * part))
+    return state.method, words
+
+
+def _misread(
+    words: np.ndarray, flips: np.ndarray, num_settings: int, rng: np.random.Generator
+) -> np.ndarray:
+    bias = np.tile(flips[:, 1] - flips[:, 0], (num_settings, 1))
+    misread(words, bias, np.tile(1 - flips.sum(axis=1), (num_settings, 1))[..., None], rng)
+    return words
 
 
 def _effects(
@@ -106,22 +112,14 @@ def _effects(
 
     The measurement is carried backwards through the noisy rotations, to act on the prepared state.
     """
-    effects = np.zeros((len(measured), 4, num_settings))
-    effects[:, 0] = (1 - flips[:, :1] + flips[:, 1:]) / 2
-    effects[:, 3] = (1 - flips[:, :1] - flips[:, 1:]) / 2
+    effects = np.zeros((len(measured), num_settings, 4))
+    effects[..., 0] = (1 - flips[:, :1] + flips[:, 1:]) / 2
+    effects[..., 3] = (1 - flips[:, :1] - flips[:, 1:]) / 2
     by_qubit = dict(zip(measured, effects, strict=True))
     for action, (qubit,) in reversed(readout):
         effect = by_qubit[qubit]
-        if isinstance(action, Rotation):
-            a, b = action.axis % 3 + 1, (action.axis + 1) % 3 + 1
-            cos, sin = np.cos(action.angles), np.sin(action.angles)
-            effect[a], effect[b] = (
-                cos * effect[a] + sin * effect[b],
-                cos * effect[b] - sin * effect[a],
-            )
-        else:
-            effect[:] = action.transfer.T @ effect
-    return effects.transpose(2, 0, 1)
+        effect[:] = np.einsum("...p,...pq->...q", effect, action.transfer)
+    return effects.swapaxes(0, 1)
 
 
 def _sample_dense(

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import CircuitInstruction, Gate, ParameterExpression
+from qiskit.circuit import CircuitInstruction, Gate, Operation, ParameterExpression
 from qiskit.quantum_info import PTM
 
 from qmlcp.records import PAULIS
 
 if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
+    from qiskit_aer.noise import NoiseModel, QuantumError
 
 MAX_CHANNEL_QUBITS = 4
 
@@ -63,6 +63,22 @@ class Rotation(NamedTuple):
     axis: int
     angles: np.ndarray
 
+    @property
+    def unitary(self) -> np.ndarray:
+        """(settings, 2, 2)."""
+        half = self.angles[:, None, None] / 2
+        return np.cos(half) * PAULIS[0] - 1j * np.sin(half) * PAULIS[self.axis]
+
+    @property
+    def transfer(self) -> np.ndarray:
+        """(settings, 4, 4)."""
+        a, b = self.axis % 3 + 1, (self.axis + 1) % 3 + 1
+        matrices = np.tile(np.eye(4), (len(self.angles), 1, 1))
+        matrices[:, a, a] = matrices[:, b, b] = np.cos(self.angles)
+        matrices[:, b, a] = np.sin(self.angles)
+        matrices[:, a, b] = -matrices[:, b, a]
+        return matrices
+
 
 class Step(NamedTuple):
     """What happens, and to which physical qubits."""
@@ -78,6 +94,7 @@ class NoisyGates:
         self._noise = noise
         self._gates: dict[Any, Process] = {}
         self._errors: dict[str, Process] = {}
+        self._widened: dict[tuple[Process, tuple[int, ...], int], np.ndarray] = {}
 
     def steps(self, circuit: QuantumCircuit, values: np.ndarray | None = None) -> list[Step]:
         """The steps of ``circuit``, with a row of ``values`` for its parameters in each setting."""
@@ -119,15 +136,30 @@ class NoisyGates:
         return flips
 
     def _process(self, instruction: CircuitInstruction) -> Process:
-        if instruction.is_standard_gate():
-            key = (instruction.name, *instruction.params)
-            if key not in self._gates:
-                self._gates[key] = Process(instruction.matrix)
-            return self._gates[key]
-        if isinstance(operation := instruction.operation, Gate):
-            return Process(operation.to_matrix())
-        _check_channel(operation.num_qubits)
-        return Process(None, PTM(operation).data.real)
+        key: tuple[Any, ...] = (instruction.name, *instruction.params)
+        if instruction.name == "kraus":
+            key = tuple(matrix.tobytes() for matrix in instruction.params)
+        elif not (instruction.is_standard_gate() or instruction.name in ("pauli", "reset")):
+            return _new_process(instruction.operation)
+        if key not in self._gates:
+            self._gates[key] = _new_process(instruction.operation)
+        return self._gates[key]
+
+    def _mixture(self, error: QuantumError) -> Process:
+        """A device's error is a mixture of a hundred short circuits, made of a few operations."""
+        width = error.num_qubits
+        _check_channel(width)
+        total = np.zeros((4**width, 4**width))
+        for chance, circuit in zip(error.probabilities, error.circuits, strict=True):
+            index, matrix = {qubit: i for i, qubit in enumerate(circuit.qubits)}, np.eye(4**width)
+            for instruction in circuit.data:
+                on = tuple(index[qubit] for qubit in instruction.qubits)
+                key = self._process(instruction), on, width
+                if key not in self._widened:
+                    self._widened[key] = _widened(*key)
+                matrix = self._widened[key] @ matrix
+            total += chance * matrix
+        return Process(None, total)
 
     def _noise_steps(self, name: str, qubits: tuple[int, ...]) -> list[Step]:
         if self._noise is None:
@@ -138,9 +170,29 @@ class NoisyGates:
         if error.num_qubits != len(qubits):
             raise NotExact(f"the noise on {name} does not have the size of the gate")
         if error.id not in self._errors:
-            _check_channel(len(qubits))
-            self._errors[error.id] = Process(None, PTM(error.to_quantumchannel()).data.real)
+            self._errors[error.id] = self._mixture(error)
         return [Step(self._errors[error.id], qubits)]
+
+
+def kron(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The Kronecker product of two matrices, or of each pair in two stacks of them."""
+    product = a[..., :, None, :, None] * b[..., None, :, None, :]
+    return product.reshape(*product.shape[:-4], a.shape[-2] * b.shape[-2], -1)
+
+
+def _new_process(operation: Operation) -> Process:
+    if isinstance(operation, Gate):
+        return Process(operation.to_matrix())
+    _check_channel(operation.num_qubits)
+    return Process(None, PTM(operation).data.real)
+
+
+def _widened(process: Process, qubits: tuple[int, ...], width: int) -> np.ndarray:
+    """The transfer matrix on ``width`` qubits of a process that acts on some of them."""
+    order = [qubit for qubit in range(width) if qubit not in qubits] + list(reversed(qubits))
+    tensor = kron(np.eye(4 ** (width - len(qubits))), process.transfer).reshape([4] * 2 * width)
+    rows = [order.index(qubit) for qubit in reversed(range(width))]
+    return tensor.transpose(rows + [width + axis for axis in rows]).reshape(4**width, -1)
 
 
 def _rotations(
