@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -75,6 +76,13 @@ class State(ABC):
     def sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
         """Packed outcomes (settings * shots, words) along unit ``axes`` (settings, N, 3)."""
         return self._sample(axes * self._shrink[:, None], num_shots, rng)
+
+    def before_readout(self) -> Self:
+        """The same state without the measurement shrink."""
+        state = copy.copy(self)
+        state._shrink = np.ones(self.num_qubits)
+        vars(state).pop("subset_purities", None)
+        return state
 
     def to_qiskit(self) -> Statevector | DensityMatrix:
         """A Statevector if there is no noise, and otherwise a DensityMatrix."""

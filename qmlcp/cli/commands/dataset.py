@@ -24,14 +24,9 @@ def command(
     """Simulate a labelled data set. Run it again to finish an interrupted one."""
     from contextlib import ExitStack
 
-    from qmlcp import files
     from qmlcp.models.datasets import DataRecipe, generate
-    from qmlcp.models.recipes import read_recipe
 
-    table = read_recipe(recipe)
-    with files.naming(recipe):
-        # A training recipe holds the recipe of its data.
-        checked = DataRecipe.checked(table.get("data", table))
+    checked = DataRecipe.read(recipe)
     folder = output or Path("data", Path(recipe).stem)
     with ExitStack() as stack:
         bars = []

@@ -8,6 +8,10 @@ from pydantic import AfterValidator, Field, model_validator
 from qmlcp.schema import Table
 
 MAX_TIMES = 10_000
+MAX_INSTANCES = 10**6
+
+Parameters = dict[str, Any]
+"""The values that were drawn for one device, by name."""
 
 
 class Draw(Table):
@@ -64,6 +68,9 @@ def _within(low: float, high: float) -> AfterValidator:
 
 Fraction = Annotated[Draw, _within(0, 1)]
 NonNegative = Annotated[Draw, _within(0, np.inf)]
+NoiseScale = Annotated[Draw, _within(0, 1000)]
+Steps = Annotated[Draw, _within(1, 1000)]
+Probability = Annotated[float, Field(ge=0, le=1)]
 _Time = Annotated[float, Field(ge=0)]
 
 

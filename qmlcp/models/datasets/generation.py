@@ -7,6 +7,7 @@ from pathlib import Path
 from qmlcp import files
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.models.datasets import shards, tasks, workers
+from qmlcp.models.datasets.instances import blank_parameters
 from qmlcp.models.datasets.recipe import DataRecipe
 from qmlcp.models.datasets.shards import Dataset
 
@@ -31,6 +32,7 @@ def generate(
         raise InputError("give either a number of local workers or a scheduler, not both")
     count = workers.available_cores() if num_workers is None else num_workers
     positive_integer(count, "the number of workers")
+    blank_parameters(recipe)  # refuses a bad circuit before the folder is touched
     folder, plan = Path(folder), tasks.plan(recipe)
     _claim(folder, recipe, len(plan))
     jobs = {

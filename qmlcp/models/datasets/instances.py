@@ -1,44 +1,79 @@
-"""Draw one instance of a class: its chain, its noise, and those of its partner."""
+"""Draw one instance of a class: its chain or circuit, its noise, and those of its partner."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qmlcp.models.datasets.draws import Draw
+from qmlcp.models.datasets.circuit_recipe import CircuitClass
+from qmlcp.models.datasets.draws import Draw, Parameters
 from qmlcp.models.datasets.recipe import ClassRecipe, DataRecipe, NoiseRecipe, PairRecipe
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain
 from qmlcp.simulation.chains import power_law_matrix
+from qmlcp.simulation.engines import stream
 from qmlcp.simulation.quench import Quench
-
-Parameters = dict[str, Any]
 
 
 class Device(NamedTuple):
-    """A quench, and the values that were drawn for it."""
+    """The states at a list of times, and the values that were drawn for them."""
 
-    quench: Quench
+    states: Callable[[np.ndarray], Iterable[Any]]
     parameters: Parameters
 
 
-def draw_devices(recipe: DataRecipe, group: ClassRecipe, rng: np.random.Generator) -> list[Device]:
+def draw_devices(
+    recipe: DataRecipe, group: ClassRecipe | CircuitClass, rng: np.random.Generator
+) -> list[Device]:
     """One device, or the two of a pair."""
+    if isinstance(group, CircuitClass):
+        from qmlcp.models.datasets.circuits import draw_circuits
+
+        drawn = draw_circuits(group, recipe.num_qubits, rng)
+        return [Device(partial(_always, state), values) for state, values in drawn]
     chains = [_chain(group, recipe.num_qubits, rng)]
     if group.pair is not None and rng.random() < group.pair.independent_probability:
         chains.append(_chain(group, recipe.num_qubits, rng))
     elif group.pair is not None:
         chains.append(_mismatched(chains[0], group.pair, rng))
-    devices = []
-    for values in chains:
-        chain = (
-            XYChain(values["couplings"], values["fields"])
-            if group.model == "xy"
-            else HeisenbergChain(
-                values["couplings"], values["fields"], anisotropy=values["anisotropy"]
-            )
-        )
-        noise = _noise(recipe.noise_for(group), recipe.num_qubits, rng)
-        devices.append(Device(Quench(chain, Noise(**noise), group.initial), values | noise))
-    return devices
+    return [_chain_device(recipe, group, values, rng) for values in chains]
+
+
+def blank_parameters(recipe: DataRecipe) -> dict[str, np.ndarray]:
+    """NaN in the largest shape of each parameter that any class has. A bad circuit is refused."""
+    blanks: dict[str, np.ndarray] = {}
+    for group in recipe.classes:
+        for name, value in draw_devices(recipe, group, np.random.default_rng(0))[0][1].items():
+            if name not in blanks or np.size(value) > blanks[name].size:
+                blanks[name] = np.full(np.shape(value), np.nan)
+    return blanks
+
+
+def _always(state: Any, times: np.ndarray) -> list[Any]:
+    return [state] * len(times)
+
+
+def _chain_device(
+    recipe: DataRecipe, group: ClassRecipe, values: Parameters, rng: np.random.Generator
+) -> Device:
+    chain = (
+        XYChain(values["couplings"], values["fields"])
+        if group.model == "xy"
+        else HeisenbergChain(values["couplings"], values["fields"], anisotropy=values["anisotropy"])
+    )
+    noise = _noise(recipe.noise_for(group), recipe.num_qubits, rng)
+    quench = Quench(chain, Noise(**noise), group.initial)
+    if group.trotter is None:
+        options = (recipe.engine_for(group), recipe.tolerance, recipe.max_bond)
+        return Device(lambda times: stream(quench, times, *options), values | noise)
+    from qmlcp.models.datasets.trotter import trotter_state
+
+    error = group.trotter.gate_error(rng)
+    formula = (values["trotter_steps"], group.trotter.order, error)
+    return Device(
+        lambda times: (trotter_state(quench, time, *formula) for time in times),
+        values | noise | {"gate_error": error},
+    )
 
 
 def _chain(group: ClassRecipe, num_qubits: int, rng: np.random.Generator) -> Parameters:
@@ -57,6 +92,8 @@ def _chain(group: ClassRecipe, num_qubits: int, rng: np.random.Generator) -> Par
     shape = np.outer(strengths, strengths) * np.exp(-values["cutoff"] * beyond_neighbours)
     values["couplings"] = couplings * shape
     values["fields"] = _by_qubit(group.field, num_qubits, rng)
+    if group.trotter is not None:
+        values["trotter_steps"] = round(group.trotter.steps(rng))
     return _scattered(values, values["coupling_jitter"], values["disorder"], rng)
 
 

@@ -1,19 +1,30 @@
-"""The recipe of a data set: classes of chains, their noise, and how each state is measured."""
+"""The recipe of a data set: classes of chains or circuits, and how each state is measured."""
 
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from qmlcp.models.datasets.draws import Draw, Fraction, NonNegative, Times, fixed
+from qmlcp import files
+from qmlcp.errors import InputError
+from qmlcp.models.datasets.circuit_recipe import CircuitClass
+from qmlcp.models.datasets.draws import (
+    MAX_INSTANCES,
+    Draw,
+    Fraction,
+    NonNegative,
+    Probability,
+    Steps,
+    Times,
+    fixed,
+)
+from qmlcp.models.recipes import read_recipe
 from qmlcp.schema import Table
 from qmlcp.simulation import XYChain, engines
 from qmlcp.simulation.chains import per_qubit
 from qmlcp.simulation.quench import product_state
 
-MAX_INSTANCES = 10**6
 MAX_SHOTS_PER_STATE = 10**7
-
-_Probability = Annotated[float, Field(ge=0, le=1)]
 
 
 class NoiseRecipe(Table):
@@ -25,13 +36,13 @@ class NoiseRecipe(Table):
         shrink_spread: the same for each qubit's 1 - ``measurement_shrink``.
     """
 
-    preparation_error: Fraction | tuple[_Probability, ...] = fixed(0)
+    preparation_error: Fraction | tuple[Probability, ...] = fixed(0)
     preparation_spread: Fraction = fixed(0)
     flip_rate: NonNegative = fixed(0)
     decay_rate: NonNegative = fixed(0)
     rate_scale: NonNegative = fixed(1)
     dephasing_rate: NonNegative = fixed(0)
-    measurement_shrink: Fraction | tuple[_Probability, ...] = fixed(1)
+    measurement_shrink: Fraction | tuple[Probability, ...] = fixed(1)
     shrink_spread: Fraction = fixed(0)
 
     @property
@@ -57,7 +68,20 @@ class PairRecipe(Table):
     coupling_scale: Draw = fixed(1)
     coupling_jitter: Fraction = fixed(0)
     disorder: NonNegative = fixed(0)
-    independent_probability: _Probability = 0.0
+    independent_probability: Probability = 0.0
+
+
+class TrotterRecipe(Table):
+    """Reach each time with ``hardware.trotter_circuit`` rather than by analog evolution.
+
+    Attributes:
+        steps: rounded to a whole number; the same for all times, and for a partner of that chain.
+        gate_error: the parameter of the depolarising channel after each two-qubit gate.
+    """
+
+    steps: Steps
+    order: Literal[1, 2, 4] = 2
+    gate_error: Fraction = fixed(0)
 
 
 class ClassRecipe(Table):
@@ -90,6 +114,7 @@ class ClassRecipe(Table):
     initial: str | tuple[int, ...] = "neel"
     noise: NoiseRecipe | None = None
     pair: PairRecipe | None = None
+    trotter: TrotterRecipe | None = None
 
     @model_validator(mode="after")
     def _one_chain(self) -> Self:
@@ -105,6 +130,17 @@ class ClassRecipe(Table):
         return 1 if self.pair is None else 2
 
 
+def _kind(group: Any) -> str:
+    circuit = "circuit" in group if isinstance(group, dict) else isinstance(group, CircuitClass)
+    return "circuit" if circuit else "chain"
+
+
+_Class = Annotated[
+    Annotated[ClassRecipe, Tag("chain")] | Annotated[CircuitClass, Tag("circuit")],
+    Discriminator(_kind),
+]
+
+
 class DataRecipe(Table):
     """A data set. The same recipe always gives the same data.
 
@@ -112,6 +148,8 @@ class DataRecipe(Table):
         ensemble: with "both", each instance is measured with one of the two at even odds.
         tolerance: the error allowed in the labels' S2, in bits.
         all_subsets: whether to label all 2^N subsets, besides the prefixes.
+        labels: of the state as "measured", with the readout's shrink, or as "prepared", without.
+        noise: of the chain classes.
     """
 
     kind: Literal["dataset"] = "dataset"
@@ -124,8 +162,18 @@ class DataRecipe(Table):
     tolerance: float = Field(1e-3, ge=1e-9, le=0.1)
     max_bond: int = Field(engines.MAX_BOND, ge=1)
     all_subsets: bool = False
+    labels: Literal["measured", "prepared"] = "measured"
     noise: NoiseRecipe = NoiseRecipe()
-    classes: tuple[ClassRecipe, ...] = Field(min_length=1)
+    classes: tuple[_Class, ...] = Field(min_length=1)
+
+    @classmethod
+    def read(cls, name_or_path: files.PathLike) -> Self:
+        """A TOML file, or a built-in recipe. The files that it names are relative to its folder."""
+        table = read_recipe(name_or_path)
+        with files.naming(name_or_path):
+            if table.get("kind", "dataset") != "dataset":
+                raise InputError(f"this is a {table['kind']!r} recipe, for `qmlcp train`, not data")
+            return cls.checked(_with_paths(table, Path(name_or_path).parent))
 
     @model_validator(mode="after")
     def _can_be_simulated(self) -> Self:
@@ -137,8 +185,12 @@ class DataRecipe(Table):
             raise ValueError(f"all_subsets is limited to {engines.MAX_MATRIX_QUBITS} qubits")
         for group in self.classes:
             try:
-                self._check_sizes(group)
-                self.engine_for(group)
+                if isinstance(group, ClassRecipe):
+                    self._check_sizes(group)
+                if isinstance(group, CircuitClass) or group.trotter:
+                    self._check_circuit(group)
+                else:
+                    self.engine_for(group)
             except ValueError as error:
                 raise ValueError(f"class {group.name!r}: {error}") from error
         return self
@@ -154,6 +206,20 @@ class DataRecipe(Table):
         noisy = not self.noise_for(group).perfect
         return engines.choose_engine(self.engine, self.num_qubits, noisy, nearest)
 
+    def _check_circuit(self, group: ClassRecipe | CircuitClass) -> None:
+        if self.num_qubits > engines.MAX_MATRIX_QUBITS:
+            raise ValueError(f"circuits are limited to {engines.MAX_MATRIX_QUBITS} qubits")
+        if isinstance(group, CircuitClass):
+            return
+        if product_state(group.initial, self.num_qubits).all(axis=1).any():
+            raise ValueError("trotter starts each qubit in 0 or 1; for others use a circuit class")
+        noise = self.noise_for(group)
+        for name in ("flip_rate", "decay_rate", "dephasing_rate"):
+            if max(getattr(noise, name).extremes):
+                raise ValueError(
+                    f"trotter takes a gate_error but no {name}; give the class its own noise"
+                )
+
     def _check_sizes(self, group: ClassRecipe) -> None:
         product_state(group.initial, self.num_qubits)
         if group.couplings is not None and len(group.couplings) != self.num_qubits:
@@ -161,6 +227,17 @@ class DataRecipe(Table):
         for name, value in (*self.noise_for(group), ("field", group.field)):
             if isinstance(value, tuple):
                 per_qubit(value, self.num_qubits, name)
+
+
+def _with_paths(value: Any, folder: Path, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _with_paths(item, folder, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_paths(item, folder) for item in value]
+    is_file = isinstance(value, str) and (
+        (key == "circuit" and ";" not in value) or (key == "backend" and value.endswith(".toml"))
+    )
+    return str(folder / value) if is_file else value
 
 
 def _extremes(value: Draw | tuple[float, ...]) -> tuple[float, ...]:

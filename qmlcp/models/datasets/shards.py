@@ -31,13 +31,15 @@ class Shard:
         outcomes: (states, settings, shots), unsigned, with qubit q as bit q. Past 64 qubits
             there is a last axis of 64-bit words.
         axes: float32 (states, settings, N, 3); bit 0 is the spin along the axis.
-        purities: (states, N), of qubits 0 to k, with the measurement shrink.
+        purities: (states, N), of qubits 0 to k, with the measurement shrink unless the recipe's
+            labels are "prepared".
         partner: the row measured with the same settings, or the state's own row if none was.
         max_fidelity: (states, N), F_max of each prefix between the state and that row.
         truncation_error: the weight that the mps engine discarded.
         parameters: what was drawn: couplings (states, N, N); fields, preparation_error and
             measurement_shrink (states, N); the three rates; coupling, alpha, cutoff, taper,
-            coupling_jitter, anisotropy and disorder.
+            coupling_jitter, anisotropy and disorder; trotter_steps and gate_error; noise_scale
+            and circuit_parameters (states, P). What a state's class lacks is NaN.
         subset_purities, subset_overlaps: float32 (states, 2^N) by bit mask, with ``all_subsets``.
     """
 

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from qmlcp.models.datasets.instances import draw_devices
+from qmlcp.models.datasets.instances import blank_parameters, draw_devices
 from qmlcp.models.datasets.recipe import DataRecipe
 from qmlcp.models.datasets.shards import PARAMETER, compact, outcome_bytes
 from qmlcp.records import Settings
-from qmlcp.simulation.engines import stream
 
 # A shard is what a reader holds and what a killed run loses. It ends at either limit, though
 # only the limit in bytes splits an instance, whose later parts must evolve from the start again.
@@ -65,13 +64,16 @@ def compute(recipe: DataRecipe, parts: list[Part]) -> dict[str, np.ndarray]:
     import scipy.linalg  # noqa: F401
 
     with threadpool_limits(1):
-        rows = [row for part in parts for row in _rows(recipe, part)]
+        blanks = blank_parameters(recipe)
+        rows = [row for part in parts for row in _rows(recipe, part, blanks)]
     arrays = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     arrays["partner"] += np.arange(len(rows))
     return arrays
 
 
-def _rows(recipe: DataRecipe, part: Part) -> Iterator[dict[str, Any]]:
+def _rows(
+    recipe: DataRecipe, part: Part, blanks: dict[str, np.ndarray]
+) -> Iterator[dict[str, Any]]:
     def generator(*key: int) -> np.random.Generator:
         sequence = np.random.SeedSequence(recipe.seed, spawn_key=(part.instance, *key))
         return np.random.default_rng(sequence)
@@ -80,15 +82,16 @@ def _rows(recipe: DataRecipe, part: Part) -> Iterator[dict[str, Any]]:
     devices = draw_devices(recipe, group, rng)
     times = group.times(rng)[part.start : part.stop]
     ensemble = ("cue", "pauli")[rng.integers(2)] if recipe.ensemble == "both" else recipe.ensemble
-    options = (recipe.engine_for(group), recipe.tolerance, recipe.max_bond)
-    streams = [stream(device.quench, times, *options) for device in devices]
-    for step, states in enumerate(zip(*streams, strict=True), part.start):
+    streams = [device.states(times) for device in devices]
+    drawn = [_filled(blanks, device.parameters) for device in devices]
+    for step, measured in enumerate(zip(*streams, strict=True), part.start):
+        states = measured if recipe.labels == "measured" else [s.before_readout() for s in measured]
         rng = generator(step)
         axes = Settings.draw(ensemble, recipe.num_settings, recipe.num_qubits, rng).axes
         purities = [state.prefix_overlaps(state) for state in states]
         overlaps = states[0].prefix_overlaps(states[1]) if group.pair else purities[0]
-        for index, (state, device) in enumerate(zip(states, devices, strict=True)):
-            words = state.sample(axes, recipe.num_shots, rng)
+        for index, state in enumerate(states):
+            words = measured[index].sample(axes, recipe.num_shots, rng)
             row = {
                 "instance": part.instance,
                 "group": part.group,
@@ -104,4 +107,11 @@ def _rows(recipe: DataRecipe, part: Part) -> Iterator[dict[str, Any]]:
                 both = states[0].subset_overlaps(states[1]) if group.pair else state.subset_purities
                 row["subset_purities"] = state.subset_purities.astype(np.float32)
                 row["subset_overlaps"] = both.astype(np.float32)
-            yield row | {PARAMETER + name: value for name, value in device.parameters.items()}
+            yield row | drawn[index]
+
+
+def _filled(blanks: dict[str, np.ndarray], values: dict[str, Any]) -> dict[str, np.ndarray]:
+    columns = {name: blank.copy() for name, blank in blanks.items()}
+    for name, value in values.items():
+        columns[name].flat[: np.size(value)] = value
+    return {PARAMETER + name: column for name, column in columns.items()}

@@ -1,0 +1,120 @@
+"""Instances of a circuit class: compiled and simulated as ``qmlcp.measure`` would do it."""
+
+import re
+from functools import cache, cached_property, lru_cache
+from typing import Self
+
+import numpy as np
+from qiskit import QuantumCircuit
+
+from qmlcp import files
+from qmlcp.dense import paulis, sampler
+from qmlcp.errors import InputError
+from qmlcp.hardware import devices
+from qmlcp.hardware.circuits import load_circuit, state_preparation
+from qmlcp.hardware.compilation import compile_preparation
+from qmlcp.hardware.simulator import NotExact
+from qmlcp.models.datasets.circuit_recipe import Attachment, CircuitClass
+from qmlcp.models.datasets.device_noise import ScaledDevice
+from qmlcp.models.datasets.draws import Draw, Parameters
+
+
+class CircuitState:
+    """The state of a circuit, with the methods of ``simulation``'s states that a shard needs."""
+
+    time = truncation_error = 0.0
+
+    def __init__(self, tensor: np.ndarray, device: ScaledDevice, shrink: np.ndarray) -> None:
+        self._tensor, self._device, self.shrink = tensor, device, shrink
+
+    def before_readout(self) -> Self:
+        """The state whose labels have none of the measurement's noise."""
+        return type(self)(self._tensor, self._device, np.ones_like(self.shrink))
+
+    def sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
+        """Packed outcomes, after the device's noisy rotations to ``axes`` and its readout."""
+        return sampler.sample_tensor(self._tensor, self._device.effects(axes), num_shots, rng)
+
+    def subset_overlaps(self, other: Self) -> np.ndarray:
+        """(2^N,), Tr(rho_A sigma_A) for every subsystem A."""
+        overlaps = paulis.subset_overlaps(self._tensor, other._tensor)
+        return paulis.after_shrink(overlaps, self.shrink * other.shrink)
+
+    def prefix_overlaps(self, other: Self) -> np.ndarray:
+        """(N,), the same for the prefixes."""
+        return self.subset_overlaps(other)[paulis.prefix_masks(len(self.shrink))]
+
+    @cached_property
+    def subset_purities(self) -> np.ndarray:
+        """(2^N,), the purity of every subsystem."""
+        return self.subset_overlaps(self)
+
+
+def draw_circuits(
+    group: CircuitClass, num_qubits: int, rng: np.random.Generator
+) -> list[tuple[CircuitState, Parameters]]:
+    """One state, or the two of a pair, each with the values that were drawn for it."""
+    with files.naming(f"class {group.name!r}"):
+        circuit = _circuit(group.circuit)
+        if circuit.num_qubits != num_qubits:
+            raise InputError(
+                f"the circuit has {circuit.num_qubits} qubits, but num_qubits is {num_qubits}"
+            )
+        draws = _draws(group.parameters, [parameter.name for parameter in circuit.parameters])
+        values = np.array([draw(rng) for draw in draws])
+        runs = [(values, group.backend, group.layout)]
+        if (pair := group.pair) is not None:
+            if rng.random() < pair.independent_probability:
+                values = np.array([draw(rng) for draw in draws])
+            else:
+                values = values + pair.parameter_error(rng) * rng.uniform(-1, 1, len(values))
+            layout = pair.layout or (None if pair.backend else group.layout)
+            runs.append((values, pair.backend or group.backend, layout))
+        try:
+            return [_run(circuit, *run, group.noise_scale(rng)) for run in runs]
+        except NotExact as reason:
+            raise InputError(f"the circuit has no exact labels, because {reason}") from reason
+
+
+def _run(
+    circuit: QuantumCircuit,
+    values: np.ndarray,
+    backend: str | Attachment | None,
+    layout: tuple[int, ...] | None,
+    scale: float,
+) -> tuple[CircuitState, Parameters]:
+    bound = state_preparation(circuit, dict(zip(circuit.parameters, values, strict=True)))
+    # Each instance is transpiled with its values, which decide how many noisy gates are left.
+    preparation = compile_preparation(bound, _device(backend), layout=layout)
+    device = ScaledDevice(_device(backend), preparation, scale)
+    state = CircuitState(device.pauli_tensor(), device, device.shrink())
+    drawn = {"circuit_parameters": values, "noise_scale": scale, "measurement_shrink": state.shrink}
+    return state, drawn
+
+
+def _draws(given: dict[str, Draw], names: list[str]) -> list[Draw]:
+    fitting = {
+        key: [name for name in names if re.fullmatch(re.escape(key).replace(r"\*", ".*"), name)]
+        for key in given
+    }
+    if unused := [key for key in given if not fitting[key]]:
+        known = ", ".join(names) or "none"
+        raise InputError(f"the circuit has no parameter {unused[0]!r}; it has {known:.200}")
+    draws = {name: given[key] for key in reversed(given) for name in fitting[key]}
+    if free := [name for name in names if name not in draws]:
+        raise InputError(f"parameters must give a value or a draw to {', '.join(free):.200}")
+    return [draws[name] for name in names]
+
+
+@lru_cache(maxsize=64)
+def _circuit(attachment: Attachment) -> QuantumCircuit:
+    with attachment.on_disk() as path:
+        return load_circuit(path)
+
+
+@cache
+def _device(backend: str | Attachment | None) -> devices.Device:
+    if not isinstance(backend, Attachment):
+        return devices.resolve(backend)
+    with backend.on_disk() as path:
+        return devices.resolve(path)

@@ -1,0 +1,89 @@
+"""A compiled circuit on a simulated device whose errors are all scaled by one factor."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from qmlcp.dense.paulis import pauli_tensor
+from qmlcp.dense.readout import bias_and_axes, rotations
+from qmlcp.hardware.circuits import used_qubits
+from qmlcp.hardware.compilation import Placed
+from qmlcp.hardware.devices import Device
+from qmlcp.hardware.readout import compile_readouts, euler_angles
+from qmlcp.hardware.simulator import evolution
+from qmlcp.hardware.simulator.drawing import readout_effects
+from qmlcp.hardware.simulator.steps import RESET, NoisyGates, Process, Step
+from qmlcp.records import PAULIS, Settings
+
+# The readout circuit and the noise take longer to build than an instance to simulate, and depend
+# only on the device and on where the circuit lands.
+_PLACES: dict[Any, tuple[Device, Placed, NoisyGates]] = {}
+
+
+class ScaledDevice:
+    """At ``scale`` 1 it is the device of ``qmlcp.measure``, and at 0 it is ideal."""
+
+    def __init__(self, device: Device, preparation: Placed, scale: float) -> None:
+        key = (id(device), preparation.qubits, frozenset(used_qubits(preparation.circuit)))
+        if key not in _PLACES:
+            width = len(preparation.qubits)
+            settings = Settings.draw("cue", 1, width, np.random.default_rng(0))
+            (readout,) = compile_readouts(settings, None, preparation.qubits, device)
+            noise = device.noise_on([preparation.circuit, readout.placed.circuit])
+            _PLACES[key] = device, readout.placed, NoisyGates(noise)
+        _, self._readout, self._gates = _PLACES[key]
+        self._preparation, self._scale = preparation, scale
+
+    def pauli_tensor(self) -> np.ndarray:
+        """The prepared state."""
+        measured = self._preparation.qubits
+        steps = self._scaled(self._gates.steps(self._preparation.circuit))
+        array, pure = evolution.evolve(steps, measured, lambda part: None)
+        if not pure:
+            return array
+        amplitudes = array.reshape(-1, 2 ** len(measured))
+        return pauli_tensor(amplitudes.T @ amplitudes.conj())
+
+    def effects(self, axes: np.ndarray) -> np.ndarray:
+        """(settings, N, 2, 2), the effects of bit 0 when the device measures along ``axes``."""
+        circuit, measured = self._readout
+        angles = euler_angles(rotations(axes)).reshape(len(axes), -1)
+        values = angles[:, [parameter.index for parameter in circuit.parameters]]
+        steps = self._gates.steps(circuit, values) + self._gates.before_measuring(measured)
+        zero, one = self._gates.readout_errors(measured).T
+        confusion = _power(np.array([[1 - zero, zero], [one, 1 - one]]).T, self._scale)
+        flips = confusion[:, [1, 0], [0, 1]]
+        effects = readout_effects(self._scaled(steps), measured, flips, len(axes))
+        return np.tensordot(effects, PAULIS, 1)
+
+    def shrink(self) -> np.ndarray:
+        """(N,), the mean factor by which the measurement shortens each Bloch vector."""
+        directions = np.concatenate([np.eye(3), -np.eye(3)])
+        axes = np.repeat(directions[:, None], len(self._readout.qubits), axis=1)
+        return (bias_and_axes(self.effects(axes))[1] * axes).sum(axis=2).mean(axis=0)
+
+    def _scaled(self, steps: list[Step]) -> list[Step]:
+        @cache
+        def scaled(process: Process) -> Process:
+            transfer = process.transfer
+            if transfer.shape == RESET.shape and np.allclose(transfer, RESET):
+                return process
+            return Process(None, _power(transfer, self._scale))
+
+        return [
+            Step(
+                scaled(action)
+                if isinstance(action, Process) and action.unitary is None
+                else action,
+                on,
+            )
+            for action, on in steps
+        ]
+
+
+def _power(channel: np.ndarray, scale: float) -> np.ndarray:
+    """The channel repeated ``scale`` times, the last time with the probability that is left."""
+    whole, part = divmod(scale, 1)
+    repeated = np.linalg.matrix_power(channel, int(whole))
+    return (1 - part) * repeated + part * channel @ repeated
