@@ -22,6 +22,15 @@ def read_circuit(
 
     Final measurements are dropped, and ``parameters`` gives each free parameter its value by name.
     """
+    loaded = load_circuit(path)
+    with files.naming(path):
+        circuit = state_preparation(loaded, parameters)
+    circuit.name = Path(path).stem
+    return circuit
+
+
+def load_circuit(path: files.PathLike) -> QuantumCircuit:
+    """The one circuit in a file, with its parameters and measurements as they are written."""
     source = Path(path)
     with files.naming(path):
         files.check_size(source.stat().st_size, "the file")
@@ -34,9 +43,7 @@ def read_circuit(
             ) from error
         if len(circuits) != 1:
             raise InputError(f"the file holds {len(circuits)} circuits; save one to a file")
-        circuit = state_preparation(circuits[0], parameters)
-    circuit.name = source.stem
-    return circuit
+    return circuits[0]
 
 
 def state_preparation(

@@ -80,7 +80,7 @@ def _sample(
     num_settings, num_shots = shape
     local = all(len(step.qubits) == 1 for step in readout)
     if local and all(len(step.qubits) == 1 for step in preparation):
-        effects = _effects(readout, measured, flips, num_settings)
+        effects = readout_effects(readout, measured, flips, num_settings)
         zero = np.einsum("sqp,qp->sq", effects, evolution.bloch_vectors(preparation, measured))
         bits = [rng.random((num_shots, len(measured))) >= chances for chances in zero]
         return "product state", arrays.pack(np.concatenate(bits))
@@ -92,7 +92,7 @@ def _sample(
         method, words = entangling.sample(preparation, readout, measured, shape, rng, report)
         return method, _misread(words, flips, num_settings, rng)
     state = evolution.evolve(preparation, measured, lambda part: report(0.8 * part))
-    effects = _effects(readout, measured, flips, num_settings)
+    effects = readout_effects(readout, measured, flips, num_settings)
     words = _sample_dense(state, effects, num_shots, rng, lambda part: report(0.8 + 0.2 * part))
     return state.method, words
 
@@ -105,7 +105,7 @@ def _misread(
     return words
 
 
-def _effects(
+def readout_effects(
     readout: Sequence[Step], measured: Sequence[int], flips: np.ndarray, num_settings: int
 ) -> np.ndarray:
     """(settings, qubits, 4): e with P(bit 0) = e . (1, x, y, z), for a readout of one-qubit steps.

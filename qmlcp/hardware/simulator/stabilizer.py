@@ -6,7 +6,7 @@ from functools import cache, reduce
 import numpy as np
 import stim
 
-from qmlcp.hardware.simulator.steps import NotExact, Process, Rotation, Step
+from qmlcp.hardware.simulator.steps import RESET, NotExact, Process, Rotation, Step
 from qmlcp.records import arrays
 
 _TOLERANCE = 1e-9
@@ -15,7 +15,6 @@ _QUARTER_TURNS = {
 }
 # Whether two of I, X, Y, Z commute.
 _SIGNS = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]])
-_RESET = np.outer([1, 0, 0, 1], [1, 0, 0, 0])
 
 
 class StabilizerCircuit:
@@ -77,7 +76,7 @@ def _translate(process: Process, num_qubits: int) -> list[tuple[str, Sequence[in
         if name := _named_gates().get(str(tableau)):
             return [(name, range(num_qubits))]
         return [(g.name, [t.value for t in g.targets_copy()]) for g in tableau.to_circuit()]
-    if num_qubits == 1 and abs(transfer - _RESET).max() < _TOLERANCE:
+    if num_qubits == 1 and abs(transfer - RESET).max() < _TOLERANCE:
         return [("R", [0])]
     diagonal = transfer.diagonal()
     if num_qubits > 2 or abs(transfer - np.diag(diagonal)).max() > _TOLERANCE:

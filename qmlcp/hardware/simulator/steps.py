@@ -24,6 +24,9 @@ MAX_CHANNEL_QUBITS = 4
 
 X, Y, Z = 1, 2, 3
 
+RESET = np.outer([1, 0, 0, 1], [1, 0, 0, 0])
+"""The transfer matrix of a reset."""
+
 # Each parameterised gate as rotations about axes, in the order applied.
 _AS_ROTATIONS: dict[str, Any] = {
     **dict.fromkeys(["rz", "p", "u1"], lambda angle: [(Z, angle)]),
@@ -36,7 +39,7 @@ _AS_ROTATIONS: dict[str, Any] = {
 
 
 class NotExact(Exception):
-    """This way of simulating cannot reproduce the sampler. The message completes "because"."""
+    """This way of simulating cannot reproduce the sampler. The message says why."""
 
 
 class Process:
@@ -92,7 +95,7 @@ class NoisyGates:
 
     def __init__(self, noise: NoiseModel | None) -> None:
         self._noise = noise
-        self._gates: dict[Any, Process] = {}
+        self._error_parts: dict[Any, Process] = {}
         self._errors: dict[str, Process] = {}
         self._widened: dict[tuple[Process, tuple[int, ...], int], np.ndarray] = {}
 
@@ -104,6 +107,7 @@ class NoisyGates:
         index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
         steps: list[Step] = []
         touched: set[int] = set()
+        gates: dict[Any, Process] = {}
         for instruction in circuit.data:
             name, qubits = instruction.name, tuple([index[qubit] for qubit in instruction.qubits])
             if instruction.clbits or instruction.is_control_flow():
@@ -116,7 +120,7 @@ class NoisyGates:
                 steps += [Step(r, qubits) for r in _rotations(instruction, columns, values)]
             # `initialize` begins with resets, which leave a fresh qubit as it is, and pure.
             elif name != "delay" and (name != "reset" or qubits[0] in touched):
-                steps.append(Step(self._process(instruction), qubits))
+                steps.append(Step(_process(instruction, gates), qubits))
             steps += self._noise_steps(instruction.label or name, qubits)
             if len(steps) > before:
                 touched.update(qubits)
@@ -135,16 +139,6 @@ class NoisyGates:
                     row[:] = error.probabilities[0, 1], error.probabilities[1, 0]
         return flips
 
-    def _process(self, instruction: CircuitInstruction) -> Process:
-        key: tuple[Any, ...] = (instruction.name, *instruction.params)
-        if instruction.name == "kraus":
-            key = tuple(matrix.tobytes() for matrix in instruction.params)
-        elif not (instruction.is_standard_gate() or instruction.name in ("pauli", "reset")):
-            return _new_process(instruction.operation)
-        if key not in self._gates:
-            self._gates[key] = _new_process(instruction.operation)
-        return self._gates[key]
-
     def _mixture(self, error: QuantumError) -> Process:
         """A device's error is a mixture of a hundred short circuits, made of a few operations."""
         width = error.num_qubits
@@ -154,7 +148,7 @@ class NoisyGates:
             index, matrix = {qubit: i for i, qubit in enumerate(circuit.qubits)}, np.eye(4**width)
             for instruction in circuit.data:
                 on = tuple(index[qubit] for qubit in instruction.qubits)
-                key = self._process(instruction), on, width
+                key = _process(instruction, self._error_parts), on, width
                 if key not in self._widened:
                     self._widened[key] = _widened(*key)
                 matrix = self._widened[key] @ matrix
@@ -178,6 +172,18 @@ def kron(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The Kronecker product of two matrices, or of each pair in two stacks of them."""
     product = a[..., :, None, :, None] * b[..., None, :, None, :]
     return product.reshape(*product.shape[:-4], a.shape[-2] * b.shape[-2], -1)
+
+
+def _process(instruction: CircuitInstruction, known: dict[Any, Process]) -> Process:
+    """The process of an instruction. Equal ones share the entry in ``known``, and its matrices."""
+    key: tuple[Any, ...] = (instruction.name, *instruction.params)
+    if instruction.name == "kraus":
+        key = tuple(matrix.tobytes() for matrix in instruction.params)
+    elif not (instruction.is_standard_gate() or instruction.name in ("pauli", "reset")):
+        return _new_process(instruction.operation)
+    if key not in known:
+        known[key] = _new_process(instruction.operation)
+    return known[key]
 
 
 def _new_process(operation: Operation) -> Process:
