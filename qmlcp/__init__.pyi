@@ -1,4 +1,10 @@
 from . import simulation as simulation
+from .certify import Certificate as Certificate
+from .certify import Comparison as Comparison
+from .certify import Series as Series
+from .certify import certify as certify
+from .certify import certify_series as certify_series
+from .certify import compare as compare
 from .errors import InputError as InputError
 from .estimators import density_matrix as density_matrix
 from .estimators import expectation as expectation

@@ -1,1 +1,5 @@
-"""Estimators and models brought together in a Certificate."""
+"""Estimators and models brought together: certificates, comparisons and series."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+import qmlcp
 from qmlcp import files
 from qmlcp.records import Estimate, Record
 
 Document = dict[str, Any]
+
+_VERSION = 1
 
 
 class Reportable(ABC):
@@ -46,6 +49,16 @@ class Reportable(ABC):
         return fragment(self)
 
 
+def header(kind: str, confidence: float) -> Document:
+    """The fields with which every document starts."""
+    return {
+        "format": f"qmlcp.{kind}",
+        "version": _VERSION,
+        "qmlcp_version": qmlcp.__version__,
+        "confidence": confidence,
+    }
+
+
 def estimate_entries(estimate: Estimate, confidence: float) -> Any:
     """An estimate as a JSON object, or an array of estimates as nested lists of them."""
 
@@ -71,9 +84,34 @@ def record_entry(record: Record) -> Document:
         "max_shots": int(record.shots.max()),
         "total_shots": record.total_shots,
         "ensemble": None if record.settings is None else record.settings.ensemble,
+        "calibration_settings": 0 if record.calibration is None else len(record.calibration),
         "sha256": record.digest,
         "provenance": record.provenance,
     }
+
+
+def best(part: Document, key: str) -> Document:
+    """The model-free estimate of ``key`` with the most corrections."""
+    return part.get(f"{key}_corrected") or part.get(f"{key}_with_theory") or part[key]
+
+
+def chosen_row(certificate: Document) -> Document:
+    """The row of the qubits that a certificate is about."""
+    return next(row for row in certificate["subsystems"] if row["qubits"] == certificate["qubits"])
+
+
+def plotted_row(certificate: Document) -> Document:
+    """The row that a series follows: the chosen subsystem, or else the first half of the chain."""
+    size = certificate["record"]["num_qubits"]
+    if len(certificate["qubits"]) < size:
+        return chosen_row(certificate)
+    return certificate["subsystems"][max(size // 2 - 1, 0)]
+
+
+def judged_fidelity(certificate: Document) -> Any:
+    """The fidelity to a pure target, F_max to a mixed one, or None."""
+    target = certificate["target"]
+    return target and best(target, "fidelity" if target["pure"] else "max_fidelity")
 
 
 def _finite(value: float) -> float | None:

@@ -50,7 +50,7 @@ def _svg(result: Reportable, name: str) -> Markup:
         # A layout engine doubles the time to draw, so only the plot with users' labels gets one.
         figure = Figure((4.4, 3.2), layout="constrained" if name == "fidelity_matrix" else None)
         if figure.get_layout_engine() is None:
-            figure.subplots_adjust(left=0.14, right=0.92, bottom=0.14, top=0.97)
+            figure.subplots_adjust(left=0.14, right=0.92, bottom=0.14, top=0.88)
         getattr(plots, name)(result, ax=figure.add_subplot())
         figure.savefig(
             buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])

@@ -4,42 +4,32 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from qmlcp.report import notation
-from qmlcp.report.document import Document
-from qmlcp.report.notation import concise, printable
+from qmlcp.report.document import Document, best, chosen_row, judged_fidelity, plotted_row
+from qmlcp.report.notation import concise, printable, qubit_ranges
 
-_PURITY = {
-    "purity": "Purity",
-    "purity_with_theory": "with theory",
-    "purity_corrected": "corrected",
-    "purity_theory": "Target",
-}
-_ENTROPY = {
-    "entropy": "S2 (bits)",
-    "entropy_with_theory": "with theory",
-    "entropy_corrected": "corrected",
-    "entropy_learned": "LTL",
-    "entropy_theory": "Target",
-}
-_FIDELITY = {
-    "fidelity": "Fidelity",
-    "fidelity_with_theory": "Fidelity, with theory",
-    "fidelity_corrected": "Fidelity, corrected",
-    "max_fidelity": "F_max",
-}
+Table = list[list[str]]
+"""A header and its rows."""
 
-# More columns than this do not fit a terminal of 80 characters.
-_MAX_COLUMNS = 5
+_VARIANTS = {
+    "": "raw",
+    "_with_theory": "with theory",
+    "_corrected": "corrected",
+    "_learned": "learned",
+    "_target": "target",
+}
+_BRACKETS = "In brackets is the standard error of the last digits."
+_NO_VERDICT = "A learned number never decides a verdict, and is not corrected for readout errors."
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading with plots, tables (each a header and its rows) and notes.
+    """A heading with plots, tables and notes.
 
     ``plots`` are names of functions in ``report.plots``. A terminal leaves them out.
     """
 
     title: str
-    tables: list[list[list[str]]] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     plots: list[str] = field(default_factory=list)
 
@@ -52,79 +42,233 @@ class Layout:
     subtitle: str
     outcome: str | None
     summary: str
+    warnings: list[str]
     sections: list[Section]
     provenance: list[tuple[str, str]]
 
 
 def arrange(document: Document) -> Layout:
-    """The layout of a certificate or a comparison."""
-    return _certificate(document) if "subsystems" in document else _comparison(document)
-
-
-def _certificate(document: Document) -> Layout:
-    record, verdict = document["record"], document["verdict"]
-    whole = document["subsystems"][record["num_qubits"] - 1]
-    headline = {"Purity": whole["purity"], "Renyi-2 entropy in bits": whole["entropy"]}
-    if document["target"]:
-        headline["fidelity to the target"] = document["target"]["fidelity"]
-    summary = ", ".join(f"{name} {concise(entry)}" for name, entry in headline.items())
-    sections = [_fidelity(document), _subsystems(document), _model(document), _checks(document)]
+    """The layout of a certificate, a comparison or a series."""
+    kinds = {"certificate": _certificate, "comparison": _comparison, "series": _series}
+    title, subtitle, summary, sections, records = kinds[document["format"].split(".")[1]](document)
+    verdict = document["verdict"] or {"outcome": None, "summary": summary}
+    provenance = [
+        (f"{printable(label)}: {name}" if len(records) > 1 else name, value)
+        for label, record in records
+        for name, value in _provenance(record)
+    ]
     return Layout(
-        f"Certificate{'' if document['label'] is None else ': ' + printable(document['label'])}",
-        notation.size(record),
-        verdict and verdict["outcome"],
-        verdict["summary"] if verdict else f"{summary}.",
+        title,
+        subtitle,
+        verdict["outcome"],
+        verdict["summary"],
+        [printable(warning) for warning in document["warnings"]],
         [section for section in sections if section],
-        [*_provenance(record), ("qmlcp", document["qmlcp_version"])],
+        [*provenance, ("certified by", f"qmlcp {document['qmlcp_version']}")],
     )
 
 
-def _fidelity(document: Document) -> Section | None:
-    if not document["target"]:
-        return None
-    entries = {name: document["target"].get(key) for key, name in _FIDELITY.items()}
-    entries = {name: entry for name, entry in entries.items() if entry}
-    table = [["", "Estimate", f"{notation.percent(document['confidence'])} interval"]]
-    table += [[name, concise(entry), notation.interval(entry)] for name, entry in entries.items()]
-    notes = [f"{name}: {entry['method']}." for name, entry in entries.items()]
-    return Section("Against the target", [table], [*notes, *_unresolved(entries.items())])
+_Parts = tuple[str, str, str, list[Section | None], list[tuple[str, Document]]]
+"""The title, subtitle, summary for want of a verdict, sections, and records by label."""
+
+
+def _certificate(document: Document) -> _Parts:
+    row, label = chosen_row(document), document["label"]
+    purity = best(row, "purity")
+    summary = (
+        f"The purity of {notation.named_qubits(row['qubits'])} is {concise(purity)}, and the "
+        f"Renyi-2 entropy in bits is {concise(best(row, 'entropy'))} ({purity['method']})."
+    )
+    if document["target"]:
+        name = "The fidelity" if document["target"]["pure"] else "F_max"
+        summary += f" {name} to the target is {concise(judged_fidelity(document))}."
+    return (
+        "Certificate" + ("" if label is None else f": {printable(label)}"),
+        notation.size(document["record"]),
+        summary,
+        [_subsystems(document), _fidelity(document), _model(document), _checks(document)],
+        [(label, document["record"])],
+    )
 
 
 def _subsystems(document: Document) -> Section:
-    rows = document["subsystems"]
-    purity, entropy = (
-        {key: name for key, name in columns.items() if key in rows[0]}
-        for columns in (_PURITY, _ENTROPY)
-    )
-    groups = [purity | entropy] if len(purity | entropy) <= _MAX_COLUMNS else [purity, entropy]
-    methods = {
-        name: rows[0][key]["method"]
-        for key, name in (entropy | purity).items()
-        if isinstance(rows[0][key], dict)
-    }
-    notes = [f"{name}: {method}." for name, method in methods.items()]
-    notes += _unresolved(
-        (f"S2 of qubits {notation.qubit_ranges(row['qubits'])}", row["entropy"]) for row in rows
-    )
-    notes.append("In brackets is the standard error of the last digits.")
-    plots = ["entropy_profile", *["mutual_information"] * bool(document["mutual_information"])]
-    return Section("Purity and entropy", [_table(rows, group) for group in groups], notes, plots)
-
-
-def _table(rows: list[Document], columns: dict[str, str]) -> list[list[str]]:
-    cells = [
-        [notation.qubit_ranges(row["qubits"])]
-        + [concise(row[key]) if key in row else "" for key in columns]
-        for row in rows
+    rows, pairs = document["subsystems"], document["mutual_information"]
+    names = [[qubit_ranges(row["qubits"])] for row in rows]
+    tables = [
+        _without_long_runs(_variant_table(["Qubits"], names, rows, key, title))
+        for key, title in (("entropy", "S2"), ("purity", "Purity"))
     ]
-    table = [["Qubits", *columns.values()]]
-    for before, row, after in zip([[], *cells], cells, [*cells[1:], []], strict=False):
-        # A wide record ends in a long run of rows that say nothing; its first and last will do.
-        if not before[1:] == row[1:] == after[1:] or notation.UNRESOLVED not in row:
-            table.append(row)
-        elif table[-1][0] != "...":
-            table.append(["...", *[""] * len(columns)])
+    notes = [f"S2 is the Renyi-2 entropy in bits. {_BRACKETS}", *_methods(rows, "entropy")]
+    notes += _unresolved(
+        (f"S2 of {notation.named_qubits(row['qubits'])}", best(row, "entropy")) for row in rows
+    )
+    plots = ["entropy_profile", *["mutual_information"] * bool(pairs)]
+    return Section("Entropy and purity", tables, notes, plots)
+
+
+def _fidelity(document: Document) -> Section | None:
+    target = document["target"]
+    if not target:
+        return None
+    title = "Fidelity" if target["pure"] else "Tr(rho sigma)"
+    entries = {
+        f"{title}, {name}": target["fidelity" + suffix]
+        for suffix, name in _VARIANTS.items()
+        if "fidelity" + suffix in target
+    }
+    entries["F_max"] = target["max_fidelity"]
+    heading = notation.named_qubits(document["qubits"]).capitalize()
+    table = [[heading, "Estimate", f"{notation.percent(document['confidence'])} interval"]]
+    table += [[name, concise(entry), notation.interval(entry)] for name, entry in entries.items()]
+    notes = [f"{name}: {entry['method']}." for name, entry in entries.items()]
+    if not target["pure"]:
+        notes.append("The target is mixed here, so F_max is the figure that is 1 for a true copy.")
+    return Section("Against the target", [table], [*notes, *_unresolved(entries.items())])
+
+
+def _model(document: Document) -> Section | None:
+    model = document["model"]
+    if not model:
+        return None
+    if not model["in_domain"]:
+        return Section("Learned model", notes=[_withheld(model)])
+    chances = ", ".join(
+        f"{printable(name)} {notation.chance(p)}" for name, p in model["probabilities"].items()
+    )
+    note = f"{printable(model['name'])} gives these probabilities for the chain: {chances}."
+    return Section("Learned model", notes=[note] * bool(chances) + [_NO_VERDICT])
+
+
+def _checks(document: Document) -> Section:
+    drift = document["drift"]
+    plots = [name for name in ("convergence", "drift") if document[name]]
+    note = "The settings are too few to check for drift."
+    if drift:
+        note = (
+            f"{'The device drifted' if drift['detected'] else 'No drift was found'} between the "
+            f"halves of the run (permutation test, p = {drift['p_value']:.2g}). Of "
+            f"{len(drift['scores'])} quantities, {drift['quantity']} changed the most clearly, by "
+            f"{concise(drift['change'])}."
+        )
+    return Section("Checks on the run", notes=[note], plots=plots)
+
+
+def _comparison(document: Document) -> _Parts:
+    records, pairs = document["records"], document["pairs"]
+    labels = [printable(record["label"]) for record in records]
+    names = [" and ".join(labels[i] for i in pair["records"]) for pair in pairs]
+    judged = [best(pair, "max_fidelity") for pair in pairs]
+    table = _variant_table(["Records"], [[name] for name in names], pairs, "max_fidelity", "F_max")
+    kind = "Corrected " * ("max_fidelity_corrected" in pairs[0])
+    level = f"{kind}{notation.percent(document['confidence'])} interval"
+    table = _with_column(table, level, [notation.interval(entry) for entry in judged])
+    table = _with_column(table, "Verdict", [pair["outcome"] for pair in pairs])
+    notes = [f"F_max is 1 for equal states and 0 for orthogonal ones. {_BRACKETS}"]
+    notes += _methods(pairs, "max_fidelity") + _unresolved(zip(names, judged, strict=True))
+    notes += _withheld_of(zip(names, pairs, strict=True))
+    purities = [["Record", "Purity", "Size"]] + [
+        [label, concise(record["purity"]), notation.size(record)]
+        for label, record in zip(labels, records, strict=True)
+    ]
+    methods = dict.fromkeys(f"Purity: {record['purity']['method']}." for record in records)
+    known = [i for i, entry in enumerate(judged) if entry["resolved"]]
+    lowest = min(known, key=lambda i: judged[i]["value"], default=0)
+    return (
+        f"Comparison of {len(records)} records",
+        notation.named_qubits(document["qubits"]),
+        f"F_max between {names[lowest]} is {concise(judged[lowest])} ({judged[lowest]['method']})."
+        + " That is the lowest resolved." * (len(known) > 1),
+        [
+            Section("Cross-platform fidelity", [table], notes, ["fidelity_matrix"]),
+            Section("Records", [purities], list(methods)),
+        ],
+        [(record["label"], record) for record in records],
+    )
+
+
+def _series(document: Document) -> _Parts:
+    certificates, times = document["certificates"], document["times"]
+    labels = [printable(certificate["label"]) for certificate in certificates]
+    rows = [plotted_row(certificate) for certificate in certificates]
+    names = _with_column(
+        [["Record"], *([label] for label in labels)],
+        "Time (s)",
+        [f"{time:g}" for time in times or []],
+    )
+    part, whole = (notation.named_qubits(d["qubits"]) for d in (rows[0], certificates[0]))
+    notes = [f"S2 is the Renyi-2 entropy in bits. {_BRACKETS}", *_methods(rows, "entropy")]
+    entropies = [best(row, "entropy") for row in rows]
+    notes += _unresolved(zip(labels, entropies, strict=True))
+    notes += _withheld_of(zip(labels, certificates, strict=True))
+    entropy = _variant_table(names[0], names[1:], rows, "entropy", "S2")
+
+    purities = [best(chosen_row(certificate), "purity") for certificate in certificates]
+    fidelities = [judged_fidelity(certificate) for certificate in certificates]
+    outcomes = [c["verdict"] and c["verdict"]["outcome"] for c in certificates]
+    table = _with_column(names, "Purity", [concise(entry) for entry in purities])
+    table = _with_column(table, "Fidelity", [entry and concise(entry) for entry in fidelities])
+    level = f"{notation.percent(document['confidence'])} interval"
+    table = _with_column(table, level, [entry and notation.interval(entry) for entry in fidelities])
+    methods = [f"Purity: {entry['method']}." for entry in purities]
+    methods += [f"Fidelity: {entry['method']}." for entry in fidelities if entry]
+    if any(c["target"] and not c["target"]["pure"] for c in certificates):
+        methods.append("Where the target is mixed, the fidelity is F_max.")
+    return (
+        f"Series of {notation.count(len(certificates), 'record')}",
+        "; ".join(dict.fromkeys(notation.size(c["record"]) for c in certificates)),
+        f"The Renyi-2 entropy of {part}, in bits, is {concise(entropies[0])} in the first record "
+        f"and {concise(entropies[-1])} in the last.",
+        [
+            Section(f"Entropy of {part}", [entropy], notes, ["entropy_series", "entropy_profiles"]),
+            Section(
+                f"Purity{' and fidelity' * any(fidelities)} of {whole}",
+                [_with_column(table, "Verdict", outcomes)],
+                list(dict.fromkeys(methods)),
+                ["purity_series", *["fidelity_series"] * any(fidelities)],
+            ),
+        ],
+        [(certificate["label"], certificate["record"]) for certificate in certificates],
+    )
+
+
+def _variant_table(
+    heading: list[str], names: list[list[str]], rows: list[Document], key: str, title: str
+) -> Table:
+    """A column for each variant of ``key`` that any row has."""
+    table = [heading, *names]
+    for suffix, name in _VARIANTS.items():
+        cells = [concise(row[key + suffix]) if key + suffix in row else None for row in rows]
+        table = _with_column(table, name if suffix else f"{title}, {name}", cells)
     return table
+
+
+def _with_column(table: Table, title: str, cells: list) -> Table:
+    """The table with one more column, unless every cell of that is missing."""
+    if not any(cells):
+        return table
+    return [[*row, cell or ""] for row, cell in zip(table, [title, *cells], strict=True)]
+
+
+def _without_long_runs(table: Table) -> Table:
+    """A wide record ends in a long run of unresolved rows; its first and last will do."""
+    said = [[cell for cell in row[1:] if "(" in cell] for row in table[1:]]
+    kept = table[:1]
+    for index, row in enumerate(table[1:]):
+        if index in (0, len(said) - 1) or any(said[index - 1 : index + 2]):
+            kept.append(row)
+        elif kept[-1][0] != "...":
+            kept.append(["...", *[""] * (len(row) - 1)])
+    return kept
+
+
+def _methods(rows: list[Document], key: str) -> list[str]:
+    notes = [
+        f"{name.capitalize()}: {printable(row[key + suffix]['method'])}."
+        for suffix, name in _VARIANTS.items()
+        for row in rows
+        if isinstance(row.get(key + suffix), dict)
+    ]
+    return list(dict.fromkeys(notes))
 
 
 def _unresolved(entries: Iterable[tuple[str, Document]]) -> list[str]:
@@ -133,72 +277,20 @@ def _unresolved(entries: Iterable[tuple[str, Document]]) -> list[str]:
     return notes[:1]
 
 
-def _model(document: Document) -> Section | None:
-    model = document["model"]
-    if not model:
-        return None
-    name = printable(model["name"])
-    if model["in_domain"]:
-        disordered = model["probabilities"]["disordered"]
-        chance = "below 1%" if disordered < 0.01 else f"{disordered:.0%}"
-        chance = "above 99%" if disordered > 0.99 else chance
-        note = f"{name} puts the probability that the chain is disordered at {chance}."
-    else:
-        note = f"The predictions of {name} are withheld: {printable(model['reason'])}."
-    return Section("Learned model", notes=[note, "A learned number never decides a verdict."])
+def _withheld(model: Document, subject: str = "") -> str:
+    return printable(f"{model['name']} withholds its predictions{subject}: {model['reason']}.")
 
 
-def _checks(document: Document) -> Section | None:
-    drift = document["drift"]
-    if not drift:
-        return None
-    largest = (
-        f"{drift['quantity']}, from {concise(drift['first'])} to {concise(drift['second'])}"
-        f" (p = {drift['p_value']:.2g} over {drift['num_compared']} quantities)"
-    )
-    note = (
-        f"The device drifted between the halves of the run: {largest}. Every figure here "
-        "averages over that drift."
-        if drift["detected"]
-        else f"No drift between the halves of the run. The largest change is in {largest}."
-    )
-    return Section("Checks on the run", notes=[note], plots=["convergence", "drift"])
-
-
-def _comparison(document: Document) -> Layout:
-    verdict, records = document["verdict"], document["records"]
-    labels = [printable(label) for label in document["labels"]]
-    entries = {
-        f"{labels[i]} and {labels[j]}": row[j]
-        for i, row in enumerate(document["max_fidelity"])
-        for j in range(i + 1, len(row))
-    }
-    table = [["Records", "F_max", f"{notation.percent(document['confidence'])} interval"]]
-    table += [[name, concise(entry), notation.interval(entry)] for name, entry in entries.items()]
-    notes = [f"F_max: {document['max_fidelity'][0][1]['method']}.", *_unresolved(entries.items())]
-    purities = [["Record", "Purity", "Size"]] + [
-        [label, concise(purity), notation.size(record)]
-        for label, purity, record in zip(labels, document["purity"], records, strict=True)
-    ]
-    provenance = [
-        (f"{label}: {name}", value)
-        for label, record in zip(labels, records, strict=True)
-        for name, value in _provenance(record)
-    ]
-    return Layout(
-        f"Comparison of {len(records)} records",
-        f"qubits {notation.qubit_ranges(document['qubits'])}",
-        verdict and verdict["outcome"],
-        verdict["summary"] if verdict else "F_max is 1 for equal states and 0 for orthogonal ones.",
-        [
-            Section("Cross-platform fidelity", [table], notes, ["fidelity_matrix"]),
-            Section("Records", [purities], [f"Purity: {document['purity'][0]['method']}."]),
-        ],
-        [*provenance, ("qmlcp", document["qmlcp_version"])],
-    )
+def _withheld_of(parts: Iterable[tuple[str, Document]]) -> list[str]:
+    models = [(name, part["model"]) for name, part in parts if part["model"]]
+    notes = [_withheld(model, f" for {name}") for name, model in models if not model["in_domain"]]
+    return notes + [_NO_VERDICT] * (len(notes) < len(models))
 
 
 def _provenance(record: Document) -> Iterator[tuple[str, str]]:
     for name, value in record["provenance"].items():
-        yield printable(name), printable(value)
+        if value is not None:
+            yield printable(name).replace("_", " "), printable(value)
+    if record["calibration_settings"]:
+        yield "calibration", notation.count(record["calibration_settings"], "setting")
     yield "SHA-256 of the shots", record["sha256"]

@@ -53,13 +53,25 @@ def qubit_ranges(qubits: list[int]) -> str:
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else f"{run[0]}" for run in runs)
 
 
+def named_qubits(qubits: list[int]) -> str:
+    """Qubits in a sentence."""
+    return f"qubit{'s' * (len(qubits) > 1)} {qubit_ranges(qubits)}"
+
+
+def chance(probability: float) -> str:
+    """A learned probability, which is never shown as a certainty."""
+    if 0.01 <= probability <= 0.99:
+        return f"{probability:.0%}"
+    return "below 1%" if probability < 0.5 else "above 99%"
+
+
 def size(record: Document) -> str:
     """A record's width, settings and shots."""
     low, high = record["min_shots"], record["max_shots"]
-    shots = _count(low, "shot") if low == high else f"{low:,} to {high:,} shots"
+    shots = count(low, "shot") if low == high else f"{low:,} to {high:,} shots"
     names = {"cue": "CUE", "pauli": "Pauli", None: "unitaries not recorded"}
     return (
-        f"{_count(record['num_qubits'], 'qubit')}, {_count(record['num_settings'], 'setting')}"
+        f"{count(record['num_qubits'], 'qubit')}, {count(record['num_settings'], 'setting')}"
         f" x {shots}, {names[record['ensemble']]}"
     )
 
@@ -70,5 +82,6 @@ def printable(value: Any) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
+    """A number with its noun."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

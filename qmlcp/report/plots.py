@@ -1,22 +1,31 @@
 """The plots of a report. Each draws on ``ax``, or on a new figure, and returns the axes."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 
 from qmlcp.errors import InputError
-from qmlcp.records import Subsystem, subsystem_qubits
 from qmlcp.report import notation
-from qmlcp.report.document import Document, Reportable
+from qmlcp.report.document import (
+    Document,
+    Reportable,
+    best,
+    chosen_row,
+    judged_fidelity,
+    plotted_row,
+)
 
 _BLUE, _GREEN, _PURPLE, _ORANGE, _GREY = "#1f5fa8", "#14866d", "#8250a8", "#e08214", "#444444"
 _MEASURED = {
-    "entropy": ("measured", _BLUE, "o"),
+    "entropy": ("raw", _BLUE, "o"),
     "entropy_with_theory": ("with theory", _GREEN, "s"),
     "entropy_corrected": ("corrected", _PURPLE, "D"),
 }
+
+_SHADES = colormaps["Blues"].with_extremes(bad="#d8d8d8")
 
 # Beyond this many rows, numbers no longer fit in the cells of a matrix.
 _MAX_LABELLED = 8
@@ -28,44 +37,68 @@ def entropy_profile(certificate: Reportable, ax: Axes | None = None) -> Axes:
     Bars and band are confidence intervals. Unresolved values are left out.
     """
     document = certificate.document
-    rows = document["subsystems"][: document["record"]["num_qubits"]]
+    rows = _prefixes(document)
     ax = _entropies(_axes(ax), np.arange(1, len(rows) + 1), rows, document["confidence"])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="first k qubits")
     return ax
 
 
-def entropy_series(
-    certificates: Sequence[Reportable],
-    times: Sequence[float],
-    subsystem: Subsystem = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """S2 of one subsystem against time in seconds, from a certificate for each time."""
-    if not certificates or len(certificates) != len(times):
-        raise InputError(f"got {len(certificates)} certificates for {len(times)} times")
-    qubits = sorted(subsystem_qubits(subsystem, certificates[0].document["record"]["num_qubits"]))
-    rows = []
-    for index in np.argsort(times):
-        found = [r for r in certificates[index].document["subsystems"] if r["qubits"] == qubits]
-        if not found:
-            raise InputError(f"a certificate lacks qubits {qubits}; pass them in its subsystems")
-        rows.append(found[0])
-    ax = _entropies(_axes(ax), np.sort(times), rows, certificates[0].document["confidence"])
-    ax.set(xlabel="time (s)", title=f"qubits {notation.qubit_ranges(qubits)}")
+def entropy_series(series: Reportable, ax: Axes | None = None) -> Axes:
+    """S2 against time, of the chosen subsystem or else of the first half of the qubits."""
+    ax, x, certificates = _timeline(series, ax)
+    rows = [plotted_row(certificate) for certificate in certificates]
+    _entropies(ax, x, rows, series.document["confidence"])
+    ax.set(ylabel=f"S2 of {notation.named_qubits(rows[0]['qubits'])} (bits)")
     return ax
 
 
+def entropy_profiles(series: Reportable, ax: Axes | None = None) -> Axes:
+    """S2 of the first k qubits against k, darker for each later record."""
+    ax, times = _axes(ax), series.document["times"]
+    order = _order(series)
+    colours = colormaps["viridis_r"](np.linspace(0.15, 1, len(order)))
+    for index, colour in zip(order, colours, strict=True):
+        rows = _prefixes(series.document["certificates"][index])
+        named = len(order) <= _MAX_LABELLED or index in (order[0], order[-1])
+        label = f"{times[index]:g} s" if times else f"record {index + 1}"
+        entries = [best(row, "entropy") for row in rows]
+        x = np.arange(1, len(rows) + 1)
+        _bars(ax, x, entries, color=colour, linestyle="-", label=label if named else None)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="first k qubits", ylabel="S2 (bits)")
+    return _finish(ax)
+
+
+def purity_series(series: Reportable, ax: Axes | None = None) -> Axes:
+    """The purity of the chosen qubits against time."""
+    ax, x, certificates = _timeline(series, ax)
+    _bars(ax, x, [best(chosen_row(certificate), "purity") for certificate in certificates])
+    ax.set(ylabel="purity")
+    return _finish(ax)
+
+
+def fidelity_series(series: Reportable, ax: Axes | None = None) -> Axes:
+    """The fidelity to each record's target against time, beside the minimum asked for."""
+    ax, x, certificates = _timeline(series, ax)
+    _bars(ax, x, [judged_fidelity(certificate) for certificate in certificates])
+    if verdict := series.document["verdict"]:
+        ax.axhline(verdict["min_fidelity"], linestyle="--", color=_GREY, label="minimum")
+    ax.set(ylabel="fidelity to the target")
+    return _finish(ax)
+
+
 def mutual_information(certificate: Reportable, ax: Axes | None = None) -> Axes:
-    """The Renyi-2 mutual information of each pair of qubits. Unresolved pairs are blank."""
-    size = certificate.document["record"]["num_qubits"]
+    """The Renyi-2 mutual information of each pair of qubits. Unresolved pairs are grey."""
+    pairs = _part(certificate, "mutual_information")
+    size = 1 + pairs[-1]["qubits"][1]
     matrix = np.full((size, size), np.nan)
-    for pair in _part(certificate, "mutual_information"):
+    for pair in pairs:
         first, second = pair["qubits"]
         matrix[first, second] = matrix[second, first] = _value(pair)
     ax = _axes(ax)
     top = np.nanmax(matrix, initial=0.1)
-    image = ax.imshow(matrix, cmap="Blues", vmin=0, vmax=top, interpolation="none")
+    image = ax.imshow(matrix, cmap=_SHADES, vmin=0, vmax=top, interpolation="none")
     ax.figure.colorbar(image, ax=ax, label="mutual information (bits)", ticks=MaxNLocator(4))
     ax.locator_params(integer=True, nbins=5)
     ax.set(xlabel="qubit", ylabel="qubit")
@@ -73,49 +106,50 @@ def mutual_information(certificate: Reportable, ax: Axes | None = None) -> Axes:
 
 
 def convergence(certificate: Reportable, ax: Axes | None = None) -> Axes:
-    """The purity of half the qubits, and of all, from the first so many settings."""
-    steps = _part(certificate, "convergence")
-    counts = np.array([step["num_settings"] for step in steps])
+    """The raw purity of the chosen qubits, and of half of them, from the first so many settings."""
+    curves: dict[str, list[Document]] = {}
+    for step in _part(certificate, "convergence"):
+        curves.setdefault(notation.named_qubits(step["qubits"]), []).append(step)
     ax = _axes(ax)
-    for key, name, colour in (("half", "first half", _BLUE), ("whole", "all qubits", _GREEN)):
-        _bars(ax, counts, [step[key] for step in steps], label=name, color=colour, marker="o")
-    ax.set(xscale="log", xticks=counts, xlabel="settings", ylabel="purity")
+    for (name, steps), colour, shift in zip(
+        curves.items(), (_BLUE, _GREEN), (1, 1.05), strict=False
+    ):
+        counts = np.array([step["num_settings"] for step in steps])
+        _bars(ax, counts * shift, [step["purity"] for step in steps], label=name, color=colour)
+    ax.set(xscale="log", xticks=counts, xlabel="settings", ylabel="raw purity")
     ax.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
-    ax.locator_params(axis="y", nbins=5)
-    ax.legend(frameon=False)
-    return ax
+    return _finish(ax)
 
 
 def drift(certificate: Reportable, ax: Axes | None = None) -> Axes:
     """The change of each quantity between the halves of the run, in standard errors."""
     check = _part(certificate, "drift")
     ax = _axes(ax)
-    ax.axhspan(-check["limit"], check["limit"], color="#eeeeee", label="no drift")
+    ax.axhspan(-check["limit"], check["limit"], color="#eeeeee", label="99% of steady runs")
     ax.plot(check["scores"], ".", color=_BLUE)
     ax.set(xlabel="one- and two-qubit quantities", ylabel="change (standard errors)", xticks=[])
     ax.margins(y=0.25)
-    ax.locator_params(axis="y", nbins=5)
-    ax.legend(frameon=False, loc="upper right")
-    return ax
+    return _finish(ax)
 
 
 def fidelity_matrix(comparison: Reportable, ax: Axes | None = None) -> Axes:
-    """F_max between each pair of records. Unresolved pairs are blank."""
-    entries = comparison.document["max_fidelity"]
-    labels = [notation.printable(label) for label in comparison.document["labels"]]
-    values = np.array([[_value(entry) for entry in row] for row in entries])
+    """F_max between each pair of records. Unresolved pairs are grey."""
+    labels = [_short(record["label"]) for record in comparison.document["records"]]
+    values, texts = np.eye(len(labels)), np.full((len(labels),) * 2, "1", object)
+    for pair in comparison.document["pairs"]:
+        cells, entry = (pair["records"], pair["records"][::-1]), best(pair, "max_fidelity")
+        values[cells], texts[cells] = _value(entry), notation.concise(entry)
     ax = _axes(ax)
-    image = ax.imshow(values, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    image = ax.imshow(values, cmap=_SHADES, vmin=0, vmax=1, interpolation="none")
     ax.figure.colorbar(image, ax=ax, label="F_max")
     ticks = range(len(labels))
     ax.set_xticks(ticks, labels, parse_math=False, rotation=30, ha="right")
     ax.set_yticks(ticks, labels, parse_math=False)
     if len(labels) <= _MAX_LABELLED:
         for (i, j), value in np.ndenumerate(values):
-            text = "1" if i == j else notation.concise(entries[i][j])
             colour = "white" if value > 0.6 else "black"
             size = min(10, 30 / len(labels))
-            ax.text(j, i, text, ha="center", va="center", color=colour, size=size)
+            ax.text(j, i, texts[i, j], ha="center", va="center", color=colour, size=size)
     return ax
 
 
@@ -125,25 +159,76 @@ def _entropies(ax: Axes, x: np.ndarray, rows: list[Document], confidence: float)
 
     if any(learned := column("entropy_learned")):
         low, high = _ends(learned)
-        ax.fill_between(x, low, high, color=_ORANGE, alpha=0.3, linewidth=0, label="LTL")
+        ax.fill_between(x, low, high, color=_ORANGE, alpha=0.3, linewidth=0, label="learned")
         ax.plot(x, [_value(entry) for entry in learned], color=_ORANGE, linewidth=1)
-    if None not in (theory := column("entropy_theory")):
+    if None not in (theory := column("entropy_target")):
         ax.plot(x, theory, "--", color=_GREY, linewidth=1.2, label="target")
     shown = [key for key in _MEASURED if any(column(key))]
     for index, key in enumerate(shown):
         name, colour, marker = _MEASURED[key]
         shift = 0.015 * np.ptp(x) * (index - (len(shown) - 1) / 2)
         _bars(ax, x + shift, column(key), label=name, color=colour, marker=marker)
-    ax.set(ylabel="Renyi-2 entropy (bits)")
+    ax.set(ylabel="S2 (bits)")
+    return _finish(ax, f"{notation.percent(confidence)} intervals")
+
+
+def _bars(ax: Axes, x: np.ndarray, entries: list[Document], **style: Any) -> None:
+    style = {"color": _BLUE, "marker": "o", "markersize": 4, "linestyle": "none"} | style
+    values = np.array([_value(entry) for entry in entries])
+    low, high = _ends(entries)
+    # One broken line draws much faster than a collection of segments.
+    ax.plot(x.repeat(3), np.c_[low, high, np.nan * x].ravel(), color=style["color"], linewidth=1)
+    # An interval without an end is marked by an arrowhead on that side.
+    for end, marker in ((low, "v"), (high, "^")):
+        if (endless := np.isnan(end) & np.isfinite(values)).any():
+            ax.plot(x[endless], values[endless], marker, color=style["color"], fillstyle="none")
+    ax.plot(x, values, linewidth=1, **style)
+
+
+def _finish(ax: Axes, title: str | None = None) -> Axes:
     ax.locator_params(axis="y", nbins=5)
-    ax.legend(frameon=False, title=f"{notation.percent(confidence)} intervals", title_fontsize="small")
+    ax.spines[["top", "right"]].set_visible(False)
+    if handles := ax.get_legend_handles_labels()[0]:
+        ax.legend(
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=-(-len(handles) // 2) if len(handles) > 4 else len(handles),
+            frameon=False,
+            fontsize="small",
+            borderaxespad=0,
+            columnspacing=1,
+            handlelength=1.5,
+            handletextpad=0.4,
+        )
+    if title:
+        ax.set_ylabel(f"{ax.get_ylabel()}, {title}")
     return ax
 
 
-def _bars(ax: Axes, x: np.ndarray, entries: list[Document], *, color: str, **style: str) -> None:
-    ax.vlines(x, *_ends(entries), color=color, linewidth=1)
-    values = [_value(entry) for entry in entries]
-    ax.plot(x, values, linestyle="none", markersize=4, color=color, **style)  # type: ignore[arg-type]
+def _prefixes(certificate: Document) -> list[Document]:
+    """The rows of the prefixes, up to the last one of which anything is known."""
+    rows = certificate["subsystems"][: certificate["record"]["num_qubits"]]
+    known = [k for k, row in enumerate(rows, 1) if best(row, "entropy")["resolved"]]
+    return rows if "entropy_learned" in rows[0] else rows[: max([*known, _MAX_LABELLED]) + 2]
+
+
+def _order(series: Reportable) -> np.ndarray:
+    count = len(series.document["certificates"])
+    return np.argsort(series.document["times"] or np.arange(count), kind="stable")
+
+
+def _timeline(series: Reportable, ax: Axes | None) -> tuple[Axes, np.ndarray, list[Document]]:
+    """Axes with time along x, and the times and certificates in rising order."""
+    ax, times, order = _axes(ax), series.document["times"], _order(series)
+    ax.set(xlabel="time (s)" if times else "record")
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=not times))
+    x = np.array(times)[order] if times else order + 1
+    return ax, x, [series.document["certificates"][index] for index in order]
+
+
+def _short(label: str) -> str:
+    text = notation.printable(label)
+    return text if len(text) <= 20 else f"{text[:6]}...{text[-11:]}"
 
 
 def _value(entry: Document | None) -> float:

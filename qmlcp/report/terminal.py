@@ -10,18 +10,20 @@ _WIDTH = 80
 
 
 def text(document: Document) -> str:
-    """The tables and notes of a certificate or a comparison."""
+    """The tables and notes of a result."""
     layout = arrange(document)
     verdict = f"{layout.outcome.upper()}: " if layout.outcome else ""
     blocks = [f"{layout.title}\n{layout.subtitle}", textwrap.fill(verdict + layout.summary, _WIDTH)]
+    blocks += [textwrap.fill(f"Warning: {warning}", _WIDTH) for warning in layout.warnings]
     for section in layout.sections:
         notes = [textwrap.fill(note, _WIDTH, subsequent_indent="  ") for note in section.notes]
-        body = [*("\n".join(aligned(table)) for table in section.tables), "\n".join(notes)]
-        blocks.append(f"{section.title}\n{'-' * len(section.title)}\n" + "\n\n".join(body))
+        body = [*("\n".join(_aligned(table)) for table in section.tables), "\n".join(notes)]
+        heading = f"{section.title}\n{'-' * len(section.title)}\n"
+        blocks.append(heading + "\n\n".join(filter(None, body)))
     return "\n\n".join(blocks)
 
 
-def aligned(table: list[list[str]]) -> Iterator[str]:
+def _aligned(table: list[list[str]]) -> Iterator[str]:
     """The rows of a table, with its columns lined up."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:

@@ -1,0 +1,41 @@
+"""``qmlcp compare``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qmlcp.cli import reports
+from qmlcp.cli.record_options import Load, reads_records
+from qmlcp.cli.state_options import parse_qubits
+
+
+@reads_records
+def command(
+    files: Annotated[
+        list[Path], typer.Argument(help="Two or more records, all with the same settings.")
+    ],
+    load: Load,
+    min_fidelity: reports.MinFidelity = None,
+    confidence: reports.Confidence = 0.95,
+    subsystem: reports.Qubits = None,
+    raw: reports.Raw = False,
+    model: reports.ModelName = "auto",
+    json: reports.Json = None,
+    html: reports.Html = None,
+) -> None:
+    """Estimate F_max between devices, or between runs of one."""
+    from qmlcp.certify import compare
+
+    outputs = reports.Outputs(json, html)
+    outputs.check(files)
+    comparison = compare(
+        [load(file) for file in files],
+        min_fidelity=min_fidelity,
+        confidence=confidence,
+        subsystem=parse_qubits(subsystem),
+        raw=raw,
+        model=model,
+        labels=reports.file_labels(files),
+    )
+    outputs.deliver(comparison)
