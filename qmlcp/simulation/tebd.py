@@ -1,0 +1,109 @@
+"""The ``mps`` engine: TEBD on TeNPy, with its step and its cutoff set by the tolerance."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from tenpy.algorithms.tebd import TEBDEngine
+from tenpy.models.lattice import Chain as Lattice
+from tenpy.models.model import CouplingModel, NearestNeighborModel
+from tenpy.networks.mps import MPS
+from tenpy.networks.site import SpinHalfSite
+
+from qmlcp.errors import InputError
+from qmlcp.simulation.mps import MatrixProductState
+from qmlcp.simulation.quench import Quench
+from qmlcp.simulation.states import State
+
+MAX_STEPS = 10**5
+
+# For each order of the product formula: its layers of gates per step, and the scale of its error
+# in S2 for each site, set above the worst seen on random chains.
+_FORMULAS = {2: (3, 0.05), 4: (11, 0.003)}
+# The error in S2 for each unit of discarded weight, likewise.
+_BITS_PER_WEIGHT = 20.0
+
+
+def evolve(quench: Quench, times: np.ndarray, tolerance: float, max_bond: int) -> Iterator[State]:
+    """The states at increasing ``times``."""
+    chain, num_qubits = quench.chain, quench.num_qubits
+    # The mean field commutes with H, so it is applied afterwards and costs no steps.
+    fields = chain.fields - chain.fields.mean()
+    hopping, zz = chain.hopping.diagonal(1), chain.zz.diagonal(1)
+    speed = max(abs(hopping) + 2 * abs(zz) + abs(fields[1:]) + abs(fields[:-1]), default=0.0)
+    steps = _steps(speed * times, num_qubits, tolerance / 2)
+    num_steps = sum(count for _, count, _ in steps)
+    allowed = tolerance / (2 * _BITS_PER_WEIGHT)
+    # The weights that successive steps discard may add up as amplitudes.
+    cutoff = math.sqrt(allowed / (12 * num_qubits)) / max(num_steps, 1)
+
+    site = SpinHalfSite(conserve="Sz" if quench.classical else None)
+    lattice = Lattice(num_qubits, site, bc="open", bc_MPS="finite")
+    psi = MPS.from_product_state(
+        lattice.mps_sites(), quench.amplitudes, dtype=complex, unit_cell_width=num_qubits
+    )
+    if num_steps:
+        limits = {"chi_max": max_bond, "svd_min": None, "trunc_cut": cutoff}
+        model = _model(lattice, hopping / speed, zz / speed, fields / speed)
+        engine = TEBDEngine(psi, model, {"trunc_params": limits, "max_delta_t": None})
+    discarded = distance = 0.0
+    for time, (order, count, step) in zip(times, steps, strict=True):
+        for _ in range(count):
+            engine.calc_U(order, step, type_evo="real")
+            weight = engine.evolve(1, step).eps
+            discarded, distance = discarded + weight, distance + math.sqrt(weight)
+            if distance**2 > allowed:
+                raise InputError(
+                    f"max_bond = {max_bond} spoils the result before t = {time:g}: the discarded "
+                    f"weight of {discarded:.2g} could move S2 by more than the tolerance of "
+                    f"{tolerance:g} bit; raise max_bond or the tolerance, or stop earlier"
+                )
+        tensors, trimmed = _tensors(psi, allowed / (10 * num_qubits))
+        phases = np.exp(-1j * chain.fields.mean() * time * np.array([[1], [-1]]))
+        yield MatrixProductState(quench, time, [phases * t for t in tensors], discarded + trimmed)
+
+
+def _steps(angles: np.ndarray, num_qubits: int, tolerance: float) -> list[tuple[int, int, float]]:
+    """The cheapest (order, number of steps, step) to reach each angle from the one before."""
+    exposure = num_qubits * (1 + angles[-1])
+    steps = []
+    for angle in np.diff(angles, prepend=0.0):
+        counts = {
+            order: math.ceil(angle * max(1, (scale * exposure / tolerance) ** (1 / order)))
+            for order, (_, scale) in _FORMULAS.items()
+        }
+        order = min(counts, key=lambda order: counts[order] * _FORMULAS[order][0])
+        # Equal steps must be equal to the last bit, or TeNPy builds its gates again.
+        steps.append((order, counts[order], float(f"{angle / max(counts[order], 1):.11e}")))
+    if sum(count for _, count, _ in steps) > MAX_STEPS:
+        raise InputError(
+            f"these times take over {MAX_STEPS:,} steps of TEBD; check that times are in seconds "
+            "and couplings in rad/s, or raise the tolerance"
+        )
+    return steps
+
+
+def _model(lattice: Any, hopping: np.ndarray, zz: np.ndarray, fields: np.ndarray) -> Any:
+    model = CouplingModel(lattice)
+    model.add_onsite(fields, 0, "Sigmaz")
+    model.add_coupling(hopping, 0, "Sp", 0, "Sm", 1, plus_hc=True)
+    model.add_coupling(zz, 0, "Sigmaz", 0, "Sigmaz", 1)
+    return NearestNeighborModel(lattice, model.calc_H_bond())
+
+
+def _tensors(psi: Any, negligible: float) -> tuple[list[np.ndarray], float]:
+    """Plain right-canonical tensors, and the weight trimmed from them.
+
+    The smallest Schmidt values matter for what they grow into, so a snapshot can do without them.
+    """
+    kept, trimmed = [np.zeros(1, int)], 0.0
+    for bond in range(psi.L):
+        weights = psi.get_SR(bond) ** 2
+        order = np.argsort(weights, kind="stable")
+        count = np.searchsorted(weights[order].cumsum(), negligible)
+        kept.append(order[count:])
+        trimmed += weights[order[:count]].sum()
+    spins = [psi.sites[0].state_labels[label] for label in ("up", "down")]
+    arrays = (psi.get_B(i).transpose(["vL", "p", "vR"]).to_ndarray() for i in range(psi.L))
+    return [a[np.ix_(kept[i], spins, kept[i + 1])] for i, a in enumerate(arrays)], float(trimmed)
