@@ -5,12 +5,27 @@ from functools import cache, reduce
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import DensityMatrix
+from qiskit_aer import AerSimulator, noise
 from scipy import stats
 
 from qmlcp.hardware import get_backend
 from qmlcp.records import Settings
 
 fake = cache(get_backend)
+
+DAMPING = noise.amplitude_damping_error(0.1)
+LOPSIDED_PAIR = DAMPING.tensor(noise.pauli_error([("Y", 0.15), ("I", 0.85)]))
+READOUT = [[0.97, 0.03], [0.12, 0.88]]
+
+
+def aer(**errors):
+    model = noise.NoiseModel()
+    for name, error in errors.items():
+        if name == "readout":
+            model.add_all_qubit_readout_error(error)
+        else:
+            model.add_all_qubit_quantum_error(error, name)
+    return AerSimulator(noise_model=model)
 
 
 def ghz(num_qubits):

@@ -11,21 +11,21 @@ from qiskit_aer.primitives import SamplerV2
 
 import qmlcp
 from qmlcp import InputError
-from qmlcp.hardware import measure, prepared_state, read_circuit
+from qmlcp.hardware import get_backend, measure, prepared_state, read_circuit
 from qmlcp.hardware.simulator import drawing
 from qmlcp.hardware.simulator.steps import NoisyGates
 from tests.hardware import support
-from tests.hardware.support import bases, fake, ghz, lopsided, same_distribution_p_value
-
-
-def aer(**errors):
-    model = noise.NoiseModel()
-    for name, error in errors.items():
-        if name == "readout":
-            model.add_all_qubit_readout_error(error)
-        else:
-            model.add_all_qubit_quantum_error(error, name)
-    return AerSimulator(noise_model=model)
+from tests.hardware.support import (
+    DAMPING,
+    LOPSIDED_PAIR,
+    READOUT,
+    aer,
+    bases,
+    fake,
+    ghz,
+    lopsided,
+    same_distribution_p_value,
+)
 
 
 def purity(state):
@@ -76,11 +76,6 @@ def test_that_comparison_misses_no_rotation_noise(on_a_fake_device, monkeypatch)
 
     monkeypatch.setattr(NoisyGates, "steps", ideal_rotations)
     assert on_a_fake_device() < 1e-4
-
-
-DAMPING = noise.amplitude_damping_error(0.1)
-LOPSIDED_PAIR = DAMPING.tensor(noise.pauli_error([("Y", 0.15), ("I", 0.85)]))
-READOUT = [[0.97, 0.03], [0.12, 0.88]]
 
 
 @pytest.mark.parametrize("gate", ["sx", "h", "rx", "ry", "r", "u", "u2", "u3"])
@@ -232,6 +227,21 @@ def test_a_state_too_wide_to_hold_goes_through_the_sampler():
     assert (observed - axes[:, :-1, 2] * axes[:, 1:, 2]).std() < 0.11
     with pytest.raises(InputError, match="more than 24 qubits"):
         prepared_state(ghz(40))
+
+
+def test_a_wide_shallow_noisy_circuit_is_not_held_as_a_vector():
+    sizes = {"num_shots": 100, "seed": 1, "calibration_settings": 0}
+    record = measure(ghz(28), fake("fake_torino"), ensemble=bases("Z" * 28), **sizes)
+    assert record.provenance["engine"] == "sampler"
+    assert 0.01 < np.diff(record.bits[0].astype(bool)).mean() < 0.2
+    assert record.bits.mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_noise_set_on_the_named_simulator_reaches_the_sampler():
+    backend = get_backend("aer")
+    backend.set_options(noise_model=aer(readout=READOUT).options.noise_model)
+    for record in both_ways(QuantumCircuit(1), backend, ensemble=bases("Z"), num_shots=10_000):
+        assert record.bits.mean() == pytest.approx(0.03, abs=0.007)
 
 
 def test_calibration_sees_the_readout_of_the_same_qubits():

@@ -28,18 +28,17 @@ _Report = Callable[[float], object]
 def draw(plan: Plan, noise: NoiseModel | None, progress: Progress) -> tuple[str, Shots]:
     """The name of the method, and shots with the distribution that Aer's sampler would give."""
     gates = NoisyGates(noise)
-    preparation = gates.steps(plan.preparation.circuit)
+    preparation = evolution.Preparation(gates.steps(plan.preparation.circuit))
+    nothing = evolution.Preparation([])
     rng = np.random.default_rng(plan.seed)
     total = sum(len(readout.rows) for readout in plan.readouts)
     done, methods, parts = 0, [], []
     for readout in plan.readouts:
         measured, count = readout.placed.qubits, len(readout.rows)
-        steps = gates.steps(readout.placed.circuit, readout.values) + gates.before_measuring(
-            measured
-        )
+        steps = gates.steps(readout.placed.circuit, readout.values)
         method, words = _sample(
-            [] if readout.calibrates else preparation,
-            steps,
+            nothing if readout.calibrates else preparation,
+            steps + gates.before_measuring(measured),
             measured,
             gates.readout_errors(measured),
             (count, plan.num_shots),
@@ -69,7 +68,7 @@ def state_before_readout(preparation: Placed, noise: NoiseModel | None) -> np.nd
 
 
 def _sample(
-    preparation: list[Step],
+    preparation: evolution.Preparation,
     readout: list[Step],
     measured: tuple[int, ...],
     flips: np.ndarray,
@@ -78,20 +77,21 @@ def _sample(
     report: _Report,
 ) -> tuple[str, np.ndarray]:
     num_settings, num_shots = shape
+    steps = preparation.steps
     local = all(len(step.qubits) == 1 for step in readout)
-    if local and all(len(step.qubits) == 1 for step in preparation):
+    if local and all(len(step.qubits) == 1 for step in steps):
         effects = readout_effects(readout, measured, flips, num_settings)
-        zero = np.einsum("sqp,qp->sq", effects, evolution.bloch_vectors(preparation, measured))
+        zero = np.einsum("sqp,qp->sq", effects, evolution.bloch_vectors(steps, measured))
         bits = [rng.random((num_shots, len(measured))) >= chances for chances in zero]
         return "product state", arrays.pack(np.concatenate(bits))
-    if not local or len({q for step in preparation for q in step.qubits}) > _DENSE_FIRST:
+    if not local or len({q for step in steps for q in step.qubits}) > _DENSE_FIRST:
         with suppress(NotExact):
-            words = StabilizerCircuit(preparation, readout, measured).sample(num_shots, rng, report)
+            words = StabilizerCircuit(steps, readout, measured).sample(num_shots, rng, report)
             return "stabilizer", _misread(words, flips, num_settings, rng)
     if not local:
         method, words = entangling.sample(preparation, readout, measured, shape, rng, report)
         return method, _misread(words, flips, num_settings, rng)
-    state = evolution.evolve(preparation, measured, lambda part: report(0.8 * part))
+    state = preparation.state(measured, lambda part: report(0.8 * part))
     effects = readout_effects(readout, measured, flips, num_settings)
     words = _sample_dense(state, effects, num_shots, rng, lambda part: report(0.8 + 0.2 * part))
     return state.method, words

@@ -16,7 +16,7 @@ _OUTCOMES = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]])
 
 
 def sample(
-    preparation: Sequence[Step],
+    preparation: evolution.Preparation,
     readout: Sequence[Step],
     measured: Sequence[int],
     shape: tuple[int, int],
@@ -28,7 +28,7 @@ def sample(
     # Routing may take the readout through qubits that are not measured.
     qubits = list(dict.fromkeys([*measured, *(qubit for step in readout for qubit in step.qubits)]))
     mixed = not evolution.is_unitary(readout)
-    state = evolution.evolve(preparation, qubits, lambda part: report(part / 5), mixed=mixed)
+    state = preparation.state(qubits, lambda part: report(part / 5), mixed=mixed)
     size = 2 if state.pure else 4
     batch = min(_BATCH_SETTINGS, max(1, _BATCH_ENTRIES // len(state.array)))
     words = np.empty(shape, np.uint64)

@@ -32,6 +32,24 @@ class State(NamedTuple):
         return "state vector" if self.pure else "density matrix"
 
 
+class Preparation:
+    """Steps from |0...0> whose state is kept, so that a run's many readouts evolve it once."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps = steps
+        self._noisy = not is_unitary(steps)
+        self._kept: dict[tuple[tuple[int, ...], bool], State] = {}
+
+    def state(
+        self, measured: Sequence[int], report: Callable[[float], object], *, mixed: bool = False
+    ) -> State:
+        """The result of ``evolve``."""
+        key = tuple(measured), mixed or self._noisy
+        if key not in self._kept:
+            self._kept = {key: evolve(self.steps, measured, report, mixed=mixed)}
+        return self._kept[key]
+
+
 def is_unitary(steps: Sequence[Step]) -> bool:
     """Whether ``steps`` leave a pure state pure."""
     return not any(isinstance(action, Process) and action.unitary is None for action, _ in steps)
