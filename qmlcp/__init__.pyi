@@ -5,6 +5,8 @@ from .certify import Series as Series
 from .certify import certify as certify
 from .certify import certify_series as certify_series
 from .certify import compare as compare
+from .design.shadow import ShadowDesign as ShadowDesign
+from .designer import design_shadow as design_shadow
 from .errors import InputError as InputError
 from .estimators import density_matrix as density_matrix
 from .estimators import expectation as expectation

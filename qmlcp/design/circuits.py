@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +18,7 @@ Blocks = tuple[tuple[int, ...], ...]
 ONE_QUBIT = -1
 
 
-class Circuit:
+class Circuit(ABC):
     """Layers of I, SWAP and iSWAP on a line, between layers of one-qubit Cliffords.
 
     Attributes:
@@ -57,12 +58,12 @@ class Circuit:
                 steps += [(gates[bond], bond, 0) for bond in np.flatnonzero(gates)]
         return np.array(steps, np.int64)
 
+    @abstractmethod
     def weights(self, supports: np.ndarray, error_rates: np.ndarray | None = None) -> np.ndarray:
         """For masks (supports, qubits): the chance w that a setting measures a Pauli string there.
 
         With an error rate for each bond, a setting counts only as far as the signal survives.
         """
-        raise NotImplementedError
 
     def _damping(self, error_rates: np.ndarray | None) -> np.ndarray:
         rates = np.zeros(self.num_qubits - 1) if error_rates is None else error_rates
@@ -122,9 +123,20 @@ class Pinned(Circuit):
                         self.cliffords[layer, place[qubit]] = WORDS.index(word)
                 heads.add(mover)
                 unmerged[self._block_of[mover]] -= 1
-                for qubit in (mover,) if unmerged[self._block_of[mover]] else (mover, other):
-                    self.cliffords[layer + 1, place[qubit]] = WORDS.index("h")
+                # The target lands in the mover's place. After the last CNOT, the control turns too.
+                turned = place[mover] if unmerged[self._block_of[mover]] else [bond, bond + 1]
+                self.cliffords[layer + 1, turned] = WORDS.index("h")
             place[mover], place[other] = place[other], place[mover]
+
+    def within(self, depth: int) -> Pinned:
+        """This circuit, without as many of its widest late blocks as keep it from fitting."""
+        circuit = self
+        while len(circuit.gates) > depth:
+            moves = (move for move in circuit._moves if move.layer >= depth)
+            late = {circuit.blocks[circuit._block_of[move.mover]] for move in moves}
+            widest = max(late, key=lambda block: (block[-1] - block[0], block))
+            circuit = Pinned(set(circuit.blocks) - {widest}, self.num_qubits)
+        return circuit
 
     def weights(self, supports: np.ndarray, error_rates: np.ndarray | None = None) -> np.ndarray:
         weights = 3.0 ** -supports.sum(axis=1)
@@ -147,6 +159,18 @@ class Pinned(Circuit):
 def ghz_strings(size: int, counts: np.ndarray | int) -> np.ndarray:
     """How many stabilizers of a GHZ state of ``size`` qubits act on just ``counts`` chosen ones."""
     return (counts % 2 == 0) + (counts == size) * np.float64(2) ** (size - 1)
+
+
+def block_damping(block: Sequence[int], damping: np.ndarray) -> float:
+    """What the gates of a block that is routed alone leave of a string on all of it.
+
+    Each bond of its span has one gate, of two or three native ones with that bond's ``damping``.
+    """
+    meeting = (block[0] + block[-1]) // 2
+    gates = np.full(block[-1] - block[0], SWAP)
+    merges = [meeting, *(qubit - (qubit <= meeting) for qubit in block[1:-1])]
+    gates[np.subtract(merges, block[0])] = ISWAP
+    return float(np.prod(damping[block[0] : block[-1]] ** NATIVE_GATES[gates]))
 
 
 def native_damping(error_rates: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import html
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -201,6 +202,15 @@ class Record:
         ensemble = "no unitaries" if self.settings is None else self.settings.ensemble
         size = f"{self.num_qubits} qubits, {len(self)} settings x {shots} shots"
         return f"<Record: {size}, {ensemble}>"
+
+    def _repr_html_(self) -> str:
+        facts = self.provenance | {"calibration": self.calibration}
+        rows = "".join(
+            f"<tr><th>{html.escape(name)}</th><td>{html.escape(f'{fact!s:.200}')}</td></tr>"
+            for name, fact in facts.items()
+            if fact is not None
+        )
+        return f"<p><b>{html.escape(repr(self)[1:-1])}</b></p><table>{rows}</table>"
 
     def save(self, path: files.PathLike, *, format: str = "qmlcp") -> None:
         """Write an npz file to exactly ``path``, whole or not at all.

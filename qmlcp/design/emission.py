@@ -1,0 +1,48 @@
+"""A design's circuits as Qiskit circuits: one draw, or a template for all draws."""
+
+from collections.abc import Callable
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
+
+from qmlcp.design.circuits import ONE_QUBIT, Circuit
+from qmlcp.design.cliffords import RANDOM, WORDS
+from qmlcp.design.gates import SWAP
+
+ANGLES = "qmlcp_angle"
+"""The name of a template's vector of parameters."""
+
+
+def drawn_circuit(circuit: Circuit, cliffords: np.ndarray) -> QuantumCircuit:
+    """The Clifford circuit with ``cliffords`` in its random slots."""
+    return _emit(circuit, lambda result, slot, qubit: _turn(result, cliffords[slot], qubit))
+
+
+def template(circuit: Circuit) -> QuantumCircuit:
+    """The circuit with Rz, Ry, Rz in each random slot; slot n has angles 3n to 3n + 2."""
+    angles = ParameterVector(ANGLES, 3 * circuit.num_slots)
+
+    def rotate(result: QuantumCircuit, slot: int, qubit: int) -> None:
+        result.rz(angles[3 * slot], qubit)
+        result.ry(angles[3 * slot + 1], qubit)
+        result.rz(angles[3 * slot + 2], qubit)
+
+    return _emit(circuit, rotate)
+
+
+def _emit(circuit: Circuit, fill: Callable[[QuantumCircuit, int, int], None]) -> QuantumCircuit:
+    result = QuantumCircuit(circuit.num_qubits, name="shadow")
+    for gate, qubit, clifford in circuit.steps.tolist():
+        if gate != ONE_QUBIT:
+            (result.swap if gate == SWAP else result.iswap)(qubit, qubit + 1)
+        elif clifford >= RANDOM:
+            fill(result, clifford - RANDOM, qubit)
+        else:
+            _turn(result, clifford, qubit)
+    return result
+
+
+def _turn(result: QuantumCircuit, clifford: int, qubit: int) -> None:
+    for name in WORDS[clifford].split():
+        getattr(result, name)(qubit)

@@ -1,0 +1,230 @@
+"""ShadowDesign: a mixture of measurement circuits, in memory and on disk."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt
+
+from qmlcp import files
+from qmlcp.dense.seeds import split_seed
+from qmlcp.design import display
+from qmlcp.design.circuits import Circuit, Pinned, Scrambled
+from qmlcp.design.gates import ISWAP, SWAP
+from qmlcp.design.supports import (
+    MAX_QUBITS,
+    Support,
+    checked_error_rates,
+    checked_support,
+    checked_supports,
+    checked_width,
+    masks_of,
+)
+from qmlcp.errors import InputError, positive_integer
+from qmlcp.records import DesignedSettings, Record, Seed
+from qmlcp.records.designed import DESIGN_FORMAT, DESIGN_VERSION, NUM_CLIFFORDS
+from qmlcp.schema import Table
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+_LETTERS = {0: ".", SWAP: "s", ISWAP: "i"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShadowDesign:
+    """An ensemble of measurement circuits on a line of qubits, made by ``design_shadow``.
+
+    A setting picks one of ``circuits`` with its probability, and draws its random Cliffords.
+
+    Attributes:
+        supports: those that it was designed for. It may see others too.
+        method: "pinned", "search", "rnn" or "pauli"; or "mixed", if circuits of two kinds won.
+        error_rates: the two-qubit error rate of each bond that it was designed for, or None.
+        line: the physical qubits of the device that it was designed for, or None.
+    """
+
+    num_qubits: int
+    supports: tuple[Support, ...]
+    circuits: tuple[Circuit, ...]
+    probabilities: tuple[float, ...]
+    method: str
+    error_rates: tuple[float, ...] | None = None
+    line: tuple[int, ...] | None = None
+
+    @property
+    def depth(self) -> int:
+        """The layers of two-qubit gates in the deepest circuit."""
+        return max(len(circuit.gates) for circuit in self.circuits)
+
+    def weights(self, masks: np.ndarray, error_rates: np.ndarray | None = None) -> np.ndarray:
+        """``Circuit.weights``, averaged over the mixture."""
+        return np.dot(self.probabilities, [c.weights(masks, error_rates) for c in self.circuits])
+
+    def shadow_norm(self, support: Iterable[int]) -> float:
+        """1/w, where w is the chance that a setting measures a given Pauli string on ``support``.
+
+        One shot estimates a string of value v with variance 1/w - v^2. The norm is infinite if
+        the design cannot see the support.
+        """
+        return float(self.norms([checked_support(support, self.num_qubits)])[0])
+
+    def noisy_norm(self, support: Iterable[int], error_rates: Any = None) -> float:
+        """The shadow norm once the gates' damping d of the signal is divided out: 1 / (w d^2).
+
+        Args:
+            error_rates: the average infidelity of a native two-qubit gate, taken as depolarising:
+                one number or one for each bond. By default, those of the design.
+        """
+        given = self.error_rates if error_rates is None else error_rates
+        return float(self.norms([checked_support(support, self.num_qubits)], given)[0])
+
+    def norms(self, supports: Sequence[Support], error_rates: Any = None) -> np.ndarray:
+        """The norms of many checked supports, noisy if ``error_rates`` are given."""
+        masks = masks_of(supports, self.num_qubits)
+        weights = signals = self.weights(masks)
+        if error_rates is not None:
+            signals = self.weights(masks, checked_error_rates(error_rates, self.num_qubits))
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            return np.where(signals > 0, weights / signals / signals, np.inf)
+
+    def draw(self, num_settings: int, seed: Seed = None) -> DesignedSettings:
+        """Independent settings, which ``measure`` and ``Record`` take in place of unitaries."""
+        shape = positive_integer(num_settings, "num_settings"), self._num_slots
+        files.check_size(shape[0] * (shape[1] + 8), "the settings")
+        rng = split_seed(seed)[0]
+        cliffords = rng.integers(NUM_CLIFFORDS, size=shape, dtype=np.uint8)
+        choices = rng.choice(len(self.circuits), shape[0], p=self.probabilities).astype(np.uint16)
+        return DesignedSettings(self.to_json(), self.num_qubits, choices, cliffords)
+
+    def circuit(self, seed: Seed = None) -> QuantumCircuit:
+        """One draw, as a Clifford circuit of H, S^dagger, X, Y, Z, SWAP and iSWAP.
+
+        It has no measurements: measure every qubit in Z after it.
+        """
+        from qmlcp.design.emission import drawn_circuit
+
+        setting = self.draw(1, seed)
+        return drawn_circuit(self.circuits[setting.choices[0]], setting.cliffords[0])
+
+    @staticmethod
+    def of(source: Record | DesignedSettings) -> ShadowDesign:
+        """The design with which a record was measured."""
+        settings = source.settings if isinstance(source, Record) else source
+        if not isinstance(settings, DesignedSettings):
+            raise InputError(f"{source!r:.80} was not measured with a shadow design")
+        design = ShadowDesign.from_json(settings.design)
+        slots = settings.cliffords.shape[1]
+        if settings.choices.max() >= len(design.circuits) or slots != design._num_slots:
+            raise InputError("the record is damaged: its drawn circuits do not fit its design")
+        return design
+
+    def to_json(self) -> str:
+        """The design as the text that ``save`` writes."""
+        return self._json
+
+    def save(self, path: files.PathLike) -> None:
+        """Write a JSON file to exactly ``path``, whole or not at all."""
+        with files.atomic_write(path) as file:
+            file.write(self.to_json().encode())
+
+    @staticmethod
+    def load(path: files.PathLike) -> ShadowDesign:
+        """Read what ``save`` wrote."""
+        with files.naming(path):
+            files.check_size(Path(path).stat().st_size, "the file")
+            return ShadowDesign.from_json(Path(path).read_bytes())
+
+    @staticmethod
+    @lru_cache(maxsize=4)
+    def from_json(text: str | bytes) -> ShadowDesign:
+        """Read what ``to_json`` returned."""
+        stored = _Design.checked(files.parse_header(text, DESIGN_FORMAT, DESIGN_VERSION))
+        width = checked_width(stored.num_qubits)
+        probabilities = tuple(circuit.probability for circuit in stored.circuits)
+        if abs(sum(probabilities) - 1) > 1e-9:
+            raise InputError(f"the circuits' probabilities sum to {sum(probabilities):.10g}, not 1")
+        if stored.line is not None and not len(stored.line) == len(set(stored.line)) == width:
+            raise InputError(f"line must name {width} different physical qubits")
+        if stored.error_rates is not None:
+            checked_error_rates(stored.error_rates, width)
+        circuits = tuple(circuit.build(width) for circuit in stored.circuits)
+        supports = checked_supports(stored.supports, width)
+        device = stored.error_rates, stored.line
+        return ShadowDesign(width, supports, circuits, probabilities, stored.method, *device)
+
+    @cached_property
+    def _json(self) -> str:
+        circuits = [
+            {"probability": probability, **_described(circuit)}
+            for circuit, probability in zip(self.circuits, self.probabilities, strict=True)
+        ]
+        fields = {"format": DESIGN_FORMAT, "version": DESIGN_VERSION, "circuits": circuits}
+        names = ("num_qubits", "method", "supports", "error_rates", "line")
+        return json.dumps(fields | {name: getattr(self, name) for name in names}) + "\n"
+
+    @cached_property
+    def _num_slots(self) -> int:
+        return max(circuit.num_slots for circuit in self.circuits)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ShadowDesign) and self.to_json() == other.to_json()
+
+    def __hash__(self) -> int:
+        return hash(self.to_json())
+
+    def __repr__(self) -> str:
+        return f"<ShadowDesign: {display.summary(self)}>"
+
+    def __str__(self) -> str:
+        return display.text(self)
+
+    def _repr_html_(self) -> str:
+        return display.fragment(self)
+
+
+class _Circuit(Table):
+    probability: float = Field(gt=0)
+    blocks: list[list[int]] | None = None
+    layers: list[str] | None = Field(None, max_length=MAX_QUBITS)
+
+    def build(self, num_qubits: int) -> Circuit:
+        if self.blocks is not None and self.layers is None:
+            blocks = [checked_support(block, num_qubits) for block in self.blocks]
+            if len(set().union(*blocks)) < sum(map(len, blocks)):
+                raise InputError("two blocks of a pinned circuit share a qubit")
+            return Pinned(blocks, num_qubits)
+        if self.layers is None or self.blocks is not None:
+            raise InputError("a circuit needs either blocks or layers")
+        codes = {letter: gate for gate, letter in _LETTERS.items()}
+        gates = np.zeros((len(self.layers), num_qubits - 1), np.uint8)
+        for row, layer in zip(gates, self.layers, strict=True):
+            if len(layer) != len(row) or not set(layer) <= codes.keys():
+                raise InputError(f"a layer must be {len(row)} of '.', 's', 'i', got {layer!r:.60}")
+            row[:] = [codes[letter] for letter in layer]
+        if (gates[:, 1:] * gates[:, :-1]).any():
+            raise InputError("two gates of a layer share a qubit")
+        return Scrambled(gates)
+
+
+class _Design(Table):
+    format: str
+    version: int
+    num_qubits: int
+    method: Literal["pinned", "search", "rnn", "pauli", "mixed"]
+    supports: list[list[int]]
+    circuits: list[_Circuit] = Field(min_length=1, max_length=2**16)
+    error_rates: tuple[float, ...] | None = None
+    line: tuple[NonNegativeInt, ...] | None = None
+
+
+def _described(circuit: Circuit) -> dict[str, Any]:
+    if isinstance(circuit, Pinned):
+        return {"blocks": circuit.blocks}
+    return {"layers": ["".join(_LETTERS[gate] for gate in row) for row in circuit.gates.tolist()]}

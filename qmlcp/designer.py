@@ -1,0 +1,134 @@
+"""``design_shadow``: from the supports of observables to the circuits that measure them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from qmlcp.design.circuits import Circuit, Pinned, Scrambled, ghz_strings
+from qmlcp.design.gates import pruned
+from qmlcp.design.mixtures import Mixture, Pool
+from qmlcp.design.shadow import ShadowDesign
+from qmlcp.design.supports import (
+    MAX_QUBITS,
+    checked_error_rates,
+    checked_supports,
+    checked_width,
+)
+from qmlcp.errors import InputError, positive_integer
+
+METHODS = ("auto", "pinned", "search", "rnn", "pauli")
+
+# "auto" also tries the search on up to this many supports, of up to this weight.
+_SEARCHED, _SEARCHED_WEIGHT = 16, 9
+_MAX_SEARCH_DEPTH = 64
+
+
+def design_shadow(
+    supports: Any, num_qubits: int, *, depth: int = 8, method: str = "auto", noise: Any = None
+) -> ShadowDesign:
+    """Design measurement circuits for all Pauli strings on ``supports``, on a line of qubits.
+
+    For several supports, the result is a mixture that sees them all, weighted to minimise the
+    worst shadow norm.
+
+    Args:
+        supports: lists of qubits, each list once; or SparsePauliOps, for their terms' supports.
+        depth: the most layers of two-qubit gates.
+        method: "pinned" measures in GHZ bases, with the least norm there is for k qubits,
+            3^k / (2^(k-1) + [k even]), if the depth allows. "search" and "rnn" give the locally
+            scrambled circuits of Wu et al., which see every support. "pauli" has no two-qubit
+            gates. "auto" takes the cheapest.
+        noise: makes the noisy norm the cost. It is the average infidelity of a two-qubit gate, or
+            one for each bond; or a backend, its name or its Target, whose best line is then used.
+
+    >>> design = design_shadow([[0, 1, 2, 5]], 6)
+    >>> round(design.shadow_norm([0, 1, 2, 5]), 9), design.shadow_norm([0])
+    (9.0, inf)
+    """
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}, got {method!r:.60}")
+    num_qubits = checked_width(num_qubits)
+    depth = min(positive_integer(depth, "depth"), MAX_QUBITS)
+    wanted = checked_supports(supports, num_qubits)
+    error_rates, line = _error_rates(noise, num_qubits)
+
+    pool = Pool(wanted, num_qubits, error_rates)
+    if method in ("search", "rnn") and len(wanted) == 1:
+        mixture = Mixture([_scrambled(pool.masks[0], depth, method)], np.ones(1), 0.0)
+    else:
+        mixture = _mixture(pool, depth, method)
+    if method == "auto":
+        kinds = {_kind(circuit) for circuit in mixture.circuits} - {"pauli"} or {"pauli"}
+        method = kinds.pop() if len(kinds) == 1 else "mixed"
+    return ShadowDesign(
+        num_qubits,
+        wanted,
+        tuple(mixture.circuits),
+        tuple(mixture.probabilities.tolist()),
+        method,
+        None if error_rates is None else tuple(error_rates.tolist()),
+        line,
+    )
+
+
+def _mixture(pool: Pool, depth: int, method: str) -> Mixture:
+    pool.add(Pinned([], pool.masks.shape[1]))
+    if method in ("search", "rnn"):
+        for mask in pool.masks:
+            pool.add(_scrambled(mask, depth, method))
+    elif method != "pauli":
+        pool.add_pinned(depth)
+    mixture = pool.mixture()
+    weight = int(pool.masks.sum(axis=1).max())
+    if method != "auto" or len(pool.masks) > _SEARCHED or weight > _SEARCHED_WEIGHT:
+        return mixture
+    if mixture.worst > (1 - 1e-9) * ghz_strings(weight, weight) / 3.0**weight:
+        return mixture
+    for mask in pool.masks:
+        # A circuit may spread another support too far for its weight to be followed.
+        with suppress(InputError):
+            pool.add(_scrambled(mask, min(depth, _MAX_SEARCH_DEPTH), "search"))
+    wider = pool.mixture()
+    return wider if wider.worst > (1 + 1e-6) * mixture.worst else mixture
+
+
+def _scrambled(mask: np.ndarray, depth: int, method: str) -> Scrambled:
+    if mask.sum() == 1:
+        gates = np.zeros((0, len(mask) - 1), np.uint8)
+    elif method == "rnn":
+        from qmlcp.models.generator.model import default_generator
+
+        gates = default_generator().circuit(mask, depth)
+    elif depth > _MAX_SEARCH_DEPTH:
+        raise InputError(f"the search takes a depth of up to {_MAX_SEARCH_DEPTH}, got {depth}")
+    else:
+        from qmlcp.design.search import search_circuit
+
+        gates = search_circuit(mask, depth)
+    return Scrambled(pruned(gates, mask))
+
+
+def _kind(circuit: Circuit) -> str:
+    if not circuit.native_gates:
+        return "pauli"
+    return "pinned" if isinstance(circuit, Pinned) else "search"
+
+
+def _error_rates(noise: Any, num_qubits: int) -> tuple[np.ndarray | None, tuple[int, ...] | None]:
+    if noise is None:
+        return None, None
+    # A Target is a mapping, and so iterable.
+    numeric = (
+        isinstance(noise, Iterable) and not isinstance(noise, str) and not hasattr(noise, "dt")
+    )
+    if numeric or isinstance(noise, Number):
+        return checked_error_rates(noise, num_qubits), None
+    from qmlcp.hardware.lines import line_and_error_rates
+
+    line, error_rates = line_and_error_rates(noise, num_qubits)
+    return error_rates, line

@@ -1,0 +1,119 @@
+"""Connected lines of a device's qubits, and the error rates along them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from qiskit.quantum_info import average_gate_fidelity
+from qiskit.transpiler import Target
+
+from qmlcp.errors import InputError
+from qmlcp.hardware.devices import Device, resolve
+
+if TYPE_CHECKING:
+    from qiskit_aer.noise import NoiseModel
+
+Line = tuple[int, ...]
+
+# Finding the longest path is hard, so each search stops after this many steps in all.
+_STEPS = 200_000
+
+
+def line_and_error_rates(backend: Any, length: int) -> tuple[Line | None, np.ndarray]:
+    """The best line of a backend or Target, or None if it has no coupling map, and its errors."""
+    device = Device("the target", backend) if isinstance(backend, Target) else resolve(backend)
+    line = find_line(device.target, length, device.name)
+    errors, modelled = _bond_errors(device.target), _modelled_errors(device.noise)
+    bonds = pairwise(line or range(length))
+    return line, np.array([errors.get(bond) or modelled(bond) for bond in bonds])
+
+
+def find_line(
+    target: Target, length: int, name: str, preferred: Sequence[int] | None = None
+) -> Line | None:
+    """``preferred`` if it is connected, or else a line with low gate and readout errors.
+
+    It is None for a target that couples any qubit to any other, without naming them.
+    """
+    if target.num_qubits and length > target.num_qubits:
+        raise InputError(f"a line of {length} qubits is needed, {name} has {target.num_qubits}")
+    errors = _bond_errors(target)
+    if not errors and (not target.num_qubits or target.build_coupling_map() is None):
+        return None
+    if preferred and max(preferred) < target.num_qubits and errors.keys() >= {*pairwise(preferred)}:
+        return tuple(preferred)
+    readout = target.get("measure", {})
+    costs = [_cost(getattr(readout.get((q,)), "error", 0)) for q in range(target.num_qubits)]
+    neighbours: list[dict[int, float]] = [{} for _ in costs]
+    for (a, b), error in errors.items():
+        neighbours[a][b] = 3 * _cost(error) + costs[b]
+    line = _cheapest_path(neighbours, costs, length)
+    if len(line) < length:
+        raise InputError(
+            f"a line of {length} connected qubits is needed, and the longest found on {name} has "
+            f"{len(line)}; measure fewer qubits, or use ensemble='pauli', which needs no line"
+        )
+    return line
+
+
+def _cost(error: float | None) -> float:
+    return -math.log(max(1 - (error or 0), 1e-9))
+
+
+def _bond_errors(target: Target) -> dict[tuple[int, int], float]:
+    """For each coupled pair, both ways round: the least error of its gates, or 0 if unknown."""
+    known: dict[tuple[int, int], list[float]] = {}
+    for places in target.values():
+        for place, properties in places.items():
+            if place and len(place) == 2:
+                error = getattr(properties, "error", None)
+                for bond in place, place[::-1]:
+                    known.setdefault(bond, []).extend([] if error is None else [error])
+    return {bond: min(errors, default=0.0) for bond, errors in known.items()}
+
+
+def _modelled_errors(noise: NoiseModel | None) -> Callable[[tuple[int, int]], float]:
+    """The least infidelity of the two-qubit errors that an Aer model puts on a bond."""
+    if noise is None:
+        return lambda bond: 0.0
+    everywhere = [e for e in noise._default_quantum_errors.values() if e.num_qubits == 2]
+    local = noise._local_quantum_errors.values()
+    errors = {error.id: error for on in local for error in on.values()}
+    errors |= {error.id: error for error in everywhere}
+    infidelity = cache(lambda key: 1 - average_gate_fidelity(errors[key].to_quantumchannel()))
+
+    def on_bond(bond: tuple[int, int]) -> float:
+        found = [on[pair] for on in local for pair in (bond, bond[::-1]) if pair in on]
+        return max(min((infidelity(error.id) for error in found or everywhere), default=0), 0.0)
+
+    return on_bond
+
+
+def _cheapest_path(neighbours: list[dict[int, float]], costs: list[float], length: int) -> Line:
+    """The cheapest path of ``length`` found by branch and bound, or else the longest."""
+    best: Line = ()
+    bound = math.inf
+    least = min((cost for near in neighbours for cost in near.values()), default=0)
+    # Cheap steps first find good short lines. Hugging the qubits already used finds long ones.
+    for hugging in False, True:
+        for start, first in enumerate(costs):
+            stack: list[tuple[Line, float]] = [((start,), first)]
+            for _ in range(max(_STEPS // len(costs), 2 * length)):
+                if not stack:
+                    break
+                path, cost = stack.pop()
+                if cost + (length - len(path)) * least >= bound - 1e-12:
+                    continue
+                if len(path) == length:
+                    best, bound = path, cost
+                    continue
+                best = max(best, path, key=len)
+                near, used = neighbours[path[-1]], set(path)
+                steps = [(hugging and -abs(q - start), -near[q], -q) for q in near if q not in used]
+                stack += [((*path, -q), cost - step) for _, step, q in sorted(steps)]
+    return best
