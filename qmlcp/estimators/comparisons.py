@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators import kernels
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors
 from qmlcp.estimators.draws import require_record
 from qmlcp.estimators.entropies import purity_estimate, symmetric_matrix, within_reach
 from qmlcp.estimators.experiment import PAIRS_METHOD, Experiment
 from qmlcp.estimators.fidelities import max_fidelity_to_target, over_larger_purity
 from qmlcp.estimators.intervals import estimate
+from qmlcp.estimators.replays import check_independent
 from qmlcp.estimators.spread import Sample
-from qmlcp.estimators.subsets import qubits_of, subsystem_masks
+from qmlcp.estimators.subsets import subsystem_masks
 from qmlcp.records import Estimate, Record, Subsystem
 
 Calibrations = Calibration | Sequence[Calibration]
@@ -41,7 +41,7 @@ def overlap(
     """
     run = _experiment([a, b], subsystem, theory, calibration).paired(least=1)
     spread, tails = within_reach(run, _sample(run, [(0, 1)]).spread()), run.tails(0, 1)
-    reasons = run.reasons(spread.value, tails.stderr(spread), tails)
+    reasons = run.overlap_reasons(spread, tails)
     return estimate(spread, tails, run.method(PAIRS_METHOD), reasons)[0]
 
 
@@ -123,35 +123,7 @@ def _experiment(
     run = Experiment.of(records, masks, theory, calibration)
     for i, draws in enumerate(run.draws):
         for other_draws in run.draws[:i]:
-            _check_independent(draws.record, other_draws.record, masks[0])
+            check_independent(draws.record, other_draws.record, masks[0])
     if len({draws.by_shots for draws in run.draws}) > 1:
         return replace(run, draws=tuple(replace(d, complete=False) for d in run.draws))
     return run
-
-
-def _check_independent(a: Record, b: Record, mask: int) -> None:
-    """Shots drawn with one seed agree too well, and would inflate the overlap."""
-    same = np.array_equal(a.words, b.words)
-    masks = {mask, (1 << a.num_qubits) - 1}
-    if same or any(_agreement(a, b, qubits_of(mask)[-64:]) > 5 for mask in masks):
-        raise InputError(
-            f"the two records hold {'identical' if same else 'replayed'} shots, which inflate an "
-            "overlap; take each record's shots with a seed of its own"
-        )
-
-
-def _agreement(a: Record, b: Record, qubits: Sequence[int]) -> float:
-    """By how many standard deviations the histograms lie closer than independent ones can."""
-    count = min(len(a), 128)
-    tables = []
-    for record in (a, b):
-        outcomes = kernels.gather(record.words[: record.offsets[count]], np.array(qubits))
-        cells = outcomes * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(58)
-        tables.append(kernels.frequencies(cells, record.offsets[: count + 1], 64))
-    (p, q), m, n = tables, a.shots[:count], b.shots[:count]
-    # The squared distance, less what it would be if the pooled shots were dealt out at random.
-    pooled = (m * p + n * q) / (m + n)
-    squares, cubes = (pooled**2).sum(axis=0), (pooled**3).sum(axis=0)
-    excess = ((p - q) ** 2).sum(axis=0) / (1 / m + 1 / n) - (1 - squares) * (m + n) / (m + n - 1)
-    variance = 2 * (squares - 2 * cubes + squares**2)
-    return -excess.sum() / np.sqrt(variance.sum() + 1e-9)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators.kernels import row_hashes
+from qmlcp.estimators.kernels import row_hashes, shot_hashes
+from qmlcp.estimators.replays import check_fresh
 from qmlcp.estimators.spread import Sample, split
 from qmlcp.records import Record, Settings
 
@@ -68,7 +69,8 @@ def checked(record: Record, qubits: Sequence[int], purpose: str | None = None) -
 
     ``purpose`` names a quantity that cannot be estimated without the unitaries.
     """
-    settings = require_record(record).settings
+    check_fresh(require_record(record))
+    settings = record.settings
     if settings is None:
         if purpose is not None:
             raise InputError(
@@ -148,7 +150,9 @@ def _merge_repeats(record: Record, settings: Settings) -> tuple[Record, bool]:
     complete = every_basis and bool(copies.min() == copies.max())
     if copies.max() == 1:
         return record, complete
-    chance = 3.0 ** -min(record.num_qubits, 100)
+    # Each qubit draws from at least as many axes as the first is seen to.
+    choices = 3 if settings.bases is not None else len(np.unique(settings.axes[:, 0], axis=0))
+    chance = max(max(choices, 3.0) ** -record.num_qubits, 1e-50)
     twins, pairs = (copies * (copies - 1)).sum() / 2, count * (count - 1) / 2
     follows = keys[1:] == keys[:-1]
     if complete or (twins > 1.5 * chance * pairs and _surprise(twins, pairs, chance) > _SURPRISE):
@@ -160,9 +164,24 @@ def _merge_repeats(record: Record, settings: Settings) -> tuple[Record, bool]:
         return record, False
     order = np.argsort(labels, kind="stable")
     starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    _check_copies(record, order, starts)
     shots = np.add.reduceat(record.shots[order], starts)
     kept = settings[order[starts]]
     return Record.from_words(record[order].words, shots, record.num_qubits, kept), complete
+
+
+def _check_copies(record: Record, order: np.ndarray, starts: np.ndarray) -> None:
+    """Copies of a setting, next to each other in ``order``, must not share their shots too."""
+    hashes = shot_hashes(record.words, record.offsets)[0][order]
+    same = np.delete(hashes[1:] == hashes[:-1], starts[1:] - 1)
+    # Even on one qubit, four shots come out the same in only about half of the settings.
+    likely = 0.6
+    often = record.shots.min() >= 4 and same.mean() > likely
+    if often and _surprise(same.sum(), len(same), likely) > _SURPRISE:
+        raise InputError(
+            "the record repeats its settings with identical shots; keep each setting once, and "
+            "give each job a seed of its own"
+        )
 
 
 def _check_random(axes: np.ndarray, qubits: Sequence[int]) -> None:

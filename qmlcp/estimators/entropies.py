@@ -15,7 +15,7 @@ from qmlcp.estimators.intervals import Tails, estimate, logarithm
 from qmlcp.estimators.spread import Spread, blocks
 from qmlcp.estimators.subsets import Subsystems, disjoint_masks, subsystem_masks
 from qmlcp.files import check_size
-from qmlcp.records import Estimate, Record, Subsystem
+from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 
 _SELF = [(0, 0)]
 
@@ -99,14 +99,18 @@ def mutual_information(
 
 
 def mutual_information_matrix(
-    record: Record, *, theory: Any = None, calibration: Calibration = None
+    record: Record,
+    subsystem: Subsystem = None,
+    *,
+    theory: Any = None,
+    calibration: Calibration = None,
 ) -> Estimate:
     """(qubits, qubits): the Renyi-2 mutual information of every pair. The diagonal is 0."""
-    count = require_record(record).num_qubits
+    singles = [1 << q for q in subsystem_qubits(subsystem, require_record(record).num_qubits)]
+    count = len(singles)
     if count < 2:
-        raise InputError("mutual information needs at least 2 qubits, and the record has 1")
+        raise InputError("mutual information needs at least 2 qubits, got 1")
     first, second = np.triu_indices(count, 1)
-    singles = [1 << q for q in range(count)]
     pairs = _information(record, singles, first.tolist(), second.tolist(), theory, calibration)
     return symmetric_matrix(pairs, count, 0.0)
 
@@ -115,7 +119,7 @@ def purity_estimate(run: Experiment, spread: Spread, index: int = 0) -> Estimate
     """The purities of record ``index`` of an experiment, from their spread."""
     spread = within_reach(run, spread)
     tails = run.tails(index, index)
-    reasons = run.reasons(spread.value, tails.stderr(spread), tails, faint=True)
+    reasons = run.overlap_reasons(spread, tails, faint=True)
     return estimate(spread, tails, run.method(PAIRS_METHOD), reasons)
 
 

@@ -15,7 +15,7 @@ from qmlcp.estimators.calibration import RAW, Readout, Spins, fit_readout
 from qmlcp.estimators.draws import NUM_BATCHES, Draws, checked
 from qmlcp.estimators.intervals import Tails, setting_tails
 from qmlcp.estimators.products import Shots
-from qmlcp.estimators.spread import Sample, controlled
+from qmlcp.estimators.spread import Sample, Spread, controlled
 from qmlcp.estimators.subsets import hosts, qubits_of, widths_of
 from qmlcp.estimators.targets import Target, as_target
 from qmlcp.records import Record
@@ -26,6 +26,11 @@ PAIRS_METHOD, SHADOWS_METHOD = "Hamming distances", "classical shadows"
 MAX_STDERR, MAX_BLIND_SPOT = 0.25, 0.5
 
 _MAX_SHADOW_SUBSYSTEMS = 2**14
+
+_IMPOSSIBLE = (
+    "a purity or overlap lies far above 1, which no state gives: the settings are not random, "
+    "shots are repeated, or the calibration overcorrects"
+)
 
 
 @dataclass(frozen=True)
@@ -191,6 +196,13 @@ class Experiment:
         if self.draws[0].by_shots:
             return {}
         return setting_tails(self.widths, len(self.record), self.draws[0].pauli)
+
+    def overlap_reasons(self, spread: Spread, tails: Tails, faint: bool = False) -> np.ndarray:
+        """``reasons`` for purities or overlaps, where one far above 1 discredits them all."""
+        stderr = tails.stderr(spread)
+        if (spread.value > 1.05 + 8 * stderr).any():
+            return np.full(len(stderr), _IMPOSSIBLE, object)
+        return self.reasons(spread.value, stderr, tails, faint)
 
     def reasons(self, value: Any, stderr: Any, tails: Tails, faint: Any = False) -> np.ndarray:
         """Why each value is unresolved, or "". ``faint`` marks those that must differ from 0."""

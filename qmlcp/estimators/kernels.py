@@ -55,6 +55,30 @@ def apply_local(table: np.ndarray, matrices: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
+def copy_rows(
+    source: np.ndarray, rows: np.ndarray, scale: np.ndarray, table: np.ndarray, places: np.ndarray
+) -> None:
+    """``table[places] = source[rows] * scale``, without the copies in between."""
+    for k in range(len(rows)):
+        old, new = source[rows[k]], table[places[k]]
+        for j in range(len(scale)):
+            new[j] = old[j] * scale[j]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def power_sums(table: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """(3, rows): the sums of the first three powers of each row's distances from its origin."""
+    sums = np.empty((3, len(table)))
+    for i in range(len(table)):
+        first = second = third = 0.0
+        for j in range(table.shape[1]):
+            x = table[i, j] - origin[i]
+            first, second, third = first + x, second + x * x, third + x * x * x
+        sums[0, i], sums[1, i], sums[2, i] = first, second, third
+    return sums
+
+
+@njit(cache=True, nogil=True, fastmath=True)
 def hamming_sums(
     a: np.ndarray, a_offsets: np.ndarray, b: np.ndarray, b_offsets: np.ndarray, same: bool
 ) -> np.ndarray:
@@ -177,3 +201,17 @@ def row_hashes(rows: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
             total += rows[i, j] * multipliers[j]
         hashes[i] = total
     return hashes
+
+
+@njit(cache=True, nogil=True)
+def shot_hashes(words: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each setting: a hash of its first shots, and how many differ from the one before."""
+    hashes, changes = np.zeros(len(offsets) - 1, np.uint64), np.zeros(len(offsets) - 1, np.int64)
+    for setting in range(len(hashes)):
+        total, count, last = np.uint64(0), -1, ~words[offsets[setting], 0]
+        for shot in range(offsets[setting], min(offsets[setting + 1], offsets[setting] + 256)):
+            word = words[shot, 0]
+            total = (total ^ total >> np.uint64(29) ^ word) * np.uint64(0x9E3779B97F4A7C15)
+            count, last = count + (word != last), word
+        hashes[setting], changes[setting] = total, count
+    return hashes, changes

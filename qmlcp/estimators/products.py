@@ -24,6 +24,8 @@ MAX_THEORY_QUBITS = 10
 # Tables of this many entries stay in the processor's cache.
 CACHED_ENTRIES = 2**15
 
+_SUBSET_STEPS = np.tile([[1, 0], [0.5, 1.5]], (32, 1, 1))
+
 
 class Shots(NamedTuple):
     """A record with the spins that its bits stand for."""
@@ -82,7 +84,7 @@ def subset_sums(products: np.ndarray) -> np.ndarray:
     The overlap on A is 2^-|A| times the sum over subsets B of A of 3^|B| times the product on B.
     """
     num_qubits = len(products).bit_length() - 1
-    kernels.apply_local(products, np.tile([[1, 0], [0.5, 1.5]], (num_qubits, 1, 1)))
+    kernels.apply_local(products, _SUBSET_STEPS[:num_qubits])
     return products
 
 
@@ -121,15 +123,15 @@ def _from_histograms(
         others, other_matrices = b.outcomes(qubits), spin_matrices(b.spins, qubits)
     for block in blocks(len(a.record), 1 << len(qubits), CACHED_ENTRIES):
         products = a.means(outcomes, block, matrices)
-        if b is not None:
-            products *= b.means(others, block, other_matrices)
-            table[positions, block] = subset_sums(products)[served]
-            continue
-        # Take out the pairs of a shot with itself.
         shots = a.record.shots[block].astype(float)
-        products *= products
-        products -= (1 if a.spins is None else a.means(outcomes, block, matrices**2)) / shots
-        table[positions, block] = subset_sums(products)[served] * (shots / (shots - 1))
+        if b is None:
+            # Take out the pairs of a shot with itself.
+            products *= products
+            products -= (1 if a.spins is None else a.means(outcomes, block, matrices**2)) / shots
+        else:
+            products *= b.means(others, block, other_matrices)
+        scale = shots / (shots - (b is None))
+        kernels.copy_rows(subset_sums(products), served, scale, table[:, block], positions)
 
 
 def _from_pairs(a: Shots, b: Shots | None, qubits: tuple[int, ...]) -> np.ndarray:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from qmlcp.estimators.kernels import power_sums
+
 MAX_ENTRIES = 2**22
 """The size of the blocks in which a table of settings by values is worked through."""
 
@@ -44,9 +46,8 @@ class Spread:
         sums: Any = 0
         for block in blocks:
             origin = origin if count else block.mean(axis=0)
-            rows = block - origin
-            count += len(rows)
-            sums += np.stack([rows.sum(axis=0), *_powers(rows)])
+            count += len(block)
+            sums += power_sums(np.ascontiguousarray(block.T), origin)
         return cls.from_sums(count, sums, origin)
 
     def with_errors(self, parts: Iterable[np.ndarray]) -> Spread:
