@@ -10,7 +10,7 @@ from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime import Batch, Sampler, Session
 
 import qmlcp
-from qmlcp.hardware import Limits, measure, prepare_run
+from qmlcp.hardware import Limits, measure, prepare_run, prepared_state, resume
 from tests.hardware.support import bases, born_p_value, fake, ghz, lopsided, spins
 
 HERON, EAGLE = "fake_torino", "fake_sherbrooke"
@@ -26,6 +26,7 @@ CALLERS_OWN = {
 }
 # The devices' noise takes less than this off a spin.
 NOISE = 0.3
+IN_RUNTIME = pytest.mark.parametrize(("device", "mode"), [(HERON, "batch"), (EAGLE, "session")])
 
 
 @pytest.fixture(params=[*ROUTES, *(pytest.param(r, marks=pytest.mark.slow) for r in CALLERS_OWN)])
@@ -161,7 +162,51 @@ def test_one_seed_on_two_platforms_gives_an_honest_overlap():
         assert abs(overlap.value - 1) < 3 * overlap.stderr < 1
 
 
-@pytest.mark.parametrize(("device", "mode"), [(HERON, "batch"), (EAGLE, "session")])
+def test_one_seed_through_runtime_gives_an_honest_overlap_or_a_refusal():
+    options = {"num_settings": 400, "num_shots": 20, "seed": 1, "calibration_settings": 0}
+    backends = {name: fake(name) for name in (HERON, EAGLE)}
+    first = measure(ghz(6), backends[HERON], mode="batch", **options)
+    second = measure(ghz(6), backends[EAGLE], mode="session", **options)
+    assert first.settings.matches(second.settings)
+    states = [prepared_state(ghz(6), backend).data for backend in backends.values()]
+    overlap = qmlcp.overlap(first, second)
+    assert 0.5 < overlap.value < np.vdot(*states).real + 3 * overlap.stderr < 1.6
+    with pytest.raises(qmlcp.InputError, match="identical shots"):
+        qmlcp.overlap(first, measure(ghz(6), backends[HERON], mode="batch", **options))
+
+
+@IN_RUNTIME
+def test_platforms_may_take_different_numbers_of_shots(device, mode):
+    options = {"seed": 1, "mode": mode, "calibration_settings": 0}
+    first = measure(lopsided(), fake(device), num_settings=20, num_shots=150, **options)
+    second = measure(lopsided(), fake(device), ensemble=first, num_shots=400, **options)
+    assert (first.total_shots, second.total_shots) == (20 * 150, 20 * 400)
+    agreement = qmlcp.max_fidelity(first, second)
+    assert abs(agreement.value - 1) < 3 * agreement.stderr < 0.2
+
+
+@IN_RUNTIME
+def test_a_run_stopped_after_job_2_of_4_submits_only_the_rest(device, mode, monkeypatch, tmp_path):
+    def stop_after_two(done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    limits = Limits(settings_per_job=2)
+    options = {"num_shots": 20, "seed": 1, "calibration_settings": 0, "limits": limits}
+    run = prepare_run(lopsided(), fake(device), num_settings=8, mode=mode, **options)
+    whole = run.execute()
+    modes, start = [], Sampler.run
+    monkeypatch.setattr(
+        Sampler, "run", lambda s, *a, **k: modes.append(s.mode) or start(s, *a, **k)
+    )
+    with pytest.raises(KeyboardInterrupt):
+        run.execute(journal=tmp_path, progress=stop_after_two)
+    assert len(modes) == 2
+    assert resume(tmp_path).digest == whole.digest
+    assert [type(used).__name__.lower() for used in modes] == [mode] * 4
+
+
+@IN_RUNTIME
 def test_a_long_run_is_split_in_order(device, mode, monkeypatch):
     sizes, start = [], Sampler.run
 

@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from qiskit import QuantumCircuit
 
 import qmlcp
 from qmlcp import InputError
 from qmlcp.hardware import RunStopped, ServiceError, partial_record, resume
 from tests.hardware.stand_in import NUM_JOBS, StandIn, standard_run
+from tests.hardware.support import born_p_value, lopsided
 
 
 @pytest.fixture(scope="module")
@@ -184,3 +186,16 @@ def test_a_run_is_finished_only_on_its_own_backend(service, journal, cli):
     cli("resume", journal).assert_refused("pass it to resume")
     cli("resume", journal, "--backend", "aer").assert_refused("began on stand_in")
     cli("resume", journal.parent).assert_refused("not the journal")
+
+
+def test_a_version_1_journal_resumes(journal, cli):
+    """Of the sample's three jobs one has finished, one was in flight, and one is unsent."""
+    shutil.copytree(Path(__file__).with_name("samples") / "version1.journal", journal)
+    so_far = partial_record(journal)
+    assert so_far.provenance["unfinished_jobs"] == [1, 2]
+    assert cli("resume", journal).status == 0
+    record = qmlcp.load(journal.with_name("run.npz"))
+    assert (len(record), len(record.calibration)) == (6, 3)
+    assert record[:2].digest == so_far.digest
+    assert born_p_value(record, lopsided()) > 1e-3
+    assert born_p_value(record.calibration, QuantumCircuit(3)) > 1e-3

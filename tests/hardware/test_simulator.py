@@ -12,6 +12,7 @@ from qiskit_aer.primitives import SamplerV2
 import qmlcp
 from qmlcp import InputError
 from qmlcp.hardware import get_backend, measure, prepared_state, read_circuit
+from qmlcp.hardware.jobs import routes
 from qmlcp.hardware.simulator import drawing
 from qmlcp.hardware.simulator.steps import NoisyGates
 from tests.hardware import support
@@ -235,6 +236,16 @@ def test_a_wide_shallow_noisy_circuit_is_not_held_as_a_vector():
     assert record.provenance["engine"] == "sampler"
     assert 0.01 < np.diff(record.bits[0].astype(bool)).mean() < 0.2
     assert record.bits.mean() == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("backend", ["fake_sherbrooke", "ion_trap", None])
+def test_a_matrix_product_state_has_the_same_distribution(backend, monkeypatch):
+    monkeypatch.setattr(routes, "_suits_mps", lambda plan: True)
+    device = fake(backend) if backend else aer(sx=DAMPING, cx=LOPSIDED_PAIR, readout=READOUT)
+    circuit = QuantumCircuit(4).compose(lopsided(), [3, 2, 0])
+    circuit.cx(3, 1)
+    records = both_ways(circuit, device, num_settings=4, num_shots=600)
+    assert same_distribution_p_value(*records) > 1e-3
 
 
 def test_noise_set_on_the_named_simulator_reaches_the_sampler():
