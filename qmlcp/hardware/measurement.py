@@ -6,7 +6,7 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -18,10 +18,12 @@ from qiskit.quantum_info import DensityMatrix, Statevector
 import qmlcp
 from qmlcp import files
 from qmlcp.dense.seeds import settings_and_shots, split_seed
+from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
 from qmlcp.hardware.circuits import state_preparation
 from qmlcp.hardware.compilation import Placed, compile_preparation
+from qmlcp.hardware.designed import design_layout, design_of, designed_readouts
 from qmlcp.hardware.devices import Device, noise_digest, resolve
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
@@ -95,8 +97,8 @@ def prepare_run(
         circuit: the state preparation. Its final measurements are replaced.
         backend: a Qiskit backend, a SamplerV2, an open Batch or Session, a name for
             ``get_backend``, or a ``Service``. None is an ideal simulator.
-        ensemble: "cue", "pauli", or a Record or Settings whose settings are used again, in which
-            case ``num_settings`` may be left out.
+        ensemble: "cue", "pauli", a ShadowDesign, or a Record or Settings whose settings are used
+            again, in which case ``num_settings`` may be left out.
         seed: fixes the settings, and a simulator's shots. Equal seeds give equal settings, but
             independent shots unless the circuit and the backend are equal too.
         parameters: the value of each of the circuit's parameters, by name.
@@ -117,18 +119,24 @@ def prepare_run(
     num_shots = positive_integer(num_shots, "num_shots")
     bound = state_preparation(circuit, parameters)
     device = resolve(backend)
+    if (design := design_of(ensemble)) is not None:
+        layout = design_layout(design, bound, device, qubits, layout)
     preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
     width = len(preparation.qubits)
     settings, rng = _settings(ensemble, num_settings, width, seed)
     if calibration_settings is None:
         calibration_settings = 0 if device.ideal else -(-len(settings) // 4)
-    calibration = None
+    calibration: Settings | None = None
     if calibration_settings != 0:
         count = positive_integer(calibration_settings, "calibration_settings")
-        calibration = Settings.draw(settings.ensemble, count, width, rng)
+        if design is None:
+            calibration = Settings.draw(settings.ensemble, count, width, rng)
+        else:
+            calibration = design.draw(count, rng)
     arrays.check_shots((len(settings) + calibration_settings) * num_shots, width)
 
-    readouts = compile_readouts(settings, calibration, preparation.qubits, device)
+    compile_all = compile_readouts if design is None else partial(designed_readouts, design)
+    readouts = compile_all(settings, calibration, preparation.qubits, device)
     noise = device.noise_on([preparation.circuit, *(item.placed.circuit for item in readouts)])
     provenance = {
         # Qiskit names a circuit after a counter, which would differ between equal runs.
@@ -261,6 +269,9 @@ def prepared_state(
 def _settings(
     ensemble: Any, num_settings: int | None, num_qubits: int, seed: Seed
 ) -> tuple[Settings, np.random.Generator]:
+    if isinstance(ensemble, ShadowDesign):
+        count = positive_integer(num_settings, "num_settings")
+        return ensemble.draw(count, seed), split_seed(seed, ensemble.to_json())[1]
     if isinstance(ensemble, Settings):
         blank = np.zeros((len(ensemble), 1, ensemble.shape[1]), np.uint8)
         ensemble = Record(blank, ensemble)

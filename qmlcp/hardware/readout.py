@@ -39,10 +39,12 @@ def compile_readouts(
         layer.ry(next(angles), qubit)
         layer.rz(next(angles), qubit)
     placed = place(layer, range(len(qubits)), device, qubits)
-    readouts = [_bound(placed, np.arange(len(settings)), settings.unitaries)]
+    readouts = [bound_readout(placed, np.arange(len(settings)), settings.unitaries)]
     if calibration is not None:
         rows = len(settings) + np.arange(len(calibration))
-        readouts.append(replace(_bound(placed, rows, calibration.unitaries), calibrates=True))
+        readouts.append(
+            replace(bound_readout(placed, rows, calibration.unitaries), calibrates=True)
+        )
     return readouts
 
 
@@ -59,7 +61,8 @@ def euler_angles(unitaries: np.ndarray) -> np.ndarray:
     return np.stack([-top - bottom, 2 * np.arctan2(abs(u10), abs(u00)), bottom - top], axis=-1)
 
 
-def _bound(placed: Placed, rows: np.ndarray, unitaries: np.ndarray) -> Readout:
+def bound_readout(placed: Placed, rows: np.ndarray, unitaries: np.ndarray) -> Readout:
+    """The readout whose n-th Rz, Ry, Rz make ``unitaries[:, n]``."""
     # The transpiler may drop parameters, so the columns come from the circuit that it returns.
     columns = [parameter.index for parameter in placed.circuit.parameters]
     return Readout(placed, rows, euler_angles(unitaries).reshape(len(rows), -1)[:, columns])

@@ -45,7 +45,7 @@ def command(
     ] = None,
     num_shots: Annotated[int, _text("N", "The shots in each setting.")] = 150,
     ensemble: Annotated[
-        str, _text("KIND", "cue, pauli, or a record's file, whose settings are used again.")
+        str, _text("KIND", "cue, pauli, a design's .json, or a record whose settings are reused.")
     ] = "cue",
     seed: Annotated[int | None, _text("N", "Fixes the settings, and a simulator's shots.")] = None,
     parameter: Annotated[list[str] | None, _text(_PAIR, "A parameter of the circuit.")] = None,
@@ -83,6 +83,7 @@ def command(
 
     from qmlcp import hardware
     from qmlcp.hardware.jobs.journal import check_unused
+    from qmlcp.records import Record
 
     preparation = hardware.read_circuit(circuit, _pairs(parameter, "--parameter"))
     names = backend or ["aer"]
@@ -101,7 +102,7 @@ def command(
         "limits": _limits(_pairs(limit, "--limit")),
     }
     settings = _ensemble(ensemble)
-    if num_settings is None and isinstance(settings, str):
+    if num_settings is None and not isinstance(settings, Record):
         num_settings = _NUM_SETTINGS
     prepared: list[Run] = []
     for name in names:
@@ -131,18 +132,21 @@ def command(
         saved.append(runs.save_record(take, path))
     if not all(saved):
         raise typer.Exit(1)
+    if prepared[0].plan.settings.ensemble == "designed":
+        return
     verb = "certify" if len(outputs) == 1 else "compare"
     typer.echo(f"Next: {shlex.join(['qmlcp', verb, *map(str, outputs[:2])])}", err=True)
 
 
 def _ensemble(text: str) -> Any:
+    from qmlcp.design.shadow import ShadowDesign
     from qmlcp.records import load
 
     if text.lower() in ("cue", "pauli"):
         return text.lower()
     if not Path(text).is_file():
         raise InputError(f"--ensemble must be cue, pauli or a file, and there is no file {text}")
-    return load(text)
+    return ShadowDesign.load(text) if text.lower().endswith(".json") else load(text)
 
 
 def _one_each(path: Path, backends: list[str]) -> list[Path]:

@@ -29,7 +29,7 @@ from qmlcp.hardware.compilation import Placed
 from qmlcp.hardware.jobs.schedule import Schedule
 from qmlcp.hardware.plan import Plan, Shots
 from qmlcp.hardware.readout import Readout
-from qmlcp.records import Record, Settings
+from qmlcp.records import Record, settings_from_stored
 
 _FORMAT = "qmlcp.journal"
 _VERSION = 1
@@ -223,19 +223,14 @@ def _stored_plan(plan: Plan) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 
 def _read_plan(header: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> Plan:
-    def settings(part: str) -> Settings | None:
-        stored = {k.removeprefix(part): v for k, v in members.items() if k.startswith(part)}
-        if "bases" in stored:
-            return Settings.from_bases(stored["bases"])
-        return Settings.from_unitaries(stored["unitaries"]) if stored else None
-
     circuits = qpy.load(io.BytesIO(members["circuits"].tobytes()))
     preparation, *placed = map(Placed, circuits, map(tuple, header["qubits"]))
     readouts = [
         Readout(item, members[f"rows.{i}"], members[f"values.{i}"], header["calibrates"][i])
         for i, item in enumerate(placed)
     ]
-    if (main := settings("settings.")) is None:
+    if (main := settings_from_stored(members, "settings.")) is None:
         raise KeyError("settings")
     fixed = {name: header[name] for name in ("num_shots", "seed", "provenance")}
-    return Plan(preparation, readouts, main, settings("calibration."), **fixed)
+    calibration = settings_from_stored(members, "calibration.")
+    return Plan(preparation, readouts, main, calibration, **fixed)
