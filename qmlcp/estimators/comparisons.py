@@ -108,7 +108,8 @@ def _experiment(
 ) -> Experiment:
     first = require_record(records[0])
     remedy = "measure both with one set of settings, as in measure(circuit, ensemble=record)"
-    for other in map(require_record, records[1:]):
+    for other in map(require_record, records):
+        other.require_local("a comparison")
         if (len(other), other.num_qubits) != (len(first), first.num_qubits):
             raise InputError(
                 f"the records have different settings: {len(first)} of {first.num_qubits} qubits "

@@ -69,7 +69,8 @@ def checked(record: Record, qubits: Sequence[int], purpose: str | None = None) -
 
     ``purpose`` names a quantity that cannot be estimated without the unitaries.
     """
-    check_fresh(require_record(record))
+    require_record(record).require_local(purpose or "this estimate")
+    check_fresh(record)
     settings = record.settings
     if settings is None:
         if purpose is not None:

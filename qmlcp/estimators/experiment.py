@@ -187,7 +187,8 @@ class Experiment:
         return Tails(
             **self.rare_settings(),
             below=0.0 if positive else np.inf,
-            narrowing=float(positive),
+            # Where shot noise rules, a skewed sample is only one lucky pair of shots.
+            narrowing=positive * (noise < MAX_STDERR**2),
             floor=np.sqrt(noise) / 2,
         )
 

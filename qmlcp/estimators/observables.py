@@ -11,6 +11,7 @@ from qmlcp.dense.paulis import pauli_tensor
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.estimators import pauli_kernels
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spin_matrices
+from qmlcp.estimators.designed import designed_expectation
 from qmlcp.estimators.draws import axes_of, check_hits, require_record
 from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, estimate
@@ -33,7 +34,8 @@ def expectation(
     """Unbiased Tr(rho O) of a SparsePauliOp or Pauli label, or arrays for a list of them.
 
     A shot gives a Pauli string the product over its qubits of 3 s n_P, where s is the spin and
-    n_P the component of the measurement axis. The options are those of ``purities``.
+    n_P the component of the measurement axis. The options are those of ``purities``, but a record
+    measured with a ShadowDesign uses its own calibration unless ``calibration=False``.
 
     Args:
         median_of_means: report the median of this many batches' means. It resists outliers, but
@@ -48,6 +50,10 @@ def expectation(
     strings = Strings.of(
         list(observables) if many else [observables], require_record(record).num_qubits
     )
+    if record.designed:
+        options = {"median_of_means": median_of_means, "theory": theory}
+        found = designed_expectation(record, strings, calibration, **options)
+        return found if many else found[0]
     mask = sum(1 << q for q in np.unique(strings.factors // 3).tolist()) or 1
     run = Experiment.of([record], [mask], theory, calibration, "an expectation value")
     draws, spins = run.draws[0], run.readouts[0].spins

@@ -102,7 +102,7 @@ def test_one_seed_replayed_across_platforms_is_refused():
     noisy = measured(ghz(6), a.settings, 20, seed=1, flips=(0.03, 0.03))
     shuffled = Record(same.bits[:, ::-1], a.settings)
     for replay in (same, noisy, shuffled):
-        with pytest.raises(InputError, match="identical|replayed"):
+        with pytest.raises(InputError, match=r"identical|replayed"):
             qmlcp.overlap(same, replay)
     assert_within(qmlcp.overlap(same, other), 1, error_below=0.12)
 
@@ -130,7 +130,7 @@ def test_honest_records_pass_the_guards_sorted_or_not(num_qubits, ensemble):
 def test_the_estimators_load_no_heavy_library():
     script = (
         "import sys, numpy, qmlcp.estimators as e, qmlcp;"
-        "e.purity(qmlcp.Record(numpy.random.default_rng(0).integers(2, size=(9, 9, 2)))).interval();"
+        "e.purity(qmlcp.Record(numpy.arange(60).reshape(4, 5, 3) % 2)).interval();"
         "print(*{'qiskit', 'torch', 'scipy.stats', 'qutip', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
