@@ -1,7 +1,7 @@
 """``certify``: everything that one record says of the state behind it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,13 @@ from qmlcp.estimators.draws import require_record
 from qmlcp.models.prediction import Prediction
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.report.document import Document, Reportable, estimate_entries, header, record_entry
-from qmlcp.report.notation import concise, qubit_ranges
+from qmlcp.report.notation import concise, named_qubits
 
 MAX_MAPPED_QUBITS = 32
 """The mutual-information map covers at most the first so many qubits."""
+
+_PURE = 1 - 1e-5
+_NO_UNITARIES = "a fidelity needs the unitaries or Pauli bases, and the record has none"
 
 _Variants = Mapping[str, Mapping[str, Any]]
 
@@ -37,7 +40,7 @@ class Certificate(Reportable):
         purities: the estimates by variant: "raw", then "with_theory" if there is a target, then
             "corrected" if there is a calibration.
         fidelities: Tr(rho sigma) on ``qubits`` in the same variants; empty without a target.
-        max_fidelity: F_max to the target on ``qubits``, in the last variant.
+        max_fidelities: F_max likewise; the same as ``fidelities`` if the target is pure there.
         target_purities: the target's exact purity for each of ``subsystems``.
         mutual_information: of each pair of qubits in bits, in the last variant.
         convergence: by number of settings, the raw purities of half the qubits and of ``qubits``.
@@ -54,7 +57,7 @@ class Certificate(Reportable):
     qubits: list[int]
     purities: Mapping[str, Estimate]
     fidelities: Mapping[str, Estimate]
-    max_fidelity: Estimate | None
+    max_fidelities: Mapping[str, Estimate]
     target_purities: np.ndarray | None
     mutual_information: Estimate | None
     convergence: Mapping[int, Estimate]
@@ -75,14 +78,7 @@ class Certificate(Reportable):
     @property
     def fidelity(self) -> Estimate | None:
         """What a verdict judges: the fidelity to a pure target, or F_max to a mixed one."""
-        if self.fidelities and self._target_is_pure:
-            return [*self.fidelities.values()][-1]
-        return self.max_fidelity
-
-    @property
-    def _target_is_pure(self) -> bool:
-        assert self.target_purities is not None
-        return bool(self.target_purities[self.subsystems.index(self.qubits)] > 1 - 1e-5)
+        return [None, *self.max_fidelities.values()][-1]
 
     def _build_document(self) -> Document:
         return header("certificate", self.confidence) | {
@@ -107,11 +103,13 @@ class Certificate(Reportable):
         return estimate_entries(estimate, self.confidence)
 
     def _target_entry(self) -> Document | None:
-        if self.max_fidelity is None:
+        if not self.fidelities:
             return None
-        values = {_key("fidelity", variant): value for variant, value in self.fidelities.items()}
-        values["max_fidelity"] = self.max_fidelity
-        return {"pure": self._target_is_pure} | {k: self._entries(v) for k, v in values.items()}
+        return {"pure": self.fidelities is self.max_fidelities} | {
+            _key(name, variant): self._entries(estimate)
+            for name, each in (("fidelity", self.fidelities), ("max_fidelity", self.max_fidelities))
+            for variant, estimate in each.items()
+        }
 
     def _rows(self) -> list[Document]:
         columns: dict[str, list[Any]] = {"qubits": self.subsystems}
@@ -187,16 +185,24 @@ def certify(
     if min_fidelity is not None and record.settings is None:
         raise InputError(f"there can be no verdict: {_NO_UNITARIES}; load it with its settings")
     exact = None if target is None else estimators.as_target(target, size)
+    network = choose_model(model, size)
+    prediction = None if network is None else network.predict(record)
     variants, warnings = _variants(record, exact, raw)
-    best = [*variants.values()][-1]
     subsystems = [list(range(k + 1)) for k in range(size)]
     subsystems += [qubits] * (qubits not in subsystems)
 
     purities = _each(variants, estimators.purities, record, subsystems)
-    fidelities, max_fidelity = {}, None
+    fidelities: dict[str, Estimate] = {}
+    max_fidelities = fidelities
     if exact is not None and record.settings is not None:
-        fidelities = _each(variants, estimators.fidelity, record, exact, qubits)
-        max_fidelity = estimators.max_fidelity(record, exact, qubits, **best)
+        fidelities = max_fidelities = _each(variants, estimators.fidelity, record, exact, qubits)
+        if exact.purities([qubits])[0] < _PURE:
+            max_fidelities = _each(variants, estimators.max_fidelity, record, exact, qubits)
+    verdict = None
+    if min_fidelity is not None:
+        name = f"{'The fidelity' if max_fidelities is fidelities else 'F_max'} to the target"
+        name += f" on {named_qubits(qubits)}" * (len(qubits) < size)
+        verdict = judge(name, [*max_fidelities.values()][-1], min_fidelity, confidence)
     drift = checks.drift(record)
     if drift is not None and drift.detected:
         change = concise(estimate_entries(drift.change, confidence))
@@ -204,34 +210,23 @@ def certify(
             f"The device drifted: {drift.quantity} changed by {change} between the halves of the "
             "run. Every figure averages over that drift."
         )
-    network = choose_model(model, size)
-    certificate = Certificate(
+    return Certificate(
         record=record,
         label=default_label(record) if label is None else str(label),
         confidence=float(confidence),
-        verdict=None,
+        verdict=verdict,
         subsystems=subsystems,
         qubits=qubits,
         purities=purities,
         fidelities=fidelities,
-        max_fidelity=max_fidelity,
+        max_fidelities=max_fidelities,
         target_purities=None if exact is None else exact.purities(subsystems),
-        mutual_information=_mutual_information(record, best),
+        mutual_information=_mutual_information(record, [*variants.values()][-1]),
         convergence=checks.convergence(record, _followed(qubits)),
         drift=drift,
-        prediction=network and network.predict(record),
+        prediction=prediction,
         warnings=[*provenance_warnings(record), *warnings],
     )
-    if min_fidelity is None:
-        return certificate
-    assert certificate.fidelity is not None
-    name = "F_max" if certificate.fidelity is max_fidelity else "The fidelity"
-    where = "" if len(qubits) == size else f" on qubits {qubit_ranges(qubits)}"
-    verdict = judge(f"{name} to the target{where}", certificate.fidelity, min_fidelity, confidence)
-    return replace(certificate, verdict=verdict)
-
-
-_NO_UNITARIES = "a fidelity needs the unitaries or Pauli bases, and the record has none"
 
 
 def default_label(record: Record) -> str | None:
@@ -263,9 +258,10 @@ def _each(variants: _Variants, estimator: Any, *arguments: Any) -> dict[str, Est
 
 
 def _mutual_information(record: Record, options: Mapping[str, Any]) -> Estimate | None:
-    if not 2 <= record.num_qubits <= MAX_MAPPED_QUBITS:
+    if record.num_qubits < 2:
         return None
-    return estimators.mutual_information_matrix(record, **options)
+    mapped = range(min(record.num_qubits, MAX_MAPPED_QUBITS))
+    return estimators.mutual_information_matrix(record, mapped, **options)
 
 
 def _followed(qubits: list[int]) -> list[list[int]]:

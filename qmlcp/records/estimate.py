@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from statistics import NormalDist
 from typing import Any
 
@@ -14,6 +16,8 @@ from qmlcp.errors import InputError
 
 Bounds = Callable[[float], tuple[Any, Any]]
 """Maps a confidence level to the (low, high) ends of an interval."""
+
+_MAX_ROWS = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +88,19 @@ class Estimate:
         unresolved = np.count_nonzero(~self.resolved)
         note = f", {unresolved} unresolved" if unresolved else ""
         return f"<Estimate {value} +/- {stderr}{note} ({self.method})>"
+
+    def _repr_html_(self) -> str:
+        parts = np.atleast_1d(self.value, self.stderr, *self.interval(), self.reason)
+        rows = ["<th></th><th>value</th><th>standard error</th><th>95% interval</th>"]
+        for index in islice(np.ndindex(parts[0].shape), _MAX_ROWS):
+            value, stderr, low, high, reason = (part[index] for part in parts)
+            cells = f"<td>{value:.4g}</td><td>{stderr:.2g}</td><td>{low:.4g} to {high:.4g}</td>"
+            if reason:
+                cells = f'<td colspan="3">unresolved: {html.escape(reason)}</td>'
+            rows.append(f"<th>{', '.join(map(str, index[: np.ndim(self.value)]))}</th>{cells}")
+        shown = f"; the first {_MAX_ROWS} of {parts[0].size:,}" * (parts[0].size > _MAX_ROWS)
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<table><caption>{html.escape(self.method)}{shown}</caption>{body}</table>"
 
 
 def _plain(values: Any) -> Any:

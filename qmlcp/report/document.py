@@ -111,7 +111,7 @@ def plotted_row(certificate: Document) -> Document:
 def judged_fidelity(certificate: Document) -> Any:
     """The fidelity to a pure target, F_max to a mixed one, or None."""
     target = certificate["target"]
-    return target and best(target, "fidelity" if target["pure"] else "max_fidelity")
+    return target and best(target, "max_fidelity")
 
 
 def _finite(value: float) -> float | None:

@@ -5,8 +5,8 @@ import threading
 from functools import partial
 
 import jinja2
-import matplotlib
 from markupsafe import Markup
+from matplotlib import style
 from matplotlib.figure import Figure
 
 from qmlcp.report import plots
@@ -46,7 +46,7 @@ def _render(template: str, result: Reportable) -> str:
 
 def _svg(result: Reportable, name: str) -> Markup:
     buffer = io.StringIO()
-    with _DRAWING, matplotlib.rc_context(_STYLE):
+    with _DRAWING, style.context(["default", _STYLE]):
         # A layout engine doubles the time to draw, so only the plot with users' labels gets one.
         figure = Figure((4.4, 3.2), layout="constrained" if name == "fidelity_matrix" else None)
         if figure.get_layout_engine() is None:

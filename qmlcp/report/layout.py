@@ -17,6 +17,10 @@ _VARIANTS = {
     "_learned": "learned",
     "_target": "target",
 }
+
+# More columns than this may not fit a terminal of 80 characters.
+_MAX_COLUMNS = 5
+
 _BRACKETS = "In brackets is the standard error of the last digits."
 _NO_VERDICT = "A learned number never decides a verdict, and is not corrected for readout errors."
 
@@ -25,13 +29,13 @@ _NO_VERDICT = "A learned number never decides a verdict, and is not corrected fo
 class Section:
     """A heading with plots, tables and notes.
 
-    ``plots`` are names of functions in ``report.plots``. A terminal leaves them out.
+    ``plots`` gives the captions of functions in ``report.plots``. A terminal leaves them out.
     """
 
     title: str
     tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    plots: list[str] = field(default_factory=list)
+    plots: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -94,36 +98,37 @@ def _certificate(document: Document) -> _Parts:
 def _subsystems(document: Document) -> Section:
     rows, pairs = document["subsystems"], document["mutual_information"]
     names = [[qubit_ranges(row["qubits"])] for row in rows]
-    tables = [
-        _without_long_runs(_variant_table(["Qubits"], names, rows, key, title))
-        for key, title in (("entropy", "S2"), ("purity", "Purity"))
-    ]
+    entropy = _variant_table(["Qubits"], names, rows, "entropy", "S2")
+    both = _variant_table(entropy[0], entropy[1:], rows, "purity", "Purity")
+    tables = [both]
+    if len(both[0]) > _MAX_COLUMNS:
+        tables = [entropy, _variant_table(["Qubits"], names, rows, "purity", "Purity")]
     notes = [f"S2 is the Renyi-2 entropy in bits. {_BRACKETS}", *_methods(rows, "entropy")]
     notes += _unresolved(
         (f"S2 of {notation.named_qubits(row['qubits'])}", best(row, "entropy")) for row in rows
     )
-    plots = ["entropy_profile", *["mutual_information"] * bool(pairs)]
-    return Section("Entropy and purity", tables, notes, plots)
+    plots = {"entropy_profile": f"Entropy along the chain. {_bars(document)}"}
+    if pairs:
+        plots["mutual_information"] = _map_caption(pairs, document["record"]["num_qubits"])
+    return Section("Entropy and purity", [*map(_without_long_runs, tables)], notes, plots)
 
 
 def _fidelity(document: Document) -> Section | None:
     target = document["target"]
     if not target:
         return None
-    title = "Fidelity" if target["pure"] else "Tr(rho sigma)"
-    entries = {
-        f"{title}, {name}": target["fidelity" + suffix]
-        for suffix, name in _VARIANTS.items()
-        if "fidelity" + suffix in target
-    }
-    entries["F_max"] = target["max_fidelity"]
-    heading = notation.named_qubits(document["qubits"]).capitalize()
-    table = [[heading, "Estimate", f"{notation.percent(document['confidence'])} interval"]]
+    key, title = ("fidelity", "Fidelity") if target["pure"] else ("max_fidelity", "F_max")
+    entries = {name: target[key + end] for end, name in _VARIANTS.items() if key + end in target}
+    table = [["", title, f"{notation.percent(document['confidence'])} interval"]]
     table += [[name, concise(entry), notation.interval(entry)] for name, entry in entries.items()]
-    notes = [f"{name}: {entry['method']}." for name, entry in entries.items()]
+    notes = _methods([target], key) + _unresolved([(title, judged_fidelity(document))])
     if not target["pure"]:
-        notes.append("The target is mixed here, so F_max is the figure that is 1 for a true copy.")
-    return Section("Against the target", [table], [*notes, *_unresolved(entries.items())])
+        overlaps = [target.get("fidelity" + end) for end in _VARIANTS if key + end in target]
+        table = _with_column(table, "Tr(rho sigma)", [e and concise(e) for e in overlaps])
+        notes.append("The target is mixed, so only F_max is 1 for a perfect copy.")
+    return Section(
+        f"Against the target, on {notation.named_qubits(document['qubits'])}", [table], notes
+    )
 
 
 def _model(document: Document) -> Section | None:
@@ -141,7 +146,11 @@ def _model(document: Document) -> Section | None:
 
 def _checks(document: Document) -> Section:
     drift = document["drift"]
-    plots = [name for name in ("convergence", "drift") if document[name]]
+    captions = {
+        "convergence": f"The estimates from the first so many settings. {_bars(document)}",
+        "drift": "The second half of the run against the first, on each qubit and its neighbour.",
+    }
+    plots = {name: caption for name, caption in captions.items() if document[name]}
     note = "The settings are too few to check for drift."
     if drift:
         note = (
@@ -171,6 +180,7 @@ def _comparison(document: Document) -> _Parts:
         for label, record in zip(labels, records, strict=True)
     ]
     methods = dict.fromkeys(f"Purity: {record['purity']['method']}." for record in records)
+    caption = f"{kind}F_max of each pair. Unresolved pairs are grey."
     known = [i for i, entry in enumerate(judged) if entry["resolved"]]
     lowest = min(known, key=lambda i: judged[i]["value"], default=0)
     return (
@@ -179,7 +189,7 @@ def _comparison(document: Document) -> _Parts:
         f"F_max between {names[lowest]} is {concise(judged[lowest])} ({judged[lowest]['method']})."
         + " That is the lowest resolved." * (len(known) > 1),
         [
-            Section("Cross-platform fidelity", [table], notes, ["fidelity_matrix"]),
+            Section("Cross-platform fidelity", [table], notes, {"fidelity_matrix": caption}),
             Section("Records", [purities], list(methods)),
         ],
         [(record["label"], record) for record in records],
@@ -213,18 +223,25 @@ def _series(document: Document) -> _Parts:
     methods += [f"Fidelity: {entry['method']}." for entry in fidelities if entry]
     if any(c["target"] and not c["target"]["pure"] for c in certificates):
         methods.append("Where the target is mixed, the fidelity is F_max.")
+    entropy_plots = {
+        "entropy_series": f"Entropy of {part}. {_bars(document)}",
+        "entropy_profiles": "Entropy along the chain in each record, with every correction.",
+    }
+    plots = {"purity_series": f"Purity of {whole}. {_bars(document)}"}
+    if any(fidelities):
+        plots["fidelity_series"] = "Fidelity to each record's target."
     return (
         f"Series of {notation.count(len(certificates), 'record')}",
         "; ".join(dict.fromkeys(notation.size(c["record"]) for c in certificates)),
         f"The Renyi-2 entropy of {part}, in bits, is {concise(entropies[0])} in the first record "
         f"and {concise(entropies[-1])} in the last.",
         [
-            Section(f"Entropy of {part}", [entropy], notes, ["entropy_series", "entropy_profiles"]),
+            Section(f"Entropy of {part}", [entropy], notes, entropy_plots),
             Section(
                 f"Purity{' and fidelity' * any(fidelities)} of {whole}",
                 [_with_column(table, "Verdict", outcomes)],
                 list(dict.fromkeys(methods)),
-                ["purity_series", *["fidelity_series"] * any(fidelities)],
+                plots,
             ),
         ],
         [(certificate["label"], certificate["record"]) for certificate in certificates],
@@ -259,6 +276,23 @@ def _without_long_runs(table: Table) -> Table:
         elif kept[-1][0] != "...":
             kept.append(["...", *[""] * (len(row) - 1)])
     return kept
+
+
+def _bars(document: Document) -> str:
+    level = notation.percent(document["confidence"])
+    return f"Bars and bands are {level} intervals; unresolved values are left out."
+
+
+def _map_caption(pairs: list[Document], num_qubits: int) -> str:
+    mapped = 1 + pairs[-1]["qubits"][1]
+    errors = [pair["stderr"] for pair in pairs if pair["resolved"]]
+    return (
+        "Renyi-2 mutual information of each pair"
+        + f" among the first {mapped} qubits" * (mapped < num_qubits)
+        + f" ({pairs[0]['method']})."
+        + f" Standard errors are at most {max(errors, default=0):.2g}." * bool(errors)
+        + " Unresolved pairs are grey." * (len(errors) < len(pairs))
+    )
 
 
 def _methods(rows: list[Document], key: str) -> list[str]:

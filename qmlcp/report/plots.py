@@ -36,9 +36,8 @@ def entropy_profile(certificate: Reportable, ax: Axes | None = None) -> Axes:
 
     Bars and band are confidence intervals. Unresolved values are left out.
     """
-    document = certificate.document
-    rows = _prefixes(document)
-    ax = _entropies(_axes(ax), np.arange(1, len(rows) + 1), rows, document["confidence"])
+    rows = _prefixes(_document(certificate, "certificate"))
+    ax = _entropies(_axes(ax), np.arange(1, len(rows) + 1), rows)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="first k qubits")
     return ax
@@ -48,15 +47,14 @@ def entropy_series(series: Reportable, ax: Axes | None = None) -> Axes:
     """S2 against time, of the chosen subsystem or else of the first half of the qubits."""
     ax, x, certificates = _timeline(series, ax)
     rows = [plotted_row(certificate) for certificate in certificates]
-    _entropies(ax, x, rows, series.document["confidence"])
+    _entropies(ax, x, rows)
     ax.set(ylabel=f"S2 of {notation.named_qubits(rows[0]['qubits'])} (bits)")
     return ax
 
 
 def entropy_profiles(series: Reportable, ax: Axes | None = None) -> Axes:
     """S2 of the first k qubits against k, darker for each later record."""
-    ax, times = _axes(ax), series.document["times"]
-    order = _order(series)
+    order, times, ax = _order(series), series.document["times"], _axes(ax)
     colours = colormaps["viridis_r"](np.linspace(0.15, 1, len(order)))
     for index, colour in zip(order, colours, strict=True):
         rows = _prefixes(series.document["certificates"][index])
@@ -134,7 +132,8 @@ def drift(certificate: Reportable, ax: Axes | None = None) -> Axes:
 
 def fidelity_matrix(comparison: Reportable, ax: Axes | None = None) -> Axes:
     """F_max between each pair of records. Unresolved pairs are grey."""
-    labels = [_short(record["label"]) for record in comparison.document["records"]]
+    records = _document(comparison, "comparison")["records"]
+    labels = [_short(record["label"]) for record in records]
     values, texts = np.eye(len(labels)), np.full((len(labels),) * 2, "1", object)
     for pair in comparison.document["pairs"]:
         cells, entry = (pair["records"], pair["records"][::-1]), best(pair, "max_fidelity")
@@ -153,7 +152,7 @@ def fidelity_matrix(comparison: Reportable, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _entropies(ax: Axes, x: np.ndarray, rows: list[Document], confidence: float) -> Axes:
+def _entropies(ax: Axes, x: np.ndarray, rows: list[Document]) -> Axes:
     def column(key: str) -> list:
         return [row.get(key) for row in rows]
 
@@ -169,7 +168,7 @@ def _entropies(ax: Axes, x: np.ndarray, rows: list[Document], confidence: float)
         shift = 0.015 * np.ptp(x) * (index - (len(shown) - 1) / 2)
         _bars(ax, x + shift, column(key), label=name, color=colour, marker=marker)
     ax.set(ylabel="S2 (bits)")
-    return _finish(ax, f"{notation.percent(confidence)} intervals")
+    return _finish(ax)
 
 
 def _bars(ax: Axes, x: np.ndarray, entries: list[Document], **style: Any) -> None:
@@ -185,7 +184,7 @@ def _bars(ax: Axes, x: np.ndarray, entries: list[Document], **style: Any) -> Non
     ax.plot(x, values, linewidth=1, **style)
 
 
-def _finish(ax: Axes, title: str | None = None) -> Axes:
+def _finish(ax: Axes) -> Axes:
     ax.locator_params(axis="y", nbins=5)
     ax.spines[["top", "right"]].set_visible(False)
     if handles := ax.get_legend_handles_labels()[0]:
@@ -200,8 +199,6 @@ def _finish(ax: Axes, title: str | None = None) -> Axes:
             handlelength=1.5,
             handletextpad=0.4,
         )
-    if title:
-        ax.set_ylabel(f"{ax.get_ylabel()}, {title}")
     return ax
 
 
@@ -213,13 +210,13 @@ def _prefixes(certificate: Document) -> list[Document]:
 
 
 def _order(series: Reportable) -> np.ndarray:
-    count = len(series.document["certificates"])
+    count = len(_document(series, "series")["certificates"])
     return np.argsort(series.document["times"] or np.arange(count), kind="stable")
 
 
 def _timeline(series: Reportable, ax: Axes | None) -> tuple[Axes, np.ndarray, list[Document]]:
     """Axes with time along x, and the times and certificates in rising order."""
-    ax, times, order = _axes(ax), series.document["times"], _order(series)
+    order, times, ax = _order(series), series.document["times"], _axes(ax)
     ax.set(xlabel="time (s)" if times else "record")
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=not times))
     x = np.array(times)[order] if times else order + 1
@@ -240,8 +237,14 @@ def _ends(entries: list[Document]) -> np.ndarray:
     return np.array(ends, float).T
 
 
+def _document(result: Reportable, kind: str) -> Document:
+    if not isinstance(result, Reportable) or result.document["format"] != f"qmlcp.{kind}":
+        raise InputError(f"this plot needs a {kind}, got {type(result).__name__}")
+    return result.document
+
+
 def _part(certificate: Reportable, name: str) -> Document:
-    if not certificate.document[name]:
+    if not _document(certificate, "certificate")[name]:
         raise InputError(f"this record is too small for its certificate to have a {name} part")
     return certificate.document[name]
 
