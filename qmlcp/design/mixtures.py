@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qmlcp.design.circuits import Circuit, Pinned
-from qmlcp.design.pinning import Annealer, best_blocks
+from qmlcp.design.pinning import Annealer, best_blocks, side_by_side
 from qmlcp.design.supports import Support, masks_of
 
 _FEW = 64
@@ -47,9 +47,11 @@ class Pool:
         alone = [Pinned(blocks, width) for blocks in own]
         pairs = zip(alone, self.masks[:, None], strict=True)
         limits = np.concatenate([_rates(c, mask, self._error_rates) for c, mask in pairs])
+        for blocks in side_by_side(self._supports, own)[:_FEW]:
+            self.add(Pinned(blocks, width))
         best = np.max(self._rates, axis=0)
         for index, circuit in enumerate(alone):
-            if len(own) <= _FEW or best[index] < limits.min() / len(own):
+            if best[index] < limits.min() / len(own):
                 self.add(circuit)
                 best = np.maximum(best, self._rates[-1])
         if len(own) == 1 or not any(own):
@@ -64,9 +66,11 @@ class Pool:
             stalled = turn >= _PATIENCE and history[-1] < 1.001 * history[-1 - _PATIENCE]
             if stalled or history[-1] > limits.min() * (1 - 1e-9):
                 return
-            # The duals price only a few supports; smoother prices find circuits that serve many.
-            smooth = (reached.min() / reached) ** 4
-            prices = duals + (1, 0.2, 0.02)[turn % 3] * smooth / smooth.sum()
+            # The duals price only a few supports. Prices that are high wherever the last few
+            # circuits did badly find the ones that serve many.
+            recent = reached + np.sum(self._rates[len(self._rates) - min(turn, 4) :], axis=0)
+            smooth = (recent.min() / recent) ** 2
+            prices = (0, 1, 30)[turn % 3] * duals + smooth / smooth.sum()
             # No support is worth more to the mixture than a fair multiple of the hardest.
             prices *= np.minimum(_RANGE * unit / limits, 1)
             worth = prices * limits

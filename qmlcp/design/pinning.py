@@ -10,7 +10,7 @@ from qmlcp.design.supports import Support
 
 # Up to this weight, any two qubits of a support may pair up; beyond it, only successive ones.
 _ALL_PAIRS = 6
-_SWEEPS, _MAX_WORK = 60, 3e7
+_SWEEPS, _MAX_WORK = 300, 1e7
 
 
 def best_blocks(support: Support, depth: int, error_rates: np.ndarray | None) -> Blocks:
@@ -35,6 +35,19 @@ def best_blocks(support: Support, depth: int, error_rates: np.ndarray | None) ->
             if gain > best[end][0] * (1 + 1e-12):
                 best[end] = gain, (*best[start][1], block)
     return best[-1][1]
+
+
+def side_by_side(supports: Sequence[Support], own: Sequence[Blocks]) -> list[Blocks]:
+    """Each support's ``own`` blocks, packed into the fewest circuits where no two spans overlap."""
+    packed: list[Blocks] = []
+    ends: list[int] = []
+    for support, blocks in sorted(zip(supports, own, strict=True)):
+        if not blocks:
+            continue
+        index = next((i for i, end in enumerate(ends) if end < support[0]), len(ends))
+        packed[index : index + 1] = [sum(packed[index : index + 1], ()) + blocks]
+        ends[index : index + 1] = [support[-1]]
+    return packed
 
 
 class Annealer:
@@ -72,11 +85,11 @@ class Annealer:
         self._num_steps = int(max(min(_SWEEPS * len(moves), _MAX_WORK / work), len(moves)))
 
     def circuit(self, prices: np.ndarray, scale: float) -> Pinned:
-        """A circuit with a large sum of ``prices`` times weights, whose terms are about ``scale``."""
+        """A circuit with a large sum of ``prices`` times weights, each about ``scale`` at most."""
         from qmlcp.design.annealing import anneal
 
         picks = self._rng.integers(self._num_moves, size=self._num_steps)
-        temperatures = 0.3 * scale * np.linspace(1, -0.1, len(picks)).clip(0)
+        temperatures = 0.3 * scale * np.linspace(1, -0.05, len(picks)).clip(0) ** 2
         thresholds = -temperatures * self._rng.exponential(size=len(picks))
         # At the end, each qubit leaves its block unless something is gained by its staying.
         picks = np.r_[picks, self._num_moves + np.arange(self._num_qubits)]

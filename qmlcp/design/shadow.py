@@ -108,10 +108,16 @@ class ShadowDesign:
 
         It has no measurements: measure every qubit in Z after it.
         """
+        return self.drawn_circuits(self.draw(1, seed))[0]
+
+    def drawn_circuits(self, settings: DesignedSettings) -> list[QuantumCircuit]:
+        """Such a circuit for each of the settings, from ``draw`` or of a record."""
         from qmlcp.design.emission import drawn_circuit
 
-        setting = self.draw(1, seed)
-        return drawn_circuit(self.circuits[setting.choices[0]], setting.cliffords[0])
+        if ShadowDesign.of(settings) != self:
+            raise InputError("the settings were drawn from another design")
+        drawn = zip(settings.choices, settings.cliffords, strict=True)
+        return [drawn_circuit(self.circuits[index], cliffords) for index, cliffords in drawn]
 
     @staticmethod
     def of(source: Record | DesignedSettings) -> ShadowDesign:

@@ -10,6 +10,11 @@ from .measurement import Run as Run
 from .measurement import measure as measure
 from .measurement import prepare_run as prepare_run
 from .measurement import prepared_state as prepared_state
+from .passes import AppendMeasurement as AppendMeasurement
+from .passes import LineLayout as LineLayout
+from .passes import collect_record as collect_record
+from .passes import measurement_pubs as measurement_pubs
+from .passes import request_design as request_design
 from .resuming import partial_record as partial_record
 from .resuming import resume as resume
 from .trotter import trotter_circuit as trotter_circuit

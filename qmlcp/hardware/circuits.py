@@ -67,7 +67,7 @@ def state_preparation(
         if not isinstance(value, int | float | np.integer | np.floating) or not np.isfinite(value):
             raise InputError(f"parameter {name} must be a finite real number, got {value!r}")
     bound = circuit.assign_parameters(values)
-    return _without_final_measurements(bound) if bound.num_clbits else bound
+    return without_final_measurements(bound) if bound.num_clbits else bound
 
 
 def used_qubits(circuit: QuantumCircuit) -> set[tuple[int, ...]]:
@@ -80,7 +80,7 @@ def used_qubits(circuit: QuantumCircuit) -> set[tuple[int, ...]]:
     }
 
 
-def _without_final_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
+def without_final_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
     """Qiskit's own method would also drop a measurement on which a later branch depends."""
     dag = circuit_to_dag(circuit, copy_operations=False)
     needed = set()

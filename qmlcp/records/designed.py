@@ -18,7 +18,7 @@ NUM_CLIFFORDS = 24
 
 
 class DesignedSettings(Settings):
-    """For each setting, one circuit of a design and its random Cliffords. See ``ShadowDesign.draw``.
+    """For each setting, a circuit of a design and its random Cliffords, from ``design.draw``.
 
     Attributes:
         design: the design, as JSON.

@@ -1,0 +1,149 @@
+"""Randomized and designed measurements inside the user's own transpiler and sampler."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from qiskit import ClassicalRegister, QuantumCircuit
+from qiskit.converters import circuit_to_dag, dag_to_circuit
+from qiskit.dagcircuit import DAGCircuit
+from qiskit.transpiler import AnalysisPass, Layout, Target, TransformationPass
+
+from qmlcp.design.circuits import Circuit, Pinned
+from qmlcp.design.cliffords import UNITARIES
+from qmlcp.design.emission import ANGLES, template
+from qmlcp.design.shadow import ShadowDesign
+from qmlcp.errors import InputError
+from qmlcp.hardware.circuits import without_final_measurements
+from qmlcp.hardware.compilation import REGISTER, Placed
+from qmlcp.hardware.designed import check_width
+from qmlcp.hardware.lines import find_line
+from qmlcp.hardware.readout import bound_readout
+from qmlcp.records import DesignedSettings, Record, Settings
+
+_REQUEST, _LINE = "qmlcp", "qmlcp_line"
+
+
+class AppendMeasurement(TransformationPass):
+    """Replace a circuit's final measurements by a parameterised randomized or designed one.
+
+    Run it before any other pass, which might drop the phases before those final measurements.
+
+    Args:
+        design: by default the one that ``request_design`` asked for. With neither, each qubit
+            gets a rotation of its own, for "cue" or "pauli" settings.
+        index: which of the design's circuits to append.
+    """
+
+    def __init__(self, design: ShadowDesign | None = None, index: int = 0) -> None:
+        super().__init__()
+        self._request = None if design is None else _request(design, index)
+
+    def run(self, dag: DAGCircuit) -> DAGCircuit:
+        circuit = dag_to_circuit(dag)
+        names = {getattr(p, "vector", p).name for p in circuit.parameters}
+        if ANGLES in names:
+            raise InputError("the circuit already ends in a randomized measurement")
+        circuit = without_final_measurements(circuit)
+        if any(register.name == REGISTER for register in circuit.cregs):
+            raise InputError(f"the register name {REGISTER!r} is reserved; rename it")
+        readout: Circuit = Pinned([], circuit.num_qubits)
+        if request := self._request or circuit.metadata.get(_REQUEST):
+            design = ShadowDesign.from_json(request["design"])
+            check_width(design, circuit.num_qubits)
+            readout, self.property_set[_LINE] = design.circuits[request["index"]], design.line
+            circuit.metadata = circuit.metadata | {_REQUEST: request}
+        circuit.add_register(register := ClassicalRegister(circuit.num_qubits, REGISTER))
+        # The barriers keep the measurement's gates, and its parameters, at every level.
+        circuit.barrier()
+        circuit.compose(template(readout), inplace=True)
+        circuit.barrier()
+        circuit.measure(circuit.qubits, register)
+        return circuit_to_dag(circuit, copy_operations=False)
+
+
+class LineLayout(AnalysisPass):
+    """Lay the qubits in order along a connected line: the design's own, or one with low errors."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self._target = target
+
+    def run(self, dag: DAGCircuit) -> None:
+        width = dag.num_qubits()
+        line = find_line(self._target, width, "the device", self.property_set[_LINE])
+        layout = Layout(dict(zip(dag.qubits, line or range(width), strict=True)))
+        for register in dag.qregs.values():
+            layout.add_register(register)
+        self.property_set["layout"] = layout
+
+
+def request_design(circuit: QuantumCircuit, design: ShadowDesign) -> list[QuantumCircuit]:
+    """One copy of ``circuit`` for each circuit of the design, marked for ``init_method="qmlcp"``."""
+    copies = [circuit.copy() for _ in _checked(design).circuits]
+    check_width(design, circuit.num_qubits)
+    for index, copy in enumerate(copies):
+        copy.metadata = copy.metadata | {_REQUEST: _request(design, index)}
+    return copies
+
+
+def measurement_pubs(
+    circuits: QuantumCircuit | Sequence[QuantumCircuit], settings: Settings
+) -> list[tuple[QuantumCircuit, np.ndarray]]:
+    """The sampler's PUBs that run ``settings`` on circuits from ``AppendMeasurement``.
+
+    The settings come from ``design.draw``, or from ``Settings.draw`` if there is no design.
+    """
+    found = {}
+    for circuit in [circuits] if isinstance(circuits, QuantumCircuit) else circuits:
+        widths = [register.size for register in circuit.cregs if register.name == REGISTER]
+        if not widths:
+            raise InputError("a circuit has no measurement yet; transpile with init_method='qmlcp'")
+        if own := [p.name for p in circuit.parameters if getattr(p, "vector", p).name != ANGLES]:
+            raise InputError(f"assign the circuit's own parameters first: {', '.join(own):.200}")
+        request = circuit.metadata.get(_REQUEST, {"design": None, "index": 0})
+        if (request["design"], *widths) != (getattr(settings, "design", None), settings.shape[1]):
+            raise InputError("the settings were drawn for another design or number of qubits")
+        found[request["index"]] = circuit
+    pubs = []
+    for index, rows, unitaries in _groups(settings):
+        if index not in found:
+            raise InputError(f"circuit {index} of the design is missing; pass one for each")
+        values = bound_readout(Placed(found[index], ()), rows, unitaries).values
+        pubs.append((found[index], values))
+    return pubs
+
+
+def collect_record(results: Sequence[Any], settings: Settings, **details: Any) -> Record:
+    """The record of a sampler's results for ``measurement_pubs``, in the order of the settings.
+
+    ``details`` are ``provenance`` and ``calibration``.
+    """
+    groups = [rows for _, rows, _ in _groups(settings)]
+    arrays = [getattr(result.data, REGISTER, None) for result in results]
+    if [getattr(array, "shape", None) for array in arrays] != [rows.shape for rows in groups]:
+        raise InputError("these are not the results of measurement_pubs for these settings")
+    record = Record.from_counts(arrays)[np.argsort(np.concatenate(groups))]
+    return record.replace(unitaries=settings, **details)
+
+
+def _groups(settings: Settings) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each circuit in use: its index, its settings, and the unitaries in their slots."""
+    if not isinstance(settings, DesignedSettings):
+        yield 0, np.arange(len(settings)), settings.unitaries
+        return
+    for index in np.unique(settings.choices).tolist():
+        rows = np.flatnonzero(settings.choices == index)
+        yield index, rows, UNITARIES[settings.cliffords[rows]]
+
+
+def _request(design: ShadowDesign, index: int) -> dict[str, Any]:
+    if index not in range(len(_checked(design).circuits)):
+        raise InputError(f"index must be 0 to {len(design.circuits) - 1}, got {index!r}")
+    return {"design": design.to_json(), "index": int(index)}
+
+
+def _checked(design: ShadowDesign) -> ShadowDesign:
+    if not isinstance(design, ShadowDesign):
+        raise InputError(f"design must be a ShadowDesign from design_shadow, got {design!r:.60}")
+    return design
