@@ -79,7 +79,7 @@ class LineLayout(AnalysisPass):
 
 
 def request_design(circuit: QuantumCircuit, design: ShadowDesign) -> list[QuantumCircuit]:
-    """One copy of ``circuit`` for each circuit of the design, marked for ``init_method="qmlcp"``."""
+    """A copy of ``circuit`` for each circuit of the design, marked for ``init_method="qmlcp"``."""
     copies = [circuit.copy() for _ in _checked(design).circuits]
     check_width(design, circuit.num_qubits)
     for index, copy in enumerate(copies):
