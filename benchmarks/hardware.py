@@ -5,6 +5,7 @@
 A peer is timed on a PUB that is already transpiled. qmlcp's time includes its transpilation, and
 on a noisy backend 125 calibration settings too. Aer's noisy run would take about half an hour, so
 it is timed on a few settings and scaled up; every other time is that of the whole run.
+The last table sets the purity measured on FakeFez beside that of the simulated state.
 """
 
 from collections.abc import Iterator
@@ -20,7 +21,8 @@ from qiskit_ibm_runtime import Sampler
 from qiskit_ibm_runtime.fake_provider import FakeFez
 from timing import Row, print_ratios, seconds
 
-from qmlcp.hardware import measure, trotter_circuit
+from qmlcp import purity
+from qmlcp.hardware import measure, prepared_state, trotter_circuit
 from qmlcp.simulation import XYChain
 
 NUM_QUBITS, NUM_SETTINGS, NUM_SHOTS = 10, 500, 150
@@ -28,9 +30,19 @@ FEW_SETTINGS = 5
 GATES = ["rz", "sx", "x", "cz"]
 
 
+def ghz() -> QuantumCircuit:
+    circuit = QuantumCircuit(NUM_QUBITS)
+    circuit.h(0)
+    circuit.cx(range(NUM_QUBITS - 1), range(1, NUM_QUBITS))
+    return circuit
+
+
+def record(circuit, backend):
+    return measure(circuit, backend, num_settings=NUM_SETTINGS, num_shots=NUM_SHOTS, seed=1)
+
+
 def ours(circuit, backend) -> float:
-    sizes = {"num_settings": NUM_SETTINGS, "num_shots": NUM_SHOTS}
-    return seconds(partial(measure, circuit, backend, **sizes, seed=1), repeats=3)
+    return seconds(partial(record, circuit, backend), repeats=2)
 
 
 def theirs(sampler, circuit, num_settings, **transpiler_options) -> float:
@@ -64,12 +76,27 @@ def rows() -> Iterator[Row]:
     whole = theirs(SamplerV2(), quench, NUM_SETTINGS, basis_gates=GATES)
     yield Row(f"Ideal {name}", ours(quench, None), "Aer SamplerV2", whole, 25)
 
-    ghz, fez = QuantumCircuit(NUM_QUBITS), FakeFez()
-    ghz.h(0)
-    ghz.cx(range(NUM_QUBITS - 1), range(1, NUM_QUBITS))
-    whole = theirs(Sampler(fez), ghz, NUM_SETTINGS, backend=fez)
-    yield Row("GHZ state on FakeFez", ours(ghz, fez), "Runtime's local mode", whole, 30)
+    fez = FakeFez()
+    whole = theirs(Sampler(fez), ghz(), NUM_SETTINGS, backend=fez)
+    yield Row("GHZ state on FakeFez", ours(ghz(), fez), "Runtime's local mode", whole, 30)
+
+
+def print_purities() -> None:
+    fez = FakeFez()
+    shots, truth = record(ghz(), fez), prepared_state(ghz(), fez).purity().real
+    print(f"\n| Purity of GHZ on FakeFez | Estimate | Errors from the simulated {truth:.3f} |")
+    print("| --- | --- | --- |")
+    for name, options in {
+        "raw": {},
+        "corrected": {"calibration": True},
+        "raw, with the ideal state as control variate": {"theory": ghz()},
+        "corrected, with that control variate": {"theory": ghz(), "calibration": True},
+    }.items():
+        estimate = purity(shots, **options)
+        value, stderr = estimate.value, estimate.stderr
+        print(f"| {name} | {value:.3f} +/- {stderr:.3f} | {(value - truth) / stderr:+.1f} |")
 
 
 if __name__ == "__main__":
     print_ratios(rows())
+    print_purities()
