@@ -85,7 +85,7 @@ def print_norms() -> None:
 
 def main() -> None:
     print_norms()
-    found = shots_ratio(repeats=60, pauli_settings=10_000, fewer=10, engine="sampler")
+    found = shots_ratio(repeats=100, pauli_settings=5000, fewer=10, engine="sampler")
     ratio = found.pauli_shots / found.designed_shots * (found.pauli_rmse / found.designed_rmse) ** 2
     print(
         f"A weight-6 string of value {found.truth:.3f}, at {CZ_ERROR:.1%} a CZ: RMSE "

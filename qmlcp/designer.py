@@ -44,7 +44,8 @@ def design_shadow(
             scrambled circuits of Wu et al., which see every support. "pauli" has no two-qubit
             gates. "auto" takes the cheapest.
         noise: makes the noisy norm the cost. It is the average infidelity of a two-qubit gate, or
-            one for each bond; or a backend, its name or its Target, whose best line is then used.
+            one for each bond; or Aer's NoiseModel; or a backend, its name or its Target, whose best
+            line is then used.
 
     >>> design = design_shadow([[0, 1, 2, 5]], 6)
     >>> round(design.shadow_norm([0, 1, 2, 5]), 9), design.shadow_norm([0])

@@ -13,7 +13,7 @@ from qiskit.quantum_info import average_gate_fidelity
 from qiskit.transpiler import Target
 
 from qmlcp.errors import InputError
-from qmlcp.hardware.devices import Device, resolve
+from qmlcp.hardware.devices import Device, is_a, resolve
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -25,7 +25,11 @@ _STEPS = 200_000
 
 
 def line_and_error_rates(backend: Any, length: int) -> tuple[Line | None, np.ndarray]:
-    """The best line of a backend or Target, or None if it has no coupling map, and its errors."""
+    """The best line of a backend, Target or NoiseModel, if it has a map, and its errors."""
+    if is_a(backend, "qiskit_aer", "NoiseModel"):
+        from qiskit_aer import AerSimulator
+
+        backend = AerSimulator(noise_model=backend)
     device = Device("the target", backend) if isinstance(backend, Target) else resolve(backend)
     line = find_line(device.target, length, device.name)
     errors, modelled = _bond_errors(device.target), _modelled_errors(device.noise)

@@ -84,7 +84,10 @@ class Settings:
             check_size(shape[0] * shape[1], "the settings")
             return cls(None, rng.integers(3, size=shape, dtype=np.uint8))
         if ensemble != "cue":
-            raise InputError(f"ensemble must be 'cue', 'pauli' or a Record, got {ensemble!r}")
+            raise InputError(
+                "ensemble must be 'cue', 'pauli' or a Record, or for measuring a circuit a "
+                f"ShadowDesign, got {ensemble!r:.60}"
+            )
         check_size(64 * shape[0] * shape[1], "the settings")
         # SU(2) is the unit sphere in four dimensions, and its Haar measure is the uniform one.
         point = rng.standard_normal((*shape, 4))

@@ -117,6 +117,7 @@ def test_an_aer_noise_model_gives_its_infidelity():
     design = design_shadow([range(3)], 3, noise=twins.noisy_aer(0.02))
     assert design.error_rates == pytest.approx([0.015, 0.015])
     assert design.line is None
+    assert design == design_shadow([range(3)], 3, noise=twins.noisy_aer(0.02).options.noise_model)
 
 
 def test_a_heavy_hexagon_has_a_line_of_a_hundred():

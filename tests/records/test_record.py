@@ -135,3 +135,9 @@ def test_subsystems_keep_their_order():
 def test_bad_subsystems_are_refused(subsystem, word):
     with refused(word):
         subsystem_qubits(subsystem, 3)
+
+
+def test_a_notebook_shows_the_provenance_as_text():
+    page = Record([[[0, 1]]], provenance={"<b>lab": "<script>"})._repr_html_()
+    assert "2 qubits" in page
+    assert "<th>&lt;b&gt;lab</th><td>&lt;script&gt;</td>" in page
