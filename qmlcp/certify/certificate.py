@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from qmlcp import estimators
 from qmlcp.certify import checks
-from qmlcp.certify.corrections import provenance_warnings, usable_calibration
 from qmlcp.certify.learned import ModelChoice, choose_model, model_entry
+from qmlcp.certify.variants import best, in_each, purities_in_each, usable_calibration, variants_for
 from qmlcp.certify.verdict import Verdict, check_question, judge
 from qmlcp.errors import InputError
-from qmlcp.estimators import Target
 from qmlcp.estimators.draws import require_record
 from qmlcp.models.prediction import Prediction
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
@@ -24,8 +24,6 @@ MAX_MAPPED_QUBITS = 32
 
 _PURE = 1 - 1e-5
 _NO_UNITARIES = "a fidelity needs the unitaries or Pauli bases, and the record has none"
-
-_Variants = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +66,7 @@ class Certificate(Reportable):
     @property
     def purity(self) -> Estimate:
         """The purities of ``subsystems``, with every correction that applies."""
-        return [*self.purities.values()][-1]
+        return best(self.purities)
 
     @property
     def entropy(self) -> Estimate:
@@ -78,7 +76,7 @@ class Certificate(Reportable):
     @property
     def fidelity(self) -> Estimate | None:
         """What a verdict judges: the fidelity to a pure target, or F_max to a mixed one."""
-        return [None, *self.max_fidelities.values()][-1]
+        return best(self.max_fidelities)
 
     def _build_document(self) -> Document:
         return header("certificate", self.confidence) | {
@@ -187,22 +185,29 @@ def certify(
     exact = None if target is None else estimators.as_target(target, size)
     network = choose_model(model, size)
     prediction = None if network is None else network.predict(record)
-    variants, warnings = _variants(record, exact, raw)
+    theory = None if record.settings is None else exact
+    corrected, warnings = usable_calibration(record, raw)
+    if theory is not exact:
+        warnings.append(f"Only the target's entropies are shown: {_NO_UNITARIES}.")
+    variants = variants_for(theory, corrected)
     subsystems = [list(range(k + 1)) for k in range(size)]
     subsystems += [qubits] * (qubits not in subsystems)
 
-    purities = _each(variants, estimators.purities, record, subsystems)
+    purities = purities_in_each(variants, record, subsystems)
     fidelities: dict[str, Estimate] = {}
     max_fidelities = fidelities
-    if exact is not None and record.settings is not None:
-        fidelities = max_fidelities = _each(variants, estimators.fidelity, record, exact, qubits)
-        if exact.purities([qubits])[0] < _PURE:
-            max_fidelities = _each(variants, estimators.max_fidelity, record, exact, qubits)
+    if theory is not None:
+        fidelities = in_each(variants, partial(estimators.fidelity, record, theory, qubits))
+        max_fidelities = fidelities
+        if theory.purities([qubits])[0] < _PURE:
+            max_fidelities = in_each(
+                variants, partial(estimators.max_fidelity, record, theory, qubits)
+            )
     verdict = None
     if min_fidelity is not None:
         name = f"{'The fidelity' if max_fidelities is fidelities else 'F_max'} to the target"
         name += f" on {named_qubits(qubits)}" * (len(qubits) < size)
-        verdict = judge(name, [*max_fidelities.values()][-1], min_fidelity, confidence)
+        verdict = judge(name, best(max_fidelities), min_fidelity, confidence)
     drift = checks.drift(record)
     if drift is not None and drift.detected:
         change = concise(estimate_entries(drift.change, confidence))
@@ -221,7 +226,7 @@ def certify(
         fidelities=fidelities,
         max_fidelities=max_fidelities,
         target_purities=None if exact is None else exact.purities(subsystems),
-        mutual_information=_mutual_information(record, [*variants.values()][-1]),
+        mutual_information=_mutual_information(record, best(variants)),
         convergence=checks.convergence(record, _followed(qubits)),
         drift=drift,
         prediction=prediction,
@@ -235,26 +240,10 @@ def default_label(record: Record) -> str | None:
     return str(names[0] or " on ".join(map(str, filter(None, names[1:])))) or None
 
 
-def _variants(record: Record, target: Target | None, raw: bool) -> tuple[_Variants, list[str]]:
-    """The estimators' options for each variant, from the plainest to the best, and warnings."""
-    corrects, warnings = usable_calibration(record, raw)
-    variants: dict[str, dict[str, Any]] = {"raw": {}}
-    if target is not None and record.settings is None:
-        warnings.append(f"Only the target's entropies are shown: {_NO_UNITARIES}.")
-    elif target is not None:
-        variants["with_theory"] = {"theory": target}
-    if corrects:
-        variants["corrected"] = variants.get("with_theory", {}) | {"calibration": True}
-    return variants, warnings
-
-
-def _each(variants: _Variants, estimator: Any, *arguments: Any) -> dict[str, Estimate]:
-    """An estimate in each variant, but for one that the estimator ignores, as theory can be."""
-    by_method: dict[str, tuple[str, Estimate]] = {}
-    for variant, options in variants.items():
-        estimate = estimator(*arguments, **options)
-        by_method.setdefault(estimate.method, (variant, estimate))
-    return dict(by_method.values())
+def provenance_warnings(record: Record) -> Iterator[str]:
+    """What a record's own provenance says against taking it at face value."""
+    if record.provenance.get("unfinished_jobs"):
+        yield "The run is unfinished: this record holds only the jobs that had ended."
 
 
 def _mutual_information(record: Record, options: Mapping[str, Any]) -> Estimate | None:

@@ -1,7 +1,7 @@
 """What the commands ``certify`` and ``compare`` share: options, outputs and exit statuses."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -90,6 +90,13 @@ class Outputs:
         verdict = result.document["verdict"]
         if verdict and verdict["outcome"] != "pass":
             raise typer.Exit(_EXIT_STATUS[verdict["outcome"]])
+
+
+def spinner(description: str) -> AbstractContextManager[object]:
+    """A sign of life on standard error, which leaves no trace and shows only in a terminal."""
+    from rich.console import Console
+
+    return Console(stderr=True).status(description)
 
 
 def file_labels(paths: Sequence[Path]) -> list[str]:

@@ -161,7 +161,7 @@ def _entropies(ax: Axes, x: np.ndarray, rows: list[Document]) -> Axes:
         ax.fill_between(x, low, high, color=_ORANGE, alpha=0.3, linewidth=0, label="learned")
         ax.plot(x, [_value(entry) for entry in learned], color=_ORANGE, linewidth=1)
     if None not in (theory := column("entropy_target")):
-        ax.plot(x, theory, "--", color=_GREY, linewidth=1.2, label="target")
+        ax.plot(x, theory, ".--", color=_GREY, linewidth=1.2, label="target")
     shown = [key for key in _MEASURED if any(column(key))]
     for index, key in enumerate(shown):
         name, colour, marker = _MEASURED[key]
@@ -218,7 +218,7 @@ def _timeline(series: Reportable, ax: Axes | None) -> tuple[Axes, np.ndarray, li
     """Axes with time along x, and the times and certificates in rising order."""
     order, times, ax = _order(series), series.document["times"], _axes(ax)
     ax.set(xlabel="time (s)" if times else "record")
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=not times))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=not times))
     x = np.array(times)[order] if times else order + 1
     return ax, x, [series.document["certificates"][index] for index in order]
 

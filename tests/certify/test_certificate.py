@@ -61,6 +61,19 @@ def test_readout_is_corrected_and_labelled_unless_raw():
     assert row["purity_corrected"]["method"].endswith("readout-corrected")
 
 
+def test_a_wide_record_is_corrected_as_far_as_it_is_resolved():
+    zeros, options = QuantumCircuit(24), {"num_settings": 60, "num_shots": 20, "ensemble": "pauli"}
+    record, calibration = (qmlcp.measure(zeros, seed=seed, **options) for seed in (1, 2))
+    record = record.replace(calibration=calibration)
+    purity = certify(record, subsystem=[22, 23]).purity
+    for index, qubits in [(1, [0, 1]), (24, [22, 23])]:
+        expected = qmlcp.purity(record, qubits, calibration=True)
+        assert purity[index].value == pytest.approx(expected.value)
+        assert purity[index].interval() == pytest.approx(expected.interval())
+    assert "24 qubits" in purity[23].reason
+    assert purity[23].interval() == (-np.inf, np.inf)
+
+
 def test_a_useless_calibration_leaves_raw_figures_and_a_warning():
     certificate = certify(calibrated(num_settings=2))
     assert list(certificate.purities) == ["raw"]
@@ -140,7 +153,10 @@ AWKWARD = {
     "complete Pauli set": lambda: (_complete(), TARGET),
     "uneven shots": lambda: (_uneven(), TARGET),
     "uneven shots without unitaries": lambda: (_uneven(False), None),
-    "one qubit": lambda: (qmlcp.measure(QuantumCircuit(1), num_settings=40, num_shots=9), [1, 0]),
+    "one qubit": lambda: (
+        qmlcp.measure(QuantumCircuit(1), num_settings=40, num_shots=9, seed=1),
+        [1, 0],
+    ),
     "constant bits": lambda: (Record(np.zeros((40, 5, 3), int)), None),
     "100 qubits": lambda: (
         qmlcp.measure(_ghz(100), num_settings=64, num_shots=20, ensemble="pauli", seed=1),

@@ -49,16 +49,17 @@ def command(
         "model": model,
     }
     seconds, labels = _seconds(times), reports.file_labels(files)
-    records = [load(file) for file in files]
-    targets = [read_state(path) for path in target or []]
-    if len(targets) == 1:
-        options["target"] = targets.pop()
-    if len(files) == 1 and not (seconds or targets):
-        outputs.deliver(certify(records[0], label=labels[0], **options))
-    else:
-        outputs.deliver(
+    with reports.spinner("Certifying"):
+        records = [load(file) for file in files]
+        targets = [read_state(path) for path in target or []]
+        if len(targets) == 1:
+            options["target"] = targets.pop()
+        result = (
             certify_series(records, seconds, targets=targets or None, labels=labels, **options)
+            if files[1:] or seconds or targets
+            else certify(records[0], label=labels[0], **options)
         )
+    outputs.deliver(result)
 
 
 def _seconds(text: str | None) -> list[float] | None:
