@@ -23,6 +23,7 @@ from .estimators import purity as purity
 from .estimators import renyi_entropies as renyi_entropies
 from .estimators import renyi_entropy as renyi_entropy
 from .hardware import measure as measure
+from .models.certifier.model import load_model as load_model
 from .records import Estimate as Estimate
 from .records import Record as Record
 from .records import load as load

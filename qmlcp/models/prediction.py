@@ -2,8 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from qmlcp.records import Estimate
+
+SHIPPED = Path(__file__).with_name("weights")
+"""The folder of the models that ship with qmlcp."""
+
+_DEFAULTS = {10: "xy10", 20: "heisenberg20", 30: "heisenberg30"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,17 +22,42 @@ class Prediction:
 
     Attributes:
         model: the model's name.
-        entropy: S2 in bits of qubits 0 to k - 1, for k = 1, ..., N; None when withheld.
-        probabilities: that the chain is "clean" and that it is "disordered"; empty when withheld.
+        entropy: S2 in bits of qubits 0 to k - 1, for k = 1, ..., N, from ``predict``.
+        probabilities: of each answer that the model knows, such as "clean" and "disordered".
+        max_fidelity: F_max of the same prefixes, from ``predict_pair``.
         reason: why the prediction is withheld, or "".
     """
 
     model: str
     entropy: Estimate | None = None
     probabilities: Mapping[str, float] = field(default_factory=dict)
+    max_fidelity: Estimate | None = None
     reason: str = ""
 
     @property
     def in_domain(self) -> bool:
         """Whether the record passed the domain guard."""
         return not self.reason
+
+    @property
+    def purity(self) -> Estimate | None:
+        """2^-S2 of the same prefixes."""
+        return None if self.entropy is None else purity_of(self.entropy)
+
+
+def default_model(num_qubits: int) -> str | None:
+    """The shipped model that ``model="auto"`` tries on records of this width, if there is one."""
+    name = _DEFAULTS.get(num_qubits)
+    return name if (SHIPPED / f"{name}.safetensors").exists() else None
+
+
+def purity_of(entropy: Estimate) -> Estimate:
+    """The purities of learned entropies, with their intervals."""
+    value = 2.0**-entropy.value
+    stderr = np.log(2) * value * entropy.stderr
+    return Estimate(value, stderr, entropy.method, bounds=partial(_purity_ends, entropy))
+
+
+def _purity_ends(entropy: Estimate, level: float) -> tuple[Any, Any]:
+    low, high = entropy.interval(level)
+    return 2.0**-high, 2.0**-low

@@ -1,6 +1,7 @@
 """Recipes: TOML files that describe a data set or a model, and the ones that ship with qmlcp."""
 
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,47 @@ from qmlcp.errors import InputError
 _BUILTIN = Path(__file__).with_name("builtin")
 
 
-def read_recipe(name_or_path: files.PathLike) -> dict[str, Any]:
-    """The table in a recipe file, or in the built-in recipe of that name."""
-    path = files.locate(name_or_path, _BUILTIN, ".toml", "recipe")
+def read_recipe(name_or_path: files.PathLike, changes: Iterable[str] = ()) -> dict[str, Any]:
+    """The table in a recipe file, or in the built-in recipe of that name.
+
+    A table with ``extends = "NAME"`` starts from that recipe: tables merge, and other values are
+    replaced. ``changes`` are lines of TOML, such as ``training.steps = 100``, merged last.
+    """
+    table = _read(name_or_path, ())
+    for change in changes:
+        table = _merged(table, _parse(change, f"{change!r} is not a TOML line, key = value"))
+    return table
+
+
+def _read(name_or_path: files.PathLike, children: tuple[Path, ...]) -> dict[str, Any]:
+    path = files.locate(name_or_path, _BUILTIN, ".toml", "recipe").resolve()
+    if path in children:
+        raise InputError(f"{name_or_path} extends itself")
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, list):
+            return [resolved(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        table = {key: resolved(item) for key, item in value.items() if key != "extends"}
+        if "extends" not in value:
+            return table
+        beside = path.parent / str(value["extends"])
+        parent = beside if beside.is_file() else str(value["extends"])
+        return _merged(_read(parent, (*children, path)), table)
+
     with files.naming(name_or_path):
-        try:
-            return tomllib.loads(path.read_text("utf-8-sig"))
-        except ValueError as error:
-            raise InputError(f"not a TOML recipe: {error}") from error
+        return resolved(_parse(path.read_text("utf-8-sig", "replace"), "not a TOML recipe"))
+
+
+def _parse(text: str, complaint: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise InputError(f"{complaint}: {error}") from error
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}

@@ -12,9 +12,6 @@ import torch
 from qmlcp import files
 from qmlcp.errors import InputError
 
-SHIPPED = Path(__file__).with_name("weights")
-"""The folder of the models that ship with qmlcp."""
-
 _CHECKPOINT = "qmlcp.checkpoint"
 
 
@@ -47,6 +44,15 @@ def read_weights(
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError("the file is damaged: some of its weights are not finite")
     return header, tensors
+
+
+def stored_format(path: files.PathLike) -> Any:
+    """The format that a weights file names, or None if it is damaged or names none."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return json.loads(file.metadata()["header"])["format"]
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError):
+        return None
 
 
 def fill(network: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> None:

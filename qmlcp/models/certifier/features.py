@@ -1,149 +1,225 @@
-"""What the network reads: each setting's histogram, and statistics that follow from it.
+"""What the network reads: histograms of runs of qubits, and statistics that follow from them.
 
-Shapes use B records, S settings and N qubits. A spin is +1 for bit 0 and -1 for bit 1.
+Shapes use B records, S settings and N qubits. A spin is +1 for bit 0 and -1 for bit 1. Each qubit
+is read through a window of neighbours, which for a short chain is the whole chain.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from scipy.linalg import hadamard
-from torch import Tensor
+
+from qmlcp.dense.paulis import walsh_rows
+from qmlcp.models.certifier import kernels
+from qmlcp.models.certifier.kernels import NUM_PARTNERS, PAIR_MOMENTS
 
 # Inverse prior variance of a fitted correlation, in shots. It keeps the fit finite at one setting.
-_RIDGE = 4.0
+_RIDGE = 8.0
+
+_NUM_SUMS = 6
+_NUM_PAIR_FEATURES = NUM_PARTNERS * PAIR_MOMENTS
+NUM_SITE_FEATURES = _NUM_PAIR_FEATURES + _NUM_SUMS + 6
+NUM_POOLED_FEATURES = 7 * NUM_PARTNERS + _NUM_SUMS + 12
+NUM_CROSS_FEATURES = 3 * _NUM_SUMS
+
+# Factors that bring the moments of a pair to a similar size.
+_PAIR_SCALES = np.tile(np.float32([4, 10, 10, 10, 10, *[2] * 6]), NUM_PARTNERS)
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Records with equally many settings.
 
     Attributes:
-        counts: (B, S, 2^N), how often each outcome came; qubit q is bit q of the index.
-        axes: (B, S, N, 3), the measurement axes; zero for a record without unitaries.
+        outcomes: uint64 (B, S, most shots), with qubit q as bit q.
+        shots: (B, S), how many of those each setting has.
+        axes: float32 (B, S, N, 3), the measurement axes; zero for a record without unitaries.
     """
 
-    counts: Tensor
-    axes: Tensor
-
-    @classmethod
-    def from_outcomes(cls, outcomes: np.ndarray, shots: np.ndarray, axes: np.ndarray) -> "Batch":
-        """Histogram ``outcomes``, flat and in order, of settings with (B, S) ``shots``."""
-        num_qubits = axes.shape[2]
-        # Bit 0 along -n is bit 1 along n. With every axis pointing up, the LSTM reads bits
-        # that mean the same in all settings.
-        down = axes[..., 2] < 0
-        flips = down @ (1 << np.arange(num_qubits))
-        rows = np.arange(shots.size) << num_qubits | flips.ravel()
-        index = np.repeat(rows, shots.ravel()) ^ outcomes.ravel().astype(np.int64)
-        counts = np.bincount(index, minlength=shots.size << num_qubits)
-        return cls(
-            torch.from_numpy(counts.reshape(*shots.shape, -1).astype(np.float32)),
-            torch.from_numpy(np.where(down[..., None], -axes, axes).astype(np.float32)),
-        )
+    outcomes: np.ndarray
+    shots: np.ndarray
+    axes: np.ndarray
 
 
-@dataclass(frozen=True)
+@cache
+def window_starts(num_qubits: int, window: int) -> np.ndarray:
+    """The first qubit of each qubit's window, which is centred on the cut after that qubit."""
+    return np.clip(np.arange(num_qubits) + 1 - window // 2, 0, num_qubits - window)
+
+
+@dataclass(frozen=True, eq=False)
 class Features:
-    """The network's inputs.
+    """The network's inputs, each computed on first use.
 
     Attributes:
-        frequencies: (B, S, 2^N), the normalised histograms.
-        site: (B, S, N, *), statistics of each qubit in each setting.
-        setting: (B, S, *), statistics of each setting as a whole.
-        pooled: (B, N, *), statistics of each qubit over all settings.
-        asymmetry: (B,), the chi-square per point of a state symmetric under rotation about Z.
+        window: the number of qubits in a histogram.
+        max_settings: the network is told of at most this many settings.
     """
 
-    frequencies: Tensor
-    site: Tensor
-    setting: Tensor
-    pooled: Tensor
-    asymmetry: Tensor
+    batch: Batch
+    window: int
+    max_settings: int
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """(N,), as ``window_starts``."""
+        return window_starts(self.batch.axes.shape[2], self.window)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """(B, S): each setting's share of its record's shots."""
+        return self._shots[..., 0] / self._shots.sum(1)
+
+    @cached_property
+    def frequencies(self) -> np.ndarray:
+        """(2^window, B x S x windows), the normalised histograms."""
+        outcomes, shots, axes = self.batch
+        # Bit 0 along -n is bit 1 along n. With every axis pointing up, the LSTM reads bits
+        # that mean the same in all settings.
+        flips = (axes[..., 2] < 0) @ (1 << np.arange(axes.shape[2], dtype=np.uint64))
+        return kernels.window_frequencies(
+            outcomes.reshape(shots.size, -1),
+            shots.ravel(),
+            flips.ravel(),
+            self.window,
+            self.starts[-1] + 1,
+        )
+
+    @cached_property
+    def site(self) -> np.ndarray:
+        """(B, S, N, NUM_SITE_FEATURES), statistics of each qubit in each setting."""
+        spin, z, shots = self._spins, self._axes[..., 2], self._shots
+        # With many shots a covariance is about the setting's own means, with one about the fit.
+        fitted = z * self._polarisation[:, None]
+        centres = fitted + (spin - fitted) * ((shots - 1) / (shots + 3))
+        site = np.zeros((*spin.shape, NUM_SITE_FEATURES), np.float32)
+        flat = (a.reshape(-1, *a.shape[2:]) for a in (spin, centres, self._axes, site))
+        means, centres, axes, out = flat
+        kernels.pair_moments(self._correlators, means, centres, axes, self.starts, out)
+        site[..., :_NUM_PAIR_FEATURES] *= _PAIR_SCALES
+        own = [spin, 2 * spin**2, z, z**2, 2 * spin * z, 3 * (spin - fitted) ** 2]
+        site[..., _NUM_PAIR_FEATURES:-_NUM_SUMS] = np.stack(own, -1)
+        site[..., -_NUM_SUMS:] = np.arcsinh(self._squares)
+        return site
+
+    @cached_property
+    def mean_site(self) -> np.ndarray:
+        """(B, N, NUM_SITE_FEATURES), the mean of ``site`` over the settings."""
+        return self._mean(self.site)
+
+    @cached_property
+    def pooled(self) -> np.ndarray:
+        """(B, N, NUM_POOLED_FEATURES): fits over all settings, and the size of the record."""
+        polarisation, shots = self._polarisation, self._shots.mean(1)
+        moments = self.mean_site[..., :_NUM_PAIR_FEATURES] / _PAIR_SCALES
+        ridges = np.repeat(self._ridge, moments[0].size // PAIR_MOMENTS)
+        fits = kernels.ridge_fits(moments.reshape(-1, PAIR_MOMENTS), ridges)
+        fits = fits.reshape(*polarisation.shape, NUM_PARTNERS, 4)
+        ahead = np.concatenate([4 * fits[..., :3], _misfit(fits[..., 3:], shots)], -1)
+        behind = [4 * np.roll(fits[:, :, d, :3], d + 1, 1) for d in range(NUM_PARTNERS)]
+        transverse = self._mean(self._spins[..., None] * self._axes[..., :2])
+        single = [
+            *(2 * np.roll(polarisation, shift, 1) for shift in range(-2, 3)),
+            *np.moveaxis(4 * transverse, -1, 0),
+            2 * (np.cumsum(polarisation, 1) - polarisation / 2),
+            _misfit(self.mean_site[..., -_NUM_SUMS - 1] / 3, shots),
+            self._axes[:, 0].any(-1),
+            np.log(shots) / 2 - 2,
+            np.log(min(self.weights.shape[1], self.max_settings)) / 2 - 1,
+        ]
+        parts = [
+            ahead.reshape(*polarisation.shape, -1),
+            *behind,
+            np.arcsinh(self._mean(self._squares)),
+            np.stack(np.broadcast_arrays(*single), -1),
+        ]
+        return np.concatenate(parts, -1, dtype=np.float32)
+
+    @cached_property
+    def cross(self) -> np.ndarray:
+        """(B / 2, N, NUM_CROSS_FEATURES): record b against record b + B / 2, of equal settings."""
+        first, second = np.split(self._correlators, 2, axis=1)
+        products = self._per_qubit(first * second)
+        distances = sum(np.split(self._squares, 2)) - 2 * products
+        parts = [self._mean(a) for a in (products, 3 * distances, np.arcsinh(3 * distances))]
+        return np.arcsinh(np.concatenate(parts, -1))
+
+    @cached_property
+    def _shots(self) -> np.ndarray:
+        return self.batch.shots[..., None].astype(np.float32)
+
+    @cached_property
+    def _ridge(self) -> np.ndarray:
+        return _RIDGE / self._shots.sum(1)
+
+    @cached_property
+    def _axes(self) -> np.ndarray:
+        axes = self.batch.axes
+        return axes * np.where(axes[..., 2:] < 0, np.float32(-1), np.float32(1))
+
+    @cached_property
+    def _correlators(self) -> np.ndarray:
+        """The mean product of the spins of every subset of a window, indexed by its bit mask."""
+        correlators = self.frequencies.copy()
+        walsh_rows(correlators)
+        return correlators
+
+    @cached_property
+    def _spins(self) -> np.ndarray:
+        table = self._correlators.reshape(len(self._correlators), *self.batch.shots.shape, -1)
+        rows = 1 << np.arange(len(self.starts)) - self.starts
+        return np.moveaxis(table[rows, :, :, self.starts], 0, -1).copy()
+
+    @cached_property
+    def _polarisation(self) -> np.ndarray:
+        """(B, N), the ridge fit of each qubit's mean Z."""
+        z = self._axes[..., 2]
+        return self._mean(self._spins * z) / (self._mean(z * z) + self._ridge / 4)
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        """Sums of squared correlators, less the part that comes from pairing a shot with itself."""
+        shots = self._shots[..., None]
+        totals = _sum_weights(self.window).sum(-1)[np.arange(len(self.starts)) - self.starts]
+        squares = shots * self._per_qubit(np.square(self._correlators)) - totals
+        return squares / np.maximum(shots - 1, 1)
+
+    def _per_qubit(self, table: np.ndarray) -> np.ndarray:
+        """(records, S, N, _NUM_SUMS), weighted sums of a table shaped like ``frequencies``."""
+        sums = _sum_weights(self.window).reshape(-1, len(table)) @ table
+        num_settings = self.batch.shots.shape[1]
+        sums = sums.reshape(self.window, _NUM_SUMS, -1, num_settings, self.starts[-1] + 1)
+        places = np.arange(len(self.starts)) - self.starts
+        return sums[places, :, :, :, self.starts].transpose(2, 3, 0, 1)
+
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        mean = self.weights[: len(values), None] @ values.reshape(*values.shape[:2], -1)
+        return mean.reshape(len(values), *values.shape[2:])
 
 
-def extract(batch: Batch, max_settings: int) -> Features:
-    """Compute the features. The network is told of at most ``max_settings`` settings."""
-    num_qubits = batch.axes.shape[2]
-    pair_index, weights = _tables(num_qubits)
-    shots = batch.counts.sum(-1, keepdim=True)
-    frequencies = batch.counts / shots
-    correlators = _walsh_transform(frequencies, num_qubits)
-
-    mean = correlators[..., 1 << torch.arange(num_qubits)]
-    covariance = correlators[..., pair_index] - mean[..., None] * _by_distance(mean)
-    covariance = covariance * (shots / (shots - 1))[..., None]
-    squares = (shots * correlators**2 - 1) / (shots - 1)
-    sums = torch.asinh(squares @ weights).unflatten(-1, (num_qubits, -1))
-
-    x, y, z = (axis[..., None] for axis in batch.axes.unbind(-1))
-    x2, y2, z2 = (_by_distance(axis) for axis in batch.axes.unbind(-1))
-    # If the state commutes with the total Z, a covariance is linear in these three products.
-    geometry = torch.stack([z * z2, x * x2 + y * y2, x * y2 - y * x2], -1)
-    projected = (covariance[..., None] * geometry).flatten(-2)
-    spin = mean[..., None]
-    site = torch.cat([spin, spin**2, z, spin * z, 3 * covariance, 6 * projected, sums], -1)
-
-    known = batch.axes.square().sum(-1).mean(-1, keepdim=True)
-    depth = shots.log() - 4.5
-    setting = torch.cat([sums[..., :2].flatten(-2), z[..., 0], mean**2, known, depth], -1)
-
-    polarisation, site_misfit = _fit(z, mean, shots)
-    correlation, pair_misfit = _fit(geometry, covariance, shots[..., None])
-    misfit = torch.stack([site_misfit, pair_misfit.mean(-1)], -1) * known[:, :1]
-    size = torch.full_like(polarisation, np.log(min(shots.shape[1], max_settings)) - 2)
-    pooled = torch.cat([2 * polarisation, 4 * correlation.flatten(-2), misfit.log1p(), size], -1)
-    return Features(frequencies, site, setting, pooled, misfit.mean((1, 2)))
-
-
-def _by_distance(values: Tensor) -> Tensor:
-    """(..., N) to (..., N, N - 1): entry (i, d) belongs to qubit i + d + 1, round the chain."""
-    qubits = torch.arange(values.shape[-1])
-    return values[..., (qubits[:, None] + qubits[1:]) % len(qubits)]
-
-
-def _fit(design: Tensor, observed: Tensor, shots: Tensor) -> tuple[Tensor, Tensor]:
-    """Ridge fit of ``observed = design . c`` over the settings: c, and chi-square per setting."""
-    weighted = design * shots[..., None]
-    gram = (weighted[..., :, None] * design[..., None, :]).sum(1)
-    moment = (weighted * observed[..., None]).sum(1)
-    fitted = torch.linalg.solve(gram + _RIDGE * torch.eye(design.shape[-1]), moment)
-    residual = observed - (design * fitted[:, None]).sum(-1)
-    return fitted, (shots * residual**2).mean(1)
-
-
-def _walsh_transform(frequencies: Tensor, num_qubits: int) -> Tensor:
-    """The mean product of the spins of every subset of qubits, indexed by its bit mask."""
-    high, low = _hadamard(num_qubits - num_qubits // 2), _hadamard(num_qubits // 2)
-    return (high @ (frequencies.unflatten(-1, (len(high), len(low))) @ low)).flatten(-2)
+def _misfit(square: np.ndarray, shots: np.ndarray) -> np.ndarray:
+    """A mean squared residual in units of the shot noise, on a scale that cannot blow up."""
+    return np.log1p(square * shots.reshape(-1, *[1] * (square.ndim - 1))) - 0.5
 
 
 @cache
-def _hadamard(num_qubits: int) -> Tensor:
-    return torch.from_numpy(hadamard(2**num_qubits).astype(np.float32))
-
-
-@cache
-def _tables(num_qubits: int) -> tuple[Tensor, Tensor]:
-    """The bit mask of each pair, and the weights that sum squared correlators for each qubit."""
-    bits = 1 << torch.arange(num_qubits)
-    masks = np.arange(2**num_qubits)
+def _sum_weights(window: int) -> np.ndarray:
+    """(place in the window, _NUM_SUMS, 2^window): the weight of each squared correlator."""
+    masks = np.arange(2**window)
     order = np.bitwise_count(masks)
 
     def within(first: int, last: int) -> np.ndarray:
         return (masks > 0) & (masks & ~((2 << last) - (1 << max(first, 0))) == 0)
 
-    columns = []
-    for qubit in range(num_qubits):
-        prefix = within(0, qubit)
-        columns += [
-            2.0 * (order == qubit + 1),
-            prefix,  # the collision probability of the prefix
-            2 * prefix * 3.0**order / 2 ** (qubit + 1),  # its purity
-            within(qubit, num_qubits - 1),
-            within(qubit - 1, qubit + 1),
-            within(qubit - 2, qubit + 2),
+    rows = [
+        [
+            2.0 * (order == place + 1),
+            within(0, place),  # the collision probability of the prefix
+            within(0, place) * 3.0**order / 2**place,  # twice its purity
+            within(place, window - 1),
+            within(place - 1, place + 1),
+            within(place - 2, place + 2),
         ]
-    weights = torch.from_numpy(np.stack(columns, -1).astype(np.float32))
-    return bits[:, None] | _by_distance(bits), weights
+        for place in range(window)
+    ]
+    return np.array(rows, np.float32)

@@ -1,10 +1,9 @@
 """A trained certifier: its file, and its predictions behind the domain guard."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cache, partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,16 +11,18 @@ from pydantic import Field
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.estimators.draws import require_record
 from qmlcp.models import storage
 from qmlcp.models.certifier import guard
-from qmlcp.models.certifier.calibration import Calibration, interpolate
+from qmlcp.models.certifier.calibration import Calibration, Widths, interpolate
 from qmlcp.models.certifier.features import Batch
-from qmlcp.models.certifier.network import LTL, Architecture
-from qmlcp.models.prediction import Prediction
+from qmlcp.models.certifier.network import LTL, Gaussian, Output
+from qmlcp.models.certifier.recipe import Case, CertifierRecipe
+from qmlcp.models.prediction import SHIPPED, Prediction
 from qmlcp.records import Estimate, Record
 from qmlcp.schema import Table
 
-_FORMAT = "qmlcp.certifier"
+FORMAT = "qmlcp.certifier"
 _VERSION = 1
 
 
@@ -30,29 +31,22 @@ class Header(Table):
 
     Attributes:
         name: the model's name in certificates.
-        family: the states that it was trained on, in a few words.
-        architecture: the sizes of its network.
-        shots: the fewest and the most shots per setting that it was trained on.
-        with_unitaries: its calibration for records that have their unitaries, by rising size.
-        without_unitaries: the same for records that lack them.
-        recipe: the recipe that trained it.
+        calibration: a row for each size of record on a grid.
+        history: the scores at each validation during training.
     """
 
     name: str
-    family: str
-    architecture: Architecture
-    shots: tuple[int, int]
-    with_unitaries: tuple[Calibration, ...] = Field(min_length=1)
-    without_unitaries: tuple[Calibration, ...] = Field(min_length=1)
-    recipe: dict[str, Any]
+    recipe: CertifierRecipe
+    calibration: tuple[Calibration, ...] = Field(min_length=1)
+    history: tuple[dict[str, float], ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A trained LTL network with its calibration. Get one from ``load_model``."""
 
-    header: Header = field(repr=False)
-    network: LTL = field(repr=False)
+    header: Header
+    network: LTL
 
     @property
     def name(self) -> str:
@@ -62,67 +56,101 @@ class Model:
     @property
     def num_qubits(self) -> int:
         """The width of the records that it reads."""
-        return self.header.architecture.num_qubits
+        return self.header.recipe.num_qubits
 
     def __repr__(self) -> str:
-        return f"<Model {self.name}: {self.header.family}>"
+        return f"<Model {self.name}: {self.header.recipe.family}>"
 
     def predict(self, record: Record) -> Prediction:
-        """Predict S2 of every prefix, and whether the chain is disordered.
+        """Predict S2 of every prefix as measured, readout error included, and identify the system.
 
         The settings are pooled in any order, with their unitaries if the record has them. Of a
         record larger than any that it was calibrated on, the model reads a random part, the same
         each time.
         """
-        if not isinstance(record, Record):
-            raise InputError(f"predict needs a Record, got {type(record).__name__}")
-        if record.num_qubits != self.num_qubits:
-            raise InputError(
-                f"model {self.name} reads records of {self.num_qubits} qubits, but this one has "
-                f"{record.num_qubits}; train a model for that size, or certify without one"
-            )
-        reason = guard.unsuitable(record, self.header.shots[0])
-        if reason:
+        if reason := self._unsuitable(record):
             return Prediction(self.name, reason=reason)
+        output, calibration = self._run([record])
+        entropy = self._estimate(output.entropy, calibration.entropy, 0)
+        if reason := self._doubt(record, output, calibration, 0):
+            return Prediction(self.name, reason=reason)
+        probabilities = {}
+        chances = output.answers[0].double().sigmoid().tolist()
+        for question, yes in zip(self.header.recipe.questions, chances, strict=True):
+            probabilities |= {question.no: 1 - yes, question.yes: yes}
+        return Prediction(self.name, entropy, probabilities)
 
-        header = self.header
-        table = header.without_unitaries if record.settings is None else header.with_unitaries
-        batch = _batch(record, *header.shots, table[-1].num_settings)
-        calibration = interpolate(table, batch.counts.shape[1])
-        with torch.inference_mode():
-            output = self.network(batch)
-        value, spread = output.entropy[0].double().numpy(), output.spread[0].double().numpy()
-        entropy = Estimate(
-            value,
-            calibration.scale * spread,
-            f"LTL model {self.name}, calibrated on held-out simulations",
-            bounds=partial(_bounds, value, spread, calibration),
-        )
-        reason = guard.foreign(output, calibration, header.family)
-        reason = reason or guard.contradiction(record, entropy)
-        if reason:
+    def predict_pair(self, a: Record, b: Record) -> Prediction:
+        """Predict F_max of every prefix between two records of the same settings."""
+        if reason := self._unsuitable(a) or self._unsuitable(b):
             return Prediction(self.name, reason=reason)
-        return Prediction(self.name, entropy, _probabilities(output.disordered))
+        if len(a) != len(b) or (a.settings and b.settings and not a.settings.matches(b.settings)):
+            raise InputError("the two records must have the same settings, in the same order")
+        if not self.header.recipe.paired:
+            return Prediction(self.name, reason="the model was not trained on pairs of states")
+        if np.minimum(a.shots, b.shots).max() < self.header.recipe.sampling.shots[0]:
+            return Prediction(self.name, reason="no setting has enough shots in both records")
+        output, calibration = self._run([a, b])
+        assert output.max_fidelity is not None and calibration.max_fidelity is not None
+        learned = self._estimate(output.max_fidelity, calibration.max_fidelity, 0)
+        reason = self._doubt(a, output, calibration, 0) or self._doubt(b, output, calibration, 1)
+        reason = reason or guard.contradicted_max_fidelity(learned, a, b)
+        return Prediction(self.name, max_fidelity=None if reason else learned, reason=reason)
 
     def save(self, path: files.PathLike) -> None:
         """Write the model as a safetensors file, whole or not at all."""
         header = self.header.model_dump(mode="json")
-        storage.write_weights(path, _FORMAT, _VERSION, header, self.network.state_dict())
+        storage.write_weights(path, FORMAT, _VERSION, header, self.network.state_dict())
+
+    def _unsuitable(self, record: Record) -> str:
+        if require_record(record).num_qubits != self.num_qubits:
+            raise InputError(
+                f"model {self.name} reads records of {self.num_qubits} qubits, but this one has "
+                f"{record.num_qubits}; train a model for that size, or certify without one"
+            )
+        return guard.unsuitable(record, self.header.recipe)
+
+    def _run(self, records: Sequence[Record]) -> tuple[Output, Calibration]:
+        batch = _batch(records, self.header.recipe)
+        case = Case(
+            settings=batch.shots.shape[1],
+            shots=round(batch.shots.mean(1).min()),
+            unitaries=bool(batch.axes.any()),
+        )
+        with torch.inference_mode():
+            output = self.network(batch, pairs=len(records) == 2)
+        return output, interpolate(self.header.calibration, case)
+
+    def _estimate(self, head: Gaussian, widths: Widths, row: int) -> Estimate:
+        mean, spread = (tensor[row].double().numpy() for tensor in head)
+        return widths.estimate(mean, spread, f"LTL model {self.name}, calibrated on simulations")
+
+    def _doubt(self, record: Record, output: Output, calibration: Calibration, row: int) -> str:
+        entropy = self._estimate(output.entropy, calibration.entropy, row)
+        return guard.foreign(
+            output.foreign[row].item(), calibration.foreign_limit, self.header.recipe.family
+        ) or guard.contradicted_entropy(entropy, record)
+
+
+def build_network(recipe: CertifierRecipe) -> LTL:
+    """A network with the recipe's first weights. The caller's random stream does not notice."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(recipe.training.seed)
+        sizes = recipe.num_qubits, len(recipe.questions), recipe.sampling.max_settings
+        return LTL(recipe.architecture, *sizes)
 
 
 def load_model(name_or_path: files.PathLike) -> Model:
     """Load a model that ships with qmlcp, such as "xy10", or a file that ``qmlcp train`` wrote."""
-    path = files.locate(name_or_path, storage.SHIPPED, ".safetensors", "model")
-    return _read_shipped(path) if path.parent == storage.SHIPPED else _read(path)
+    path = files.locate(name_or_path, SHIPPED, ".safetensors", "model")
+    return _read_shipped(path) if path.parent == SHIPPED else _read(path)
 
 
 def _read(path: Path) -> Model:
     with files.naming(path):
-        stored, tensors = storage.read_weights(path, _FORMAT, _VERSION)
+        stored, tensors = storage.read_weights(path, FORMAT, _VERSION)
         header = Header.checked({k: v for k, v in stored.items() if k not in ("format", "version")})
-        # Building a network draws weights; the caller's random stream must not notice.
-        with torch.random.fork_rng(devices=[]):
-            network = LTL(header.architecture)
+        network = build_network(header.recipe)
         storage.fill(network, tensors)
     return Model(header, network.eval())
 
@@ -130,25 +158,20 @@ def _read(path: Path) -> Model:
 _read_shipped = cache(_read)
 
 
-def _batch(record: Record, min_shots: int, max_shots: int, max_settings: int) -> Batch:
+def _batch(records: Sequence[Record], recipe: CertifierRecipe) -> Batch:
+    """The records, cut at random to the sizes on which the model was calibrated."""
     rng = np.random.default_rng(0)
-    usable = np.flatnonzero(record.shots >= min_shots)
-    record = record[rng.permutation(usable)[:max_settings]]
-    shape = (len(record), record.num_qubits, 3)
-    axes = np.zeros(shape) if record.settings is None else record.settings.axes
-    batch = Batch.from_outcomes(record.words, record.shots[None], axes[None])
-    for counts in (batch.counts[0, i].numpy() for i in np.flatnonzero(record.shots > max_shots)):
-        counts[:] = rng.multivariate_hypergeometric(counts.astype(int), max_shots)
-    return batch
-
-
-def _bounds(
-    value: np.ndarray, spread: np.ndarray, calibration: Calibration, level: float
-) -> tuple[np.ndarray, np.ndarray]:
-    width = calibration.half_width(level) * spread
-    return value - width, value + width
-
-
-def _probabilities(log_odds: torch.Tensor) -> Mapping[str, float]:
-    disordered = log_odds.sigmoid().item()
-    return {"clean": 1 - disordered, "disordered": disordered}
+    fewest, most = recipe.sampling.shots
+    usable = np.flatnonzero(np.min([record.shots for record in records], axis=0) >= fewest)
+    chosen = rng.permutation(usable)[: recipe.held_out_settings]
+    shots = np.array([record.shots[chosen] for record in records]).clip(max=most)
+    outcomes = np.zeros((*shots.shape, shots.max()), np.uint64)
+    for record, rows in zip(records, outcomes, strict=True):
+        for row, setting in zip(rows, chosen.tolist(), strict=True):
+            words = record.words[record.offsets[setting] : record.offsets[setting + 1], 0]
+            row[: len(words)] = words if len(words) <= most else rng.choice(words, most, False)
+    axes = np.zeros((*shots.shape, recipe.num_qubits, 3), np.float32)
+    known = [record.settings for record in records if record.settings is not None]
+    if known and True in recipe.unitaries:
+        axes[:] = known[0][chosen].axes
+    return Batch(outcomes, shots, axes)

@@ -173,7 +173,7 @@ class DataRecipe(Table):
         with files.naming(name_or_path):
             if table.get("kind", "dataset") != "dataset":
                 raise InputError(f"this is a {table['kind']!r} recipe, for `qmlcp train`, not data")
-            return cls.checked(_with_paths(table, Path(name_or_path).parent))
+            return cls.checked(with_paths(table, Path(name_or_path).parent))
 
     @model_validator(mode="after")
     def _can_be_simulated(self) -> Self:
@@ -229,11 +229,12 @@ class DataRecipe(Table):
                 per_qubit(value, self.num_qubits, name)
 
 
-def _with_paths(value: Any, folder: Path, key: str = "") -> Any:
+def with_paths(value: Any, folder: Path, key: str = "") -> Any:
+    """A recipe's table with the files that it names made relative to ``folder``."""
     if isinstance(value, dict):
-        return {name: _with_paths(item, folder, name) for name, item in value.items()}
+        return {name: with_paths(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_with_paths(item, folder) for item in value]
+        return [with_paths(item, folder) for item in value]
     is_file = isinstance(value, str) and (
         (key == "circuit" and ";" not in value) or (key == "backend" and value.endswith(".toml"))
     )

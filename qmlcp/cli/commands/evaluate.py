@@ -1,0 +1,37 @@
+"""``qmlcp evaluate``: score trained models on data that they never saw."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qmlcp.cli.commands.train import DataOption
+from qmlcp.cli.progress import progress_bar
+
+
+def command(
+    models: Annotated[list[str], typer.Argument(help="Weights files, or names of shipped models.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="By default runs/FIRST_MODEL."),
+    ] = None,
+    data: DataOption = Path("data"),
+) -> None:
+    """Score models beside their baselines, and write the scores and figures to a folder."""
+    from qmlcp import files
+    from qmlcp.errors import InputError
+    from qmlcp.models.prediction import SHIPPED
+    from qmlcp.models.runs import evaluate
+    from qmlcp.report import learning
+
+    paths = [files.locate(model, SHIPPED, ".safetensors", "model") for model in models]
+    if len({path.stem for path in paths}) < len(paths):
+        raise InputError("two models share a file name, so their scores would too; rename one")
+    folder = output or Path("runs", paths[0].stem)
+    with progress_bar("Preparing") as progress:
+        scores = {path.stem: evaluate(path, folder, data=data, progress=progress) for path in paths}
+    certifiers = {name: table for name, table in scores.items() if "cases" in table}
+    for name, table in certifiers.items():
+        typer.echo(learning.summary(name, table))
+    learning.save_figures(certifiers, folder)
+    typer.echo(f"Scores and figures are in {folder}")

@@ -1,0 +1,193 @@
+"""The recipe of a certifier: its data, its network, and how it is trained and scored."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from qmlcp.models.certifier.network import MAX_QUBITS, Architecture
+from qmlcp.models.certifier.sources import Holdout, Source
+from qmlcp.models.datasets.draws import Fraction, Probability, fixed
+from qmlcp.schema import Table
+
+ForeignKind = Literal[
+    "shuffled qubits",
+    "uniform bits",
+    "wrong unitaries",
+    "product state",
+    "random circuit",
+    "Heisenberg quench",
+    "Ising quench",
+    "GHZ state",
+    "graph state",
+]
+
+
+def _rising(ends: tuple[int, int]) -> tuple[int, int]:
+    if ends[0] > ends[1]:
+        raise ValueError("a range is [low, high]")
+    return ends
+
+
+_Range = Annotated[tuple[PositiveInt, PositiveInt], AfterValidator(_rising)]
+
+
+class Question(Table):
+    """A binary identification. Classes in neither list take no part in it.
+
+    Attributes:
+        yes, no: the names of the two answers in ``Prediction.probabilities``.
+    """
+
+    yes: str = Field(min_length=1)
+    no: str = Field(min_length=1)
+    yes_classes: tuple[str, ...] = Field(min_length=1)
+    no_classes: tuple[str, ...] = Field(min_length=1)
+
+
+class Size(Table):
+    """A share of the training batches, whose settings and shots are log-uniform in these ranges."""
+
+    settings: _Range
+    shots: _Range
+    weight: float = Field(1, gt=0)
+
+
+class Sampling(Table):
+    """How a training record is made from a stored state.
+
+    Attributes:
+        unitaries: the share of records that keep their unitaries.
+        readout_error: the chance of a further misread bit, which the labels follow. It varies
+            between qubits and between 0 and 1.
+        axis_error: the standard deviation, in radians, of an error in each recorded axis.
+        mirror: whether half of the states are reflected and spin-flipped, which keeps a Neel state.
+        foreign: the kinds of record from which the guard learns what the family is not.
+        foreign_share: their share of each batch.
+    """
+
+    sizes: tuple[Size, ...] = Field(min_length=1)
+    unitaries: Probability = 0.75
+    readout_error: Fraction = fixed(0)
+    axis_error: Fraction = fixed(0)
+    mirror: bool = False
+    foreign: tuple[ForeignKind, ...] = ("shuffled qubits", "uniform bits", "wrong unitaries")
+    foreign_share: float = Field(0.1, ge=0, le=0.5)
+
+    @property
+    def max_settings(self) -> int:
+        """The most settings in a training record."""
+        return max(size.settings[1] for size in self.sizes)
+
+    @property
+    def shots(self) -> tuple[int, int]:
+        """The fewest and the most shots in a training setting."""
+        return min(size.shots[0] for size in self.sizes), max(size.shots[1] for size in self.sizes)
+
+
+class Training(Table):
+    """The optimiser's schedule.
+
+    Attributes:
+        pretraining_steps: steps on the questions alone, before the ``steps`` on all heads.
+        answer_weight: the weight of the questions in the loss, beside 1 for S2.
+        start_from: a model whose weights are the start, wherever their shapes fit.
+        check_every: the steps between validations, each of which writes a checkpoint.
+    """
+
+    steps: PositiveInt
+    pretraining_steps: int = Field(0, ge=0)
+    batch_size: int = Field(96, ge=4, le=4096, multiple_of=2)
+    learning_rate: float = Field(3e-3, gt=0, le=1)
+    weight_decay: float = Field(0.03, ge=0, le=10)
+    answer_weight: float = Field(0.3, ge=0)
+    start_from: str | None = None
+    check_every: PositiveInt = 500
+    seed: int = Field(0, ge=0)
+
+
+class Case(Table):
+    """A size of record to score. The first case of a recipe is also its validation."""
+
+    settings: PositiveInt
+    shots: PositiveInt
+    unitaries: bool = True
+
+
+class CertifierRecipe(Table):
+    """Everything that ``qmlcp train`` needs. See docs/models.md.
+
+    Attributes:
+        family: the states, in a few words, for certificates and for the guard's reasons.
+    """
+
+    kind: Literal["certifier"] = "certifier"
+    family: str = Field(min_length=1)
+    data: tuple[Source, ...] = Field(min_length=1)
+    holdout: Holdout = Holdout()
+    questions: tuple[Question, ...] = ()
+    architecture: Architecture = Architecture()
+    sampling: Sampling
+    training: Training
+    cases: tuple[Case, ...] = Field(min_length=1)
+
+    @property
+    def num_qubits(self) -> int:
+        """The width of the records."""
+        return self.data[0].recipe.num_qubits
+
+    @property
+    def paired(self) -> bool:
+        """Whether every state has a partner, so that the Siamese head is trained."""
+        return all(group.pair for source in self.data for group in source.recipe.classes)
+
+    @property
+    def held_out_settings(self) -> int:
+        """The most settings in a validation or test record."""
+        recipes = (self.holdout.recipe_for(source.recipe, "test") for source in self.data)
+        return min(recipe.num_settings for recipe in recipes)
+
+    @property
+    def unitaries(self) -> tuple[bool, ...]:
+        """Whether the model reads records with unitaries, without them, or both."""
+        share = self.sampling.unitaries
+        return (True,) * (share > 0) + (False,) * (share < 1)
+
+    @model_validator(mode="after")
+    def _fits_its_data(self) -> Self:
+        sampling, recipes = self.sampling, [source.recipe for source in self.data]
+        if {recipe.num_qubits for recipe in recipes} != {min(self.num_qubits, MAX_QUBITS)}:
+            raise ValueError(f"all data must have the same num_qubits, at most {MAX_QUBITS}")
+        for what, needed, stored in (
+            ("settings", sampling.max_settings, min(recipe.num_settings for recipe in recipes)),
+            ("shots", sampling.shots[1], min(recipe.num_shots for recipe in recipes)),
+            ("settings", max(case.settings for case in self.cases), self.held_out_settings),
+            ("shots", max(case.shots for case in self.cases), sampling.shots[1]),
+        ):
+            if needed > stored:
+                raise ValueError(f"sizes and cases can have at most {stored} {what}, not {needed}")
+        relabelled = sampling.mirror or sampling.readout_error != fixed(0)
+        if relabelled and not all(recipe.all_subsets for recipe in recipes):
+            raise ValueError("mirror and readout_error need all_subsets = true in all data")
+        if sampling.readout_error.extremes[1] > 0.2:
+            raise ValueError("sampling.readout_error is limited to 0.2")
+        if sampling.unitaries and not self.architecture.statistics:
+            raise ValueError("a network without statistics reads no unitaries; set unitaries = 0")
+        if any(case.unitaries not in self.unitaries for case in self.cases):
+            raise ValueError("a case's unitaries must be of a kind that sampling.unitaries draws")
+        if self.training.pretraining_steps and not self.questions:
+            raise ValueError("pretraining_steps needs a question to train on")
+        return self
+
+    @model_validator(mode="after")
+    def _questions_name_classes(self) -> Self:
+        classes = {group.name for source in self.data for group in source.recipe.classes}
+        for question in self.questions:
+            for name in question.yes_classes + question.no_classes:
+                if name not in classes:
+                    raise ValueError(f"no class is named {name!r}; there are {sorted(classes)}")
+            if set(question.yes_classes) & set(question.no_classes):
+                raise ValueError(f"a class cannot be both {question.yes!r} and {question.no!r}")
+        answers = [answer for question in self.questions for answer in (question.yes, question.no)]
+        if len(set(answers)) < len(answers):
+            raise ValueError("each answer needs a name of its own")
+        return self

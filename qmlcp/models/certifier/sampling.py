@@ -1,0 +1,155 @@
+"""Draw labelled records from stored states, each time with other settings, shots and errors."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qmlcp.dense.paulis import after_shrink, prefix_masks
+from qmlcp.models.certifier import kernels
+from qmlcp.models.certifier.features import Batch
+from qmlcp.models.certifier.pools import Pool
+from qmlcp.models.certifier.recipe import Case, CertifierRecipe, Sampling
+
+# Scoring goes in batches of about this many qubits times settings, which stay in cache.
+_BATCH_SITES = 20_000
+
+
+class Labels(NamedTuple):
+    """The truth of B records: S2 and F_max (B, N) by prefix, answers (B, questions), time (B,)."""
+
+    entropy: np.ndarray
+    max_fidelity: np.ndarray
+    answers: np.ndarray
+    time: np.ndarray
+
+
+def draw(
+    recipe: CertifierRecipe,
+    pools: Sequence[Pool],
+    count: int,
+    num_settings: int,
+    num_shots: int,
+    rng: np.random.Generator,
+) -> tuple[Batch, Labels]:
+    """``count`` records with their unitaries. Of pairs, b and b + count / 2 are partners."""
+    num_devices = 2 if recipe.paired else 1
+    weights = np.array([pool.weight for pool in pools])
+    numbers = rng.multinomial(count // num_devices, weights / weights.sum())
+    parts = [
+        _from_pool(pool, recipe.sampling, (num_devices, number), num_settings, num_shots, rng)
+        for pool, number in zip(pools, numbers, strict=True)
+        if number
+    ]
+    order = rng.permutation(count // num_devices)
+    outcomes, axes, *labels = (
+        np.concatenate(arrays, 1)[:, order].reshape(count, *arrays[0].shape[2:])
+        for arrays in zip(*parts, strict=True)
+    )
+    return Batch(outcomes, np.full(outcomes.shape[:2], num_shots), axes), Labels(*labels)
+
+
+def draw_case(
+    recipe: CertifierRecipe, pools: Sequence[Pool], case: Case, count: int, seed: int
+) -> Iterator[tuple[Batch, Labels]]:
+    """At least ``count`` records of one size, in batches; the same ones for the same seed."""
+    rng = np.random.default_rng(seed)
+    size = 2 * max(1, min(count, 512, _BATCH_SITES // (case.settings * recipe.num_qubits)) // 2)
+    for _ in range(0, count, size):
+        batch, labels = draw(recipe, pools, size, case.settings, case.shots, rng)
+        yield batch._replace(axes=batch.axes * case.unitaries), labels
+
+
+def case_count(
+    recipe: CertifierRecipe, pools: Sequence[Pool], case: Case, sites: int, per_state: int
+) -> int:
+    """How many records make about ``sites`` qubits times settings, or ``per_state`` of each."""
+    most = per_state * sum(len(pool.rows) for pool in pools)
+    return max(6, min(most, sites // (case.settings * recipe.num_qubits)))
+
+
+def training_size(sampling: Sampling, rng: np.random.Generator) -> tuple[int, int]:
+    """The settings and shots of one training batch."""
+    weights = np.array([size.weight for size in sampling.sizes])
+    size = sampling.sizes[rng.choice(len(weights), p=weights / weights.sum())]
+    settings, shots = (
+        int(np.exp(rng.uniform(np.log(low), np.log(high + 1))).clip(low, high))
+        for low, high in (size.settings, size.shots)
+    )
+    return settings, shots
+
+
+def misread(outcomes: np.ndarray, chances: np.ndarray, rng: np.random.Generator) -> None:
+    """Flip bits of (records, settings, shots) in place; ``chances`` is (records, qubits, 2)."""
+    kernels.flip_bits(outcomes.reshape(len(outcomes), -1), chances, rng)
+
+
+def reordered(
+    outcomes: np.ndarray, axes: np.ndarray, orders: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same records with qubit ``orders[record, q]`` in place q."""
+    words = kernels.reorder_bits(outcomes.reshape(len(outcomes), -1), orders)
+    return words.reshape(outcomes.shape), np.take_along_axis(axes, orders[:, None, :, None], 2)
+
+
+def _from_pool(
+    pool: Pool,
+    sampling: Sampling,
+    shape: tuple[int, int],
+    num_settings: int,
+    num_shots: int,
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    """Outcomes, axes and the fields of ``Labels``, each led by the axes (devices, states)."""
+    num_devices, count = shape
+    first = rng.choice(pool.rows, count)
+    rows = np.concatenate([first, pool.partner[first]][:num_devices])
+    lots = rng.random((count, pool.axes.shape[1]), np.float32)
+    chosen = lots.argpartition(num_settings - 1)[:, :num_settings]
+    settings = np.tile(chosen, (num_devices, 1))
+    outcomes = kernels.draw_shots(pool.outcomes, rows, settings, num_shots, rng)
+    axes = np.tile(
+        _tilted(pool.axes[first[:, None], chosen], sampling, rng), (num_devices, 1, 1, 1)
+    )
+    purities, max_fidelity = pool.purities[rows], pool.max_fidelity[rows]
+
+    if pool.subset_purities is not None and pool.subset_overlaps is not None:
+        num_qubits = axes.shape[2]
+        chances = _readout_errors(sampling, len(rows), num_qubits, rng)
+        misread(outcomes, chances, rng)
+        masks = np.tile(prefix_masks(num_qubits), (len(rows), 1))
+        mirrored = np.tile(sampling.mirror & (rng.random(count) < 0.5), num_devices)
+        if mirrored.any():
+            orders = np.tile(np.arange(num_qubits)[::-1], (mirrored.sum(), 1))
+            outcomes[mirrored], turned = reordered(outcomes[mirrored], axes[mirrored], orders)
+            axes[mirrored] = turned * np.float32([1, -1, -1])
+            masks[mirrored] <<= orders
+        shrinks = 1 - chances.sum(-1)
+        purities = np.take_along_axis(
+            after_shrink(pool.subset_purities[rows], shrinks**2), masks, 1
+        )
+        if num_devices == 2:
+            overlaps = after_shrink(pool.subset_overlaps[first], np.multiply(*np.split(shrinks, 2)))
+            overlaps = np.take_along_axis(overlaps, masks[:count], 1)
+            max_fidelity = np.tile(overlaps / np.maximum(*np.split(purities, 2)), (2, 1))
+    fields = (outcomes, axes, -np.log2(purities), max_fidelity, pool.answers[rows], pool.time[rows])
+    return [field.reshape(*shape, *field.shape[1:]) for field in fields]
+
+
+def _tilted(axes: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
+    if not sampling.axis_error.extremes[1]:
+        return axes
+    widths = np.float32([sampling.axis_error(rng) for _ in axes])[:, None, None, None]
+    axes = axes + widths * rng.standard_normal(axes.shape, np.float32)
+    return axes / np.sqrt(np.einsum("...k,...k", axes, axes))[..., None]
+
+
+def _readout_errors(
+    sampling: Sampling, count: int, num_qubits: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(records, qubits, 2): the chances of misreading a 0 and a 1."""
+    mean = np.array([sampling.readout_error(rng) for _ in range(count)])[:, None]
+    spread, bias = rng.random((2, count, 1)) ** 2
+    errors = mean * (1 + spread * rng.uniform(-1, 1, (count, num_qubits)))
+    bias = bias * rng.choice([-0.8, 0.8], (count, 1))
+    return np.stack([errors * (1 - bias), errors * (1 + bias)], -1)

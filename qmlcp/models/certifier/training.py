@@ -1,0 +1,201 @@
+"""Train a certifier from a recipe, with checkpoints, and calibrate it."""
+
+import copy
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from qmlcp.models import storage
+from qmlcp.models.certifier import sampling, scoring
+from qmlcp.models.certifier.calibration import Calibration
+from qmlcp.models.certifier.features import Batch
+from qmlcp.models.certifier.foreign import Foreigners
+from qmlcp.models.certifier.model import Header, Model, build_network, load_model
+from qmlcp.models.certifier.network import LTL, Gaussian, Output
+from qmlcp.models.certifier.optimizer import Soap
+from qmlcp.models.certifier.pools import Pool, Progress, Store
+from qmlcp.models.certifier.recipe import Case, CertifierRecipe
+from qmlcp.models.certifier.sampling import Labels
+
+_WARM_UP_STEPS = 60
+
+# F_max spans a range several times smaller than that of S2.
+_FIDELITY_WEIGHT = 1.5
+_FOREIGN_WEIGHT = 0.5
+
+# Validation and each row of the calibration read about this many qubits times settings.
+_HELD_OUT_SITES = 2 * 10**6
+
+
+def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress: Progress) -> Path:
+    """Write ``folder/name.safetensors``, going on from the checkpoint there if there is one.
+
+    The weights that are kept are those of the best validation. ``data`` holds the data sets.
+    """
+    plan, table = recipe.training, recipe.model_dump(mode="json")
+    network = build_network(recipe)
+    if plan.start_from is not None:
+        _copy_fitting(load_model(plan.start_from).network, network)
+    network.to("cuda" if torch.cuda.is_available() else "cpu")
+    best = copy.deepcopy(network)
+    optimizer = Soap(network.parameters(), plan.learning_rate, plan.weight_decay)
+    both = torch.nn.ModuleDict({"latest": network, "best": best})
+    checkpoint = folder / f"{name}.checkpoint"
+    history = (storage.restore_checkpoint(checkpoint, table, both, optimizer) or {}).get("history")
+    history = history or []
+    folder.mkdir(parents=True, exist_ok=True)
+
+    size = recipe.sampling.max_settings, recipe.sampling.shots[1]
+    num_states = min(300, plan.steps)
+    foreigners = Foreigners(recipe.sampling.foreign, recipe.num_qubits, size, num_states, plan.seed)
+    store, held_out = (Store(recipe, split, data, progress) for split in ("training", "validation"))
+    validation = held_out.pools()
+    total = plan.pretraining_steps + plan.steps
+    for start in range(history[-1]["step"] if history else 0, total, plan.check_every):
+        pools, losses = store.pools(start), []
+        network.train()
+        for step in range(start, min(start + plan.check_every, total)):
+            progress(step, total, "Training")
+            losses.append(_step(recipe, network, optimizer, pools, foreigners, step))
+        scores = {"step": step + 1, "training loss": float(np.mean(losses))}
+        history.append(scores | _validate(recipe, network, validation))
+        if history[-1]["validation loss"] <= min(row["validation loss"] for row in history):
+            best.load_state_dict(network.state_dict())
+        storage.save_checkpoint(checkpoint, table, {"history": history}, both, optimizer)
+
+    rows = calibrate(recipe, best.eval(), validation, progress)
+    path = folder / f"{name}.safetensors"
+    Model(Header(name=name, recipe=recipe, calibration=rows, history=history), best).save(path)
+    return path
+
+
+def calibrate(
+    recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool], progress: Progress
+) -> tuple[Calibration, ...]:
+    """Fit the intervals and the guard on a grid of sizes that spans all that the model reads."""
+    most, (fewest_shots, most_shots) = recipe.held_out_settings, recipe.sampling.shots
+    settings = sorted({min(count, most) for count in (1, 4, 16, 64)} | {most})
+    shots = sorted({fewest_shots, round((fewest_shots * most_shots) ** 0.5), most_shots})
+    cases = [
+        Case(settings=size[0], shots=size[1], unitaries=unitaries)
+        for unitaries, *size in itertools.product(recipe.unitaries, settings, shots)
+    ]
+    rows = []
+    for index, case in enumerate(cases):
+        progress(index, len(cases), "Calibrating")
+        rows.append(Calibration.fit(case, _held_out(recipe, network, pools, case, 2000)))
+    progress(len(cases), len(cases), "Calibrating")
+    return tuple(rows)
+
+
+def _step(
+    recipe: CertifierRecipe,
+    network: LTL,
+    optimizer: Soap,
+    pools: Sequence[Pool],
+    foreigners: Foreigners,
+    step: int,
+) -> float:
+    plan = recipe.training
+    # A stream for each step makes a resumed run the same as an unbroken one.
+    rng = np.random.default_rng([plan.seed, step])
+    batch, labels, foreign = _examples(recipe, pools, foreigners, rng)
+    pretraining = step < plan.pretraining_steps
+    output = network(batch, pairs=recipe.paired and not pretraining)
+    loss = plan.answer_weight * _answer_loss(output.answers, labels.answers, ~foreign)
+    if not pretraining:
+        loss = loss + _other_losses(output, labels, foreign)
+    # After a short warm-up the rate holds, and then falls to 0 over the last 60% of all steps.
+    left = 1 - step / (plan.pretraining_steps + plan.steps)
+    rate = plan.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1, left / 0.6)
+    (group,) = optimizer.param_groups
+    group["lr"] = rate
+    optimizer.zero_grad()
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(group["params"], 2.0, foreach=True)
+    optimizer.step()
+    return loss.item()
+
+
+def _examples(
+    recipe: CertifierRecipe, pools: Sequence[Pool], foreigners: Foreigners, rng: np.random.Generator
+) -> tuple[Batch, Labels, np.ndarray]:
+    """A training batch, and which of its records are foreign, so that their labels are void."""
+    count, plan = recipe.training.batch_size, recipe.sampling
+    batch, labels = sampling.draw(recipe, pools, count, *sampling.training_size(plan, rng), rng)
+    hidden = np.tile(rng.random(count // 2) >= plan.unitaries, 2)
+    kinds = np.where(rng.random(count) < plan.foreign_share, rng.random(count), -1)
+    kinds = np.floor(kinds * len(plan.foreign)) if plan.foreign else np.full(count, -1)
+    for index, kind in enumerate(plan.foreign):
+        if kind == "wrong unitaries":
+            kinds[hidden & (kinds == index)] = -1
+        if (rows := np.flatnonzero(kinds == index)).size:
+            made = foreigners.like(Batch(*(array[rows] for array in batch)), kind, rng)
+            batch.outcomes[rows], batch.axes[rows] = made.outcomes, made.axes
+    batch.axes[hidden] = 0
+    return batch, labels, kinds >= 0
+
+
+def _answer_loss(log_odds: Tensor, answers: np.ndarray, rows: np.ndarray) -> Tensor:
+    weights = log_odds.new_tensor(~np.isnan(answers) & rows[:, None])
+    truth = log_odds.new_tensor(np.nan_to_num(answers))
+    return binary_cross_entropy_with_logits(log_odds, truth, weights, reduction="sum") / len(rows)
+
+
+def _other_losses(output: Output, labels: Labels, foreign: np.ndarray) -> Tensor:
+    truth = output.foreign.new_tensor(foreign)
+    loss = _FOREIGN_WEIGHT * binary_cross_entropy_with_logits(output.foreign, truth)
+    loss = loss + _gaussian_loss(output.entropy, labels.entropy, ~foreign)
+    if output.max_fidelity is not None:
+        rows = ~np.logical_or(*np.split(foreign, 2))
+        pairs = _gaussian_loss(output.max_fidelity, labels.max_fidelity[: len(rows)], rows)
+        loss = loss + _FIDELITY_WEIGHT * pairs
+    return loss
+
+
+def _gaussian_loss(head: Gaussian, truth: np.ndarray, rows: np.ndarray) -> Tensor:
+    """The negative log-likelihood, each term weighted by its spread.
+
+    Unweighted, it would neglect the hard cases, which make up most of the RMSE (Seitzer et al.,
+    arXiv:2203.09168).
+    """
+    mean, spread = head
+    terms = ((mean - mean.new_tensor(truth)) / spread) ** 2 / 2 + spread.log()
+    return (terms * spread.detach() * mean.new_tensor(rows)[:, None]).mean()
+
+
+def _validate(recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool]) -> dict[str, float]:
+    results = _held_out(recipe, network.eval(), pools, recipe.cases[0], 4000)
+    scores = {"S2 RMSE": scoring.rms(results.entropy.errors)}
+    loss = scores["S2 RMSE"]
+    if results.max_fidelity is not None:
+        scores["F_max RMSE"] = scoring.rms(results.max_fidelity.errors)
+        loss += _FIDELITY_WEIGHT * scores["F_max RMSE"]
+    for index, question in enumerate(recipe.questions):
+        if (accuracy := results.accuracy(index)) is not None:
+            scores[f"accuracy: {question.yes}"] = accuracy
+    everyone = np.ones(len(results.foreign), bool)
+    answers = _answer_loss(torch.from_numpy(results.log_odds), results.labels.answers, everyone)
+    return scores | {"validation loss": loss + recipe.training.answer_weight * answers.item()}
+
+
+def _held_out(
+    recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool], case: Case, most: int
+) -> scoring.Results:
+    count = min(most, sampling.case_count(recipe, pools, case, _HELD_OUT_SITES, per_state=8))
+    return scoring.run(network, sampling.draw_case(recipe, pools, case, count, 0), recipe.paired)
+
+
+def _copy_fitting(source: LTL, target: LTL) -> None:
+    wanted = target.state_dict()
+    fitting = {
+        name: tensor
+        for name, tensor in source.state_dict().items()
+        if name in wanted and wanted[name].shape == tensor.shape
+    }
+    target.load_state_dict(fitting, strict=False)
