@@ -149,12 +149,13 @@ def _merge_repeats(record: Record, settings: Settings) -> tuple[Record, bool]:
     copies = np.diff(np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True]))
     every_basis = settings.bases is not None and len(copies) == 3**record.num_qubits
     complete = every_basis and bool(copies.min() == copies.max())
-    if copies.max() == 1:
+    twins, pairs = (copies * (copies - 1)).sum() / 2, count * (count - 1) / 2
+    # So few copies change an error by under 5%.
+    if twins < 0.05 * count:
         return record, complete
     # Each qubit draws from at least as many axes as the first is seen to.
     choices = 3 if settings.bases is not None else len(np.unique(settings.axes[:, 0], axis=0))
     chance = max(max(choices, 3.0) ** -record.num_qubits, 1e-50)
-    twins, pairs = (copies * (copies - 1)).sum() / 2, count * (count - 1) / 2
     follows = keys[1:] == keys[:-1]
     if complete or (twins > 1.5 * chance * pairs and _surprise(twins, pairs, chance) > _SURPRISE):
         _, first, labels = np.unique(keys, return_index=True, return_inverse=True)
