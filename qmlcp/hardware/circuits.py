@@ -67,6 +67,9 @@ def state_preparation(
         if not isinstance(value, int | float | np.integer | np.floating) or not np.isfinite(value):
             raise InputError(f"parameter {name} must be a finite real number, got {value!r}")
     bound = circuit.assign_parameters(values)
+    # Aer's save_statevector and its kin only look at the state.
+    if saves := {name for name in bound.count_ops() if name.startswith("save_")}:
+        bound.data = [instruction for instruction in bound.data if instruction.name not in saves]
     return without_final_measurements(bound) if bound.num_clbits else bound
 
 
@@ -83,7 +86,7 @@ def used_qubits(circuit: QuantumCircuit) -> set[tuple[int, ...]]:
 def without_final_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
     """Qiskit's own method would also drop a measurement on which a later branch depends."""
     dag = circuit_to_dag(circuit, copy_operations=False)
-    needed = set()
+    needed: set[Any] = set()
     for node in reversed(list(dag.topological_op_nodes())):
         if node.name not in ("measure", "barrier"):
             # Only the graph knows the bits that a condition reads.

@@ -27,6 +27,7 @@ from qiskit.transpiler import (
     passes,
 )
 
+from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.devices import Device, is_a
@@ -61,7 +62,8 @@ def compile_preparation(
     logical = list(range(circuit.num_qubits))
     if circuit.layout is not None:
         logical = circuit.layout.final_index_layout()
-    measured = [logical[qubit] for qubit in subsystem_qubits(qubits, len(logical))]
+    with files.naming("qubits"):
+        measured = [logical[qubit] for qubit in subsystem_qubits(qubits, len(logical))]
     if circuit.layout is not None:
         if layout is not None:
             raise InputError("the circuit is already transpiled and has a layout; pass no other")
@@ -76,7 +78,8 @@ def compile_preparation(
     if width and circuit.num_qubits > width:
         raise InputError(f"the circuit has {circuit.num_qubits} qubits, {device.name} only {width}")
     if layout is not None:
-        layout = subsystem_qubits(layout, width or 2**12)
+        with files.naming("layout"):
+            layout = subsystem_qubits(layout, width or 2**12)
         if len(layout) != circuit.num_qubits:
             raise InputError(
                 f"layout must name one physical qubit for each of the circuit's "

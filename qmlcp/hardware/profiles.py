@@ -1,6 +1,7 @@
 """Device profiles: TOML descriptions of a device's gates and errors, run on Aer."""
 
 import tomllib
+from collections.abc import Sequence
 from itertools import pairwise, permutations
 from pathlib import Path
 from typing import Annotated, Literal
@@ -67,7 +68,7 @@ def profile_backend(name_or_path: files.PathLike) -> AerSimulator:
 def _target(profile: _Profile, num_qubits: int) -> Target:
     qubits = range(num_qubits)
     pairs = [*pairwise(qubits), *pairwise(reversed(qubits))]
-    places = {
+    places: dict[int, Sequence[tuple[int, ...]]] = {
         1: [(qubit,) for qubit in qubits],
         2: pairs if profile.connectivity == "chain" else list(permutations(qubits, 2)),
     }

@@ -5,9 +5,11 @@ Aer attaches noise to a gate by its label or name, and runs any other gate ideal
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from qiskit import QuantumCircuit
 from qiskit.circuit import CONTROL_FLOW_OP_NAMES, Instruction, get_control_flow_name_mapping
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import CouplingMap, Target
@@ -16,6 +18,8 @@ from qmlcp.errors import InputError
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
+
+logger = logging.getLogger(__name__)
 
 # There is no Ry here, so that Pauli settings stay within Aer's stabilizer method.
 _ONE_QUBIT = {"id", "x", "y", "z", "h", "s", "sdg", "t", "tdg", "sx", "sxdg", "rz"}
@@ -62,6 +66,26 @@ def check_noise_reaches(target: Target, noise: NoiseModel | None) -> None:
                 f"the noise on {', '.join(names)} would never act, because the backend's gates "
                 f"are {', '.join(native)}; attach the noise to those"
             )
+
+
+def warn_of_ideal_pairs(circuits: Iterable[QuantumCircuit], noise: NoiseModel | None) -> None:
+    """A device's noise model on a bare simulator leaves the pairs that it lacks ideal."""
+    if noise is None:
+        return
+    partial = noise._local_quantum_errors.keys() - noise._default_quantum_errors.keys()
+    for circuit in circuits:
+        for item in circuit.data if partial else ():
+            if len(item.qubits) > 1 and (name := item.label or item.name) in partial:
+                qubits = [circuit.find_bit(qubit).index for qubit in item.qubits]
+                if tuple(qubits) not in noise._local_quantum_errors[name]:
+                    logger.warning(
+                        "%s on qubits %s runs without noise, because the model has noise for it "
+                        "only on other qubits, or in the other direction. To keep to a device's "
+                        "pairs, pass the device itself or give the simulator its coupling_map.",
+                        name,
+                        qubits,
+                    )
+                    return
 
 
 def noisy_gates(noise: NoiseModel | None) -> dict[str, int]:

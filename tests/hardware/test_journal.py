@@ -148,6 +148,8 @@ def test_what_has_finished_is_a_record(service, journal, undisturbed, cli):
     assert record.digest == expected.digest and record.settings.matches(expected.settings)
     assert record.calibration.digest == undisturbed.calibration[[0, 2, 3]].digest
     assert record.provenance["unfinished_jobs"] == [1]
+    certified = cli("certify", journal.with_name("run.partial.npz"))
+    assert certified.status == 0 and "9 settings" in certified.out
 
 
 def test_a_paid_run_has_a_journal_by_default(service, undisturbed, tmp_path, monkeypatch, caplog):

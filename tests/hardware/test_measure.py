@@ -1,5 +1,6 @@
 """Arguments, splitting, device profiles and circuit files."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -158,9 +159,9 @@ def with_parameter():
         ({"calibration_settings": -1}, "calibration_settings"),
         ({"ensemble": "haar"}, "ensemble"),
         ({"ensemble": bases("XYZ")}, "3 qubits"),
-        ({"qubits": [2]}, "out of range"),
+        ({"qubits": [2]}, "qubits: .*out of range"),
         ({"layout": [0]}, "one physical qubit for each"),
-        ({"layout": [0, 20], "backend": "ion_trap"}, "out of range"),
+        ({"layout": [0, 20], "backend": "ion_trap"}, "layout: .*out of range"),
         ({"engine": "fast"}, "engine"),
         ({"mode": "queue"}, "batch, session or job"),
         ({"mode": "batch", "backend": StatevectorSampler()}, "belong to Runtime"),
@@ -262,6 +263,16 @@ def test_the_command_runs_the_same_settings_on_each_backend(cli):
     for other in others:
         assert other.digest != first.digest
         assert qmlcp.max_fidelity(first, other).value == pytest.approx(1, abs=0.04)
+    assert cli("compare", *sorted(Path().glob("ghz-*.npz")), "--min-fidelity", 0.8).status == 0
+
+
+def test_certify_uses_the_runs_calibration(cli):
+    Path("mine.toml").write_text(PROFILE)
+    Path("bell.qasm").write_text(qasm2.dumps(ghz(2)))
+    assert cli("measure", "bell.qasm", "-b", "mine.toml", "--seed", 1).status == 0
+    check = ["certify", "bell.npz", "--target", "bell.qasm", "--min-fidelity", 0.8]
+    outcomes = [cli(*check, *raw, "--json", "-").out for raw in ([], ["--raw"])]
+    assert [json.loads(out)["verdict"]["outcome"] for out in outcomes] == ["pass", "fail"]
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,24 @@ def test_noise_that_could_never_act_is_refused():
         measure(ghz(2), backend, num_settings=2, num_shots=2)
 
 
+def test_a_pair_that_the_model_lacks_is_reported(caplog):
+    device, circuit = fake("fake_manila"), QuantumCircuit(5).compose(ghz(2), [0, 4])
+    model, edges = noise.NoiseModel.from_backend(device), list(device.coupling_map)
+    assert (
+        purity(prepared_state(circuit, AerSimulator(noise_model=model, coupling_map=edges))) < 0.99
+    )
+    assert not caplog.text
+    measure(circuit, AerSimulator(noise_model=model), num_settings=2, num_shots=2)
+    assert "cx on qubits [0, 4] runs without noise" in caplog.text
+
+
+def test_aers_save_instructions_are_left_out():
+    circuit = ghz(2)
+    circuit.save_statevector()
+    assert prepared_state(circuit).equiv(Statevector(ghz(2)))
+    assert "save_statevector" in circuit.count_ops()
+
+
 @pytest.mark.parametrize("device", ["superconducting_chain", "fake_torino"])
 def test_a_swap_keeps_its_gates(device):
     circuit = ghz(2)
@@ -271,4 +289,7 @@ def test_the_corrected_purity_of_ghz_on_fez_is_that_of_the_state():
     truth = purity(prepared_state(ghz(10), fake("fake_fez")))
     low, high = estimate.interval(0.95)
     assert low < truth < high
-    assert estimate.value > qmlcp.purity(record).value
+    # It takes more settings to tell the raw purity from the truth.
+    record = measure(ghz(10), fake("fake_fez"), num_settings=10_000, num_shots=150, seed=1)
+    raw, corrected = (qmlcp.purity(record, calibration=choice) for choice in (None, True))
+    assert abs(corrected.value - truth) < 3 * corrected.stderr < truth - raw.value
