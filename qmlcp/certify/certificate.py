@@ -22,6 +22,9 @@ from qmlcp.report.notation import concise, named_qubits
 MAX_MAPPED_QUBITS = 32
 """The mutual-information map covers at most the first so many qubits."""
 
+# Past this width, reducing the target to each pair would cost more than the whole certificate.
+_MAX_THEORY_QUBITS = 16
+
 _PURE = 1 - 1e-5
 _NO_UNITARIES = "a fidelity needs the unitaries or Pauli bases, and the record has none"
 
@@ -40,8 +43,9 @@ class Certificate(Reportable):
         fidelities: Tr(rho sigma) on ``qubits`` in the same variants; empty without a target.
         max_fidelities: F_max likewise; the same as ``fidelities`` if the target is pure there.
         target_purities: the target's exact purity for each of ``subsystems``.
-        mutual_information: of each pair of qubits in bits, in the last variant.
-        convergence: by number of settings, the raw purities of half the qubits and of ``qubits``.
+        mutual_information: of each pair of qubits, in bits.
+        followed: the subsystems whose convergence is shown.
+        convergence: their raw purities, by number of settings.
         drift: the test for drift, or None if the settings are too few.
         prediction: the learned model's answer, or None if there was no model.
         warnings: what a reader must know before trusting the figures.
@@ -58,6 +62,7 @@ class Certificate(Reportable):
     max_fidelities: Mapping[str, Estimate]
     target_purities: np.ndarray | None
     mutual_information: Estimate | None
+    followed: list[list[int]]
     convergence: Mapping[int, Estimate]
     drift: checks.Drift | None
     prediction: Prediction | None
@@ -92,7 +97,7 @@ class Certificate(Reportable):
             "convergence": [
                 {"num_settings": count, "qubits": qubits, "purity": entry}
                 for count, values in self.convergence.items()
-                for qubits, entry in zip(_followed(self.qubits), self._entries(values), strict=True)
+                for qubits, entry in zip(self.followed, self._entries(values), strict=True)
             ],
             "drift": self.drift and self._drift_entry(self.drift),
         }
@@ -208,6 +213,7 @@ def certify(
         name = f"{'The fidelity' if max_fidelities is fidelities else 'F_max'} to the target"
         name += f" on {named_qubits(qubits)}" * (len(qubits) < size)
         verdict = judge(name, best(max_fidelities), min_fidelity, confidence)
+    followed = _followed(qubits, subsystems, purities["raw"])
     drift = checks.drift(record)
     if drift is not None and drift.detected:
         change = concise(estimate_entries(drift.change, confidence))
@@ -227,7 +233,8 @@ def certify(
         max_fidelities=max_fidelities,
         target_purities=None if exact is None else exact.purities(subsystems),
         mutual_information=_mutual_information(record, best(variants)),
-        convergence=checks.convergence(record, _followed(qubits)),
+        followed=followed,
+        convergence=checks.convergence(record, followed),
         drift=drift,
         prediction=prediction,
         warnings=[*provenance_warnings(record), *warnings],
@@ -249,12 +256,17 @@ def provenance_warnings(record: Record) -> Iterator[str]:
 def _mutual_information(record: Record, options: Mapping[str, Any]) -> Estimate | None:
     if record.num_qubits < 2:
         return None
+    if record.num_qubits > _MAX_THEORY_QUBITS:
+        options = {**options, "theory": None}
     mapped = range(min(record.num_qubits, MAX_MAPPED_QUBITS))
     return estimators.mutual_information_matrix(record, mapped, **options)
 
 
-def _followed(qubits: list[int]) -> list[list[int]]:
-    """The subsystems whose convergence is shown."""
+def _followed(qubits: list[int], subsystems: list[list[int]], raw: Estimate) -> list[list[int]]:
+    """``qubits`` or else the widest prefix that is resolved, after its first half."""
+    resolved = [each for each, known in zip(subsystems, raw.resolved, strict=True) if known]
+    if qubits not in resolved:
+        qubits = max(resolved, key=len, default=qubits)
     return [qubits[: len(qubits) // 2], qubits] if qubits[1:] else [qubits]
 
 

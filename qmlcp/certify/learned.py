@@ -4,21 +4,20 @@ import os
 from typing import TYPE_CHECKING, Union
 
 from qmlcp.errors import InputError
-from qmlcp.models import prediction
-from qmlcp.models.prediction import Prediction
+from qmlcp.models.prediction import Prediction, default_model
 from qmlcp.report.document import Document
 
 if TYPE_CHECKING:
     from qmlcp.models.certifier.model import Model
 
 ModelChoice = Union["Model", str, os.PathLike[str], None]
-""""auto" for the shipped model of the record's width, a name, a path, a Model, or None."""
+"""The word auto for the shipped model of the record's width, a name, a path, a Model, or None."""
 
 
 def choose_model(choice: ModelChoice, num_qubits: int) -> "Model | None":
     """The model asked for. Torch is imported only if there is one."""
     if choice == "auto":
-        choice = getattr(prediction, "default_model", lambda _: None)(num_qubits)
+        choice = default_model(num_qubits)
     if choice is None or choice == "none":
         return None
     from qmlcp.models.certifier.model import Model, load_model

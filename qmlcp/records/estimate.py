@@ -96,7 +96,7 @@ class Estimate:
             value, stderr, low, high, reason = (part[index] for part in parts)
             cells = f"<td>{value:.4g}</td><td>{stderr:.2g}</td><td>{low:.4g} to {high:.4g}</td>"
             if reason:
-                cells = f'<td colspan="3">unresolved: {html.escape(reason)}</td>'
+                cells = f'<td colspan="3">unresolved: {html.escape(str(reason))}</td>'
             rows.append(f"<th>{', '.join(map(str, index[: np.ndim(self.value)]))}</th>{cells}")
         shown = f"; the first {_MAX_ROWS} of {parts[0].size:,}" * (parts[0].size > _MAX_ROWS)
         body = "".join(f"<tr>{row}</tr>" for row in rows)

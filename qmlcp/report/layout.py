@@ -83,6 +83,13 @@ def _certificate(document: Document) -> _Parts:
         f"The purity of {notation.named_qubits(row['qubits'])} is {concise(purity)}, and the "
         f"Renyi-2 entropy in bits is {concise(best(row, 'entropy'))} ({purity['method']})."
     )
+    known = [each for each in document["subsystems"] if best(each, "entropy")["resolved"]]
+    if known and not purity["resolved"]:
+        widest = max(known, key=lambda each: len(each["qubits"]))
+        summary += (
+            f" The widest resolved is {notation.named_qubits(widest['qubits'])}, with an entropy "
+            f"of {concise(best(widest, 'entropy'))}."
+        )
     if document["target"]:
         name = "The fidelity" if document["target"]["pure"] else "F_max"
         summary += f" {name} to the target is {concise(judged_fidelity(document))}."

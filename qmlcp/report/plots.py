@@ -104,7 +104,7 @@ def mutual_information(certificate: Reportable, ax: Axes | None = None) -> Axes:
 
 
 def convergence(certificate: Reportable, ax: Axes | None = None) -> Axes:
-    """The raw purity of the chosen qubits, and of half of them, from the first so many settings."""
+    """The raw purity of a subsystem, and of half of it, from the first so many settings."""
     curves: dict[str, list[Document]] = {}
     for step in _part(certificate, "convergence"):
         curves.setdefault(notation.named_qubits(step["qubits"]), []).append(step)
@@ -148,7 +148,7 @@ def fidelity_matrix(comparison: Reportable, ax: Axes | None = None) -> Axes:
         for (i, j), value in np.ndenumerate(values):
             colour = "white" if value > 0.6 else "black"
             size = min(10, 30 / len(labels))
-            ax.text(j, i, texts[i, j], ha="center", va="center", color=colour, size=size)
+            ax.text(j, i, str(texts[i, j]), ha="center", va="center", color=colour, size=size)
     return ax
 
 
@@ -167,12 +167,14 @@ def _entropies(ax: Axes, x: np.ndarray, rows: list[Document]) -> Axes:
         name, colour, marker = _MEASURED[key]
         shift = 0.015 * np.ptp(x) * (index - (len(shown) - 1) / 2)
         _bars(ax, x + shift, column(key), label=name, color=colour, marker=marker)
+    if not any(best(row, "entropy")["resolved"] for row in rows):
+        ax.set_title("no measured value is resolved", size="small", color=_GREY, y=0.9)
     ax.set(ylabel="S2 (bits)")
     return _finish(ax)
 
 
 def _bars(ax: Axes, x: np.ndarray, entries: list[Document], **style: Any) -> None:
-    style = {"color": _BLUE, "marker": "o", "markersize": 4, "linestyle": "none"} | style
+    style = {"color": _BLUE, "marker": "o", "markersize": 4, "linestyle": "none", **style}
     values = np.array([_value(entry) for entry in entries])
     low, high = _ends(entries)
     # One broken line draws much faster than a collection of segments.
@@ -243,7 +245,7 @@ def _document(result: Reportable, kind: str) -> Document:
     return result.document
 
 
-def _part(certificate: Reportable, name: str) -> Document:
+def _part(certificate: Reportable, name: str) -> Any:
     if not _document(certificate, "certificate")[name]:
         raise InputError(f"this record is too small for its certificate to have a {name} part")
     return certificate.document[name]
