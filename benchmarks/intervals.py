@@ -52,6 +52,8 @@ CASES = [
     Case("ghz", 8, "cue", 50, 100),
     Case("product", 8, "cue", 50, 100),
     Case("ghz", 6, "pauli", 50, 100),
+    Case("ghz", 4, "cue", 50, 100),
+    Case("mixed", 6, "cue", 50, 20),
 ]
 
 

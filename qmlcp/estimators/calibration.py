@@ -18,7 +18,7 @@ Calibration = Record | bool | None
 Spins = np.ndarray | None
 """(qubits, 2): the spin that each bit stands for. None is the raw +1 and -1."""
 
-_NUM_BATCHES = 32
+_NUM_BATCHES = 20
 
 
 @dataclass(frozen=True, eq=False)

@@ -97,7 +97,7 @@ def _stacked_bounds(results: Sequence[Estimate], level: float) -> Any:
 
 def _sample(run: Experiment, pairs: Sequence[tuple[int, int]]) -> Sample:
     def value(*spins: Spins) -> np.ndarray:
-        return run.plain.sample(pairs, spins).value
+        return run.thinned.sample(pairs, spins).value
 
     errors = readout_errors(value, *run.readouts)
     return run.sample(pairs, [readout.spins for readout in run.readouts]).with_errors(errors)

@@ -47,7 +47,7 @@ def purities(
         parts = blocks(len(run.record), len(masks))
         return Spread.of_mean(run.rows(_SELF, [spins], block) for block in parts)
 
-    errors = readout_errors(lambda spins: spread_of(run.plain, spins).value, *run.readouts)
+    errors = readout_errors(lambda spins: spread_of(run.thinned, spins).value, *run.readouts)
     return purity_estimate(run, spread_of(run, run.readouts[0].spins).with_errors(errors))
 
 
@@ -158,7 +158,7 @@ def _information(
     run = Experiment.of([record], masks, theory, calibration).paired()
     if not run.across:
         check_size(64 * len(run.record) * len(masks), "the purities of every setting")
-    errors = readout_errors(lambda spins: run.plain.sample(_SELF, [spins]).value, *run.readouts)
+    errors = readout_errors(lambda spins: run.thinned.sample(_SELF, [spins]).value, *run.readouts)
     sample = run.sample(_SELF, [run.readouts[0].spins]).with_errors(errors)
     each = purity_estimate(run, sample.spread())
     joint = slice(len(parts), None)

@@ -170,9 +170,12 @@ class Experiment:
         return tables[0] if len(tables) == 1 else np.hstack(tables)
 
     @cached_property
-    def plain(self) -> Experiment:
-        """Without the theory, which has no part in the error of a calibration."""
-        return self if self.theory is None else replace(self, theory=None)
+    def thinned(self) -> Experiment:
+        """Enough of the experiment to show how the values respond to a calibration's error."""
+        count = len(self.record)
+        stride = 1 if self.across or self.draws[0].by_shots else np.clip(count // 48, 1, 10)
+        draws = tuple(d.select(np.arange(count) % stride == 0) for d in self.draws)
+        return replace(self, draws=draws, theory=None)
 
     def tails(self, first: int = 0, second: int = 0) -> Tails:
         """The tails of the overlap of two of the records, or of a purity if they are the same."""

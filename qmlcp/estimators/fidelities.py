@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ def fidelity(
     if not target.has_reduced(run.widths[0]):
         return _out_of_reach(run)
     shadows = TargetShadows(run, target)
-    errors = readout_errors(lambda spins: shadows.sample(spins).value, *run.readouts)
+    errors = readout_errors(lambda spins: shadows.thinned.sample(spins).value, *run.readouts)
     spread = shadows.sample(run.readouts[0].spins, run.theory).with_errors(errors).spread()
     tails = shadows.tails()
     reasons = run.reasons(spread.value, tails.stderr(spread), replace(tails, floor=0.0))
@@ -61,12 +61,14 @@ def max_fidelity_to_target(
     run = run.paired()
     shadows = TargetShadows(run, target)
 
-    def sample_of(run: Experiment, spins: Spins) -> Sample:
+    def sample_of(run: Experiment, shadows: TargetShadows, spins: Spins) -> Sample:
         both = Sample.joined(shadows.sample(spins, run.theory), run.sample([(0, 0)], [spins]))
         return Sample.joined(both, both[[0]].combined(both[[0]], np.array([shadows.purity]), 0, 0))
 
-    errors = readout_errors(lambda spins: sample_of(run.plain, spins).value, *run.readouts)
-    sample = sample_of(run, run.readouts[0].spins).with_errors(errors)
+    errors = readout_errors(
+        lambda spins: sample_of(run.thinned, shadows.thinned, spins).value, *run.readouts
+    )
+    sample = sample_of(run, shadows, run.readouts[0].spins).with_errors(errors)
     each = [purity_estimate(run, sample[[1]].spread())[0], Estimate(shadows.purity, 0.0, "exact")]
     if shadows.purity > 1 - 1e-5:
         # No state is purer than a pure one, whatever its estimate says.
@@ -110,6 +112,11 @@ class TargetShadows:
         # Batches of shots and replicas of a calibration all come back to the same settings.
         self._means = lru_cache(2**24 // max(size, CACHED_ENTRIES))(self._exact_means(target))
         self._own = np.zeros((len(run.record), 1))
+
+    @cached_property
+    def thinned(self) -> "TargetShadows":
+        """The same for ``Experiment.thinned``."""
+        return TargetShadows(self._run.thinned, self._target)
 
     def rows(self, record: Record, spins: Spins = None) -> np.ndarray:
         """(settings, 1), for the experiment's record or a part of its shots."""

@@ -98,20 +98,28 @@ def hamming_sums(
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def product_sum(a: np.ndarray, b: np.ndarray, same: bool) -> float:
-    """``hamming_sums`` for one setting of corrected spins, shaped (qubits, shots)."""
-    total = 0.0
-    products = np.empty(b.shape[1])
-    for i in range(a.shape[1]):
-        shots = range(np.uint64(i + 1 if same else 0), np.uint64(b.shape[1]))
-        products[:] = 1
-        for q in range(len(a)):
-            slope = 0.75 * a[q, i]
-            for j in shots:
-                products[j] *= 0.25 + slope * b[q, j]
-        for j in shots:
-            total += products[j]
-    return total
+def product_sums(
+    a: np.ndarray,
+    a_offsets: np.ndarray,
+    b: np.ndarray,
+    b_offsets: np.ndarray,
+    same: bool,
+    tables: np.ndarray,
+) -> np.ndarray:
+    """``hamming_sums``, where a pair is the product of ``tables[n, a_n, b_n]`` over its bytes."""
+    sums = np.zeros(len(a_offsets) - 1)
+    products = np.empty(np.diff(b_offsets).max())
+    for setting in range(len(sums)):
+        for i in range(a_offsets[setting], a_offsets[setting + 1]):
+            others = b[i + 1 if same else b_offsets[setting] : b_offsets[setting + 1]]
+            products[: len(others)] = 1
+            for byte in range(len(tables)):
+                shift = np.uint64(8 * byte)
+                row = tables[byte, a[i] >> shift & np.uint64(255)]
+                for j in range(len(others)):
+                    products[j] *= row[others[j] >> shift & np.uint64(255)]
+            sums[setting] += products[: len(others)].sum()
+    return sums
 
 
 @njit(cache=True, nogil=True)

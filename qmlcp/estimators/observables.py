@@ -63,7 +63,9 @@ def expectation(
     if draws.by_shots:
         means = [_spread(batch, strings, spins)[0].value for batch in draws.batches()]
         spread = Sample.of_mean(np.array(means), spread.value).spread()
-    errors = readout_errors(lambda s: _spread(run.record, strings, s)[0].value, *run.readouts)
+    errors = readout_errors(
+        lambda s: _spread(run.thinned.record, strings, s)[0].value, *run.readouts
+    )
     spread = spread.with_errors(errors)
     tails = _tails(run, strings, spread, hits)
     reasons = _reasons(run, strings, tails.stderr(spread), tails.above)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from qmlcp.estimators import kernels
-from qmlcp.estimators.calibration import Spins, shot_spins, spin_matrices
+from qmlcp.estimators.calibration import Spins, spin_matrices
 from qmlcp.estimators.draws import axes_of
 from qmlcp.estimators.spread import blocks
 from qmlcp.estimators.subsets import hosts, qubits_of
@@ -138,16 +139,15 @@ def _from_pairs(a: Shots, b: Shots | None, qubits: tuple[int, ...]) -> np.ndarra
     same, other = b is None, a if b is None else b
     shots = a.record.shots.astype(float)
     pairs = shots * (shots - 1) / 2 if same else shots * other.record.shots
+    outcomes = a.outcomes(qubits)
+    others = outcomes if same else other.outcomes(qubits)
+    layout = (outcomes, a.record.offsets, others, other.record.offsets, same)
     if a.spins is None and other.spins is None:
-        outcomes = a.outcomes(qubits)
-        others = outcomes if same else other.outcomes(qubits)
-        sums = kernels.hamming_sums(outcomes, a.record.offsets, others, other.record.offsets, same)
-    else:
-        sums = np.empty(len(pairs))
-        for setting in range(len(pairs)):
-            spins = [
-                shot_spins(r.words[r.offsets[setting] : r.offsets[setting + 1]], values, qubits)
-                for r, values in (a, other)
-            ]
-            sums[setting] = kernels.product_sum(*spins, same)
-    return 2.0 ** len(qubits) * sums / pairs
+        return 2.0 ** len(qubits) * kernels.hamming_sums(*layout) / pairs
+    left, right = (spin_matrices(side.spins, qubits)[:, 1] for side in (a, other))
+    factors = 0.5 + 1.5 * left[:, :, None] * right[:, None]
+    tables = np.zeros((-(-len(qubits) // 8), 256, 256))
+    for byte, table in enumerate(tables):
+        product = reduce(lambda low, high: np.kron(high, low), factors[8 * byte : 8 * byte + 8])
+        table[: len(product), : len(product)] = product
+    return kernels.product_sums(*layout, tables) / pairs

@@ -1,7 +1,7 @@
 """Reduced density matrices, and the p3-PPT test of entanglement, from batches of shadows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from qmlcp.estimators.draws import require_record
 from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, estimate
 from qmlcp.estimators.products import batch_shadows
-from qmlcp.estimators.spread import Sample, jackknife
+from qmlcp.estimators.spread import Sample, Spread, jackknife
 from qmlcp.estimators.subsets import disjoint_masks, qubits_of
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 
@@ -87,14 +87,15 @@ def ppt_violation(
 
     def violations(spins: Spins) -> np.ndarray:
         tensors = batch_shadows(batches, spins, qubits) * signs
-        return _violations(np.array([paulis.density_matrix(t) for t in tensors]))[:, None]
+        return _violations(np.array([paulis.density_matrix(t) for t in tensors]))
 
     values = violations(run.readouts[0].spins)
     errors = readout_errors(lambda spins: violations(spins)[0], *run.readouts)
     spread = Sample(values[0], (jackknife(values[1:]), *errors), values[:0]).spread()
+    # The value is convex in p2, so a sample that finds p2 too low also finds too small an error.
+    third = spread.third[:1] + 3 * spread.variance[0] * spread.variance[1]
+    spread = Spread(spread.value[:1], spread.variance[:1], third, np.min(spread.dof))
     tails = Tails(**run.rare_settings())
-    # Undrawn settings hide part of each of the three or four copies of the state.
-    tails = replace(tails, step=2 * tails.step)
     reasons = run.reasons(spread.value, tails.stderr(spread), tails)
     return estimate(spread, tails, run.method(SHADOWS_METHOD), reasons)[0]
 
@@ -111,7 +112,7 @@ def _experiment(
 
 
 def _violations(shadows: np.ndarray) -> np.ndarray:
-    """p2^2 - p3 over distinct batches: from all of them, then without each one in turn."""
+    """Rows of (p2^2 - p3, p2) over distinct batches: from all, then without each in turn."""
     count = len(shadows)
 
     def traces(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -130,4 +131,5 @@ def _violations(shadows: np.ndarray) -> np.ndarray:
     n = np.append(count, np.full(count, count - 1.0))
     p3 = (triples.sum() - 3 * np.append(0, triples)) / (n * (n - 1) * (n - 2))
     p2_squared = (quadruples.sum() - 4 * np.append(0, quadruples)) / (n * (n - 1) * (n - 2))
-    return p2_squared / (n - 3) - p3
+    p2 = (sums.sum() - 2 * np.append(0, sums)) / (n * (n - 1))
+    return np.column_stack([p2_squared / (n - 3) - p3, p2])

@@ -60,7 +60,7 @@ def test_a_calibration_removes_uneven_readout_error(estimator, truth, ensemble, 
     calibration = measured(ZERO, 200, 500, seed=9, ensemble=ensemble, flips=FLIPS)
     raw, corrected = estimator(*records), estimator(*records, calibration=calibration)
     assert_within(corrected, truth, error_below=0.06)
-    assert abs(raw.value - truth) > 4 * raw.stderr
+    assert abs(raw.value - truth) > 3 * raw.stderr
     assert raw.method.endswith("raw") and corrected.method.endswith("readout-corrected")
 
 

@@ -151,6 +151,13 @@ def test_the_ppt_test_tells_a_bell_pair_from_classical_correlations():
     assert qmlcp.ppt_violation(measured(ghz(3), 1000, 50), [0], [1]).interval()[0] < 0
 
 
+def test_the_ppt_interval_allows_for_its_curvature():
+    # Classical correlations give exactly 0, and a sample that finds them weak looks too precise.
+    records = (measured(np.diag([0.5, 0, 0, 0.5]), 200, 20, s, ensemble="pauli") for s in range(40))
+    low, high = np.transpose([qmlcp.ppt_violation(r, [0], [1]).interval() for r in records])
+    assert np.mean((low <= 0) & (high >= 0)) > 0.9
+
+
 def _circuit(*gates):
     circuit = QuantumCircuit(3, 1)
     for name, *arguments in gates:
