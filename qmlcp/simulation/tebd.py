@@ -10,6 +10,7 @@ from tenpy.models.lattice import Chain as Lattice
 from tenpy.models.model import CouplingModel, NearestNeighborModel
 from tenpy.networks.mps import MPS
 from tenpy.networks.site import SpinHalfSite
+from tenpy.tools.optimization import temporary_level
 
 from qmlcp.errors import InputError
 from qmlcp.simulation.mps import MatrixProductState
@@ -51,7 +52,8 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float, max_bond: int) -
     for time, (order, count, step) in zip(times, steps, strict=True):
         for _ in range(count):
             engine.calc_U(order, step, type_evo="real")
-            weight = engine.evolve(1, step).eps
+            with temporary_level("skip_arg_checks"):
+                weight = engine.evolve(1, step).eps
             discarded, distance = discarded + weight, distance + math.sqrt(weight)
             if distance**2 > allowed:
                 raise InputError(

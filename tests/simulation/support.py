@@ -1,0 +1,34 @@
+"""Random chains, and the entropies by which engines are compared."""
+
+import numpy as np
+
+from qmlcp.simulation import HeisenbergChain, Noise, XYChain
+
+
+def paper_noise(scale=1, **more):
+    return Noise(
+        preparation_error=0.005,
+        flip_rate=0.7 * scale,
+        decay_rate=scale / 1.5,
+        measurement_shrink=0.981,
+        **more,
+    )
+
+
+def long_range(num_qubits, seed=0, disorder=3):
+    return XYChain.power_law(num_qubits, 420, 1.24, disorder=disorder, field=300, seed=seed)
+
+
+def neighbours(num_qubits, seed=0):
+    rng = np.random.default_rng(seed)
+    fields = rng.uniform(-0.2, 0.6, num_qubits)
+    return HeisenbergChain(1 - rng.random(num_qubits - 1), fields, anisotropy=1.5)
+
+
+def entropies(states):
+    """(times, 2^N), the S2 of every subsystem."""
+    return -np.log2([state.subset_purities for state in states])
+
+
+def prefix_entropies(states):
+    return -np.log2([state.prefix_overlaps(state) for state in states])
