@@ -218,7 +218,7 @@ class Run:
                 engine, shots = simulator.draw(self.plan, self._noise, report)
                 return self.plan.record(shots, engine=engine)
             except simulator.NotExact as reason:
-                logger.warning("Simulating each setting in turn, which is slower: %s.", reason)
+                logger.warning("Simulating each setting in turn, because %s.", reason)
             # Small jobs let Aer report its progress, and bound its memory.
             small = Schedule.fitting(self.plan, self._service, _ON_AER)
             return runner.run_in_memory(small, self._service, report)

@@ -7,11 +7,12 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
+from qmlcp import design_shadow, measure
 from qmlcp.hardware import prepare_run
 from qmlcp.hardware.compilation import place
 from qmlcp.hardware.readout import Readout
 from qmlcp.hardware.simulator import entangling, evolution
-from tests.hardware.support import DAMPING, LOPSIDED_PAIR, READOUT, aer, fake, lopsided
+from tests.hardware.support import DAMPING, LOPSIDED_PAIR, READOUT, aer, fake, ghz, lopsided
 from tests.hardware.support import same_distribution_p_value as p_value
 
 
@@ -72,3 +73,10 @@ def test_the_state_is_evolved_once_for_all_readouts(monkeypatch):
     monkeypatch.setattr(evolution, "evolve", lambda *a, **k: calls.append(a) or evolve(*a, **k))
     entangling_run(lopsided(), "ion_trap").execute()
     assert len(calls) == 1
+
+
+def test_single_shots_of_a_large_mixed_state_go_to_the_sampler():
+    design = design_shadow([[0, 1, 2]], 11, method="pinned")
+    options = {"ensemble": design, "num_settings": 2, "calibration_settings": 0}
+    records = [measure(ghz(11), aer(sx=DAMPING), num_shots=shots, **options) for shots in (1, 100)]
+    assert [record.provenance["engine"] for record in records] == ["sampler", "density matrix"]

@@ -7,10 +7,12 @@ import numpy as np
 
 from qmlcp.hardware.simulator import evolution
 from qmlcp.hardware.simulator.blocks import Block, fused, last_blocks
-from qmlcp.hardware.simulator.steps import Rotation, Step, kron
+from qmlcp.hardware.simulator.steps import NotExact, Rotation, Step, kron
 
 _BATCH_SETTINGS = 256
 _BATCH_ENTRIES = 2**17
+# A step of one of Aer's trajectories takes about as long as a step on this many Pauli entries.
+_ENTRIES_PER_STEP = 2**18
 # From a qubit's (1, x, y, z) to its probabilities of 0 and 1.
 _OUTCOMES = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]])
 
@@ -28,6 +30,9 @@ def sample(
     # Routing may take the readout through qubits that are not measured.
     qubits = list(dict.fromkeys([*measured, *(qubit for step in readout for qubit in step.qubits)]))
     mixed = not evolution.is_unitary(readout)
+    trajectories = _ENTRIES_PER_STEP * num_shots * (len(preparation.steps) + len(readout))
+    if (mixed or preparation.noisy) and 4 ** len(qubits) * len(readout) > trajectories:
+        raise NotExact("a density matrix of this size would take longer than so few shots")
     state = preparation.state(qubits, lambda part: report(part / 5), mixed=mixed)
     size = 2 if state.pure else 4
     batch = min(_BATCH_SETTINGS, max(1, _BATCH_ENTRIES // len(state.array)))

@@ -37,14 +37,14 @@ class Preparation:
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = steps
-        self._noisy = not is_unitary(steps)
+        self.noisy = not is_unitary(steps)
         self._kept: dict[tuple[tuple[int, ...], bool], State] = {}
 
     def state(
         self, measured: Sequence[int], report: Callable[[float], object], *, mixed: bool = False
     ) -> State:
         """The result of ``evolve``."""
-        key = tuple(measured), mixed or self._noisy
+        key = tuple(measured), mixed or self.noisy
         if key not in self._kept:
             self._kept = {key: evolve(self.steps, measured, report, mixed=mixed)}
         return self._kept[key]

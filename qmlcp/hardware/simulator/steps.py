@@ -39,7 +39,7 @@ _AS_ROTATIONS: dict[str, Any] = {
 
 
 class NotExact(Exception):
-    """This way of simulating cannot reproduce the sampler. The message says why."""
+    """This way of simulating cannot stand in for the sampler. The message completes "because"."""
 
 
 class Process:
