@@ -171,7 +171,8 @@ def main() -> None:
             cells[name] = f"{shares[-1]}" + "!" * (shares[-1] < 92) + "+" * (shares[-1] > 98)
             cells[name] += f" ({unresolved:.0%})" * bool(unresolved >= 0.005)
         size = f"{case.num_settings} x {case.num_shots}, {case.ensemble}"
-        print(f"| {case.state}, {case.num_qubits} | {size} |", *map("{} |".format, cells.values()))
+        row = [f"{case.state}, {case.num_qubits}", size, *cells.values()]
+        print("|", " | ".join(row), "|", flush=True)
     under, over = sum(s < 92 for s in shares), sum(s > 98 for s in shares)
     print(f"\n{len(shares)} cells: {under} below 92%, {over} above 98%, lowest {min(shares)}%")
     sys.exit(under > 0)

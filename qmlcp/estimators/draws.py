@@ -162,6 +162,7 @@ def _merge_repeats(record: Record, settings: Settings) -> tuple[Record, bool]:
         labels, complete = first[labels], every_basis
     elif follows.mean() > chance and _surprise(follows.sum(), count - 1, chance) > _SURPRISE:
         labels = np.r_[0, np.cumsum(~follows)]
+        complete = every_basis and labels[-1] + 1 == len(copies)
     else:
         return record, False
     order = np.argsort(labels, kind="stable")
@@ -169,7 +170,7 @@ def _merge_repeats(record: Record, settings: Settings) -> tuple[Record, bool]:
     _check_copies(record, order, starts)
     shots = np.add.reduceat(record.shots[order], starts)
     kept = settings[order[starts]]
-    return Record.from_words(record[order].words, shots, record.num_qubits, kept), complete
+    return Record.from_words(record[order].words, shots, record.num_qubits, kept), bool(complete)
 
 
 def _check_copies(record: Record, order: np.ndarray, starts: np.ndarray) -> None:

@@ -27,6 +27,9 @@ MAX_STDERR, MAX_BLIND_SPOT = 0.25, 0.5
 
 _MAX_SHADOW_SUBSYSTEMS = 2**14
 
+# So many pairs of shots take a few seconds.
+_QUICK_PAIRS = 1e10
+
 _IMPOSSIBLE = (
     "a purity or overlap lies far above 1, which no state gives: the settings are not random, "
     "shots are repeated, or the calibration overcorrects"
@@ -82,7 +85,7 @@ class Experiment:
         snapshots = first.record.settings is not None and np.median(shots) < 2
         if snapshots and first.complete:
             raise InputError("a complete set of Pauli bases needs at least 2 shots in each basis")
-        if all(draws.by_shots for draws in self.draws) or (snapshots and len(shots) > 1):
+        if all(draws.by_shots for draws in self.draws) or (snapshots and len(shots) >= 4):
             if len(self.masks) > _MAX_SHADOW_SUBSYSTEMS:
                 raise InputError(
                     f"snapshots and complete Pauli sets are limited to {_MAX_SHADOW_SUBSYSTEMS:,} "
@@ -91,7 +94,7 @@ class Experiment:
             return replace(self, across=True, theory=None)
         if shots.max() < least:
             raise InputError(
-                "one shot per setting gives a purity only from several settings with known "
+                "one shot per setting gives a purity only from 4 or more settings with known "
                 "unitaries; load the settings too, or take at least 2 shots per setting"
             )
         draws = tuple(replace(d.select(shots >= least), complete=False) for d in self.draws)
@@ -111,7 +114,11 @@ class Experiment:
     def widest(self) -> int:
         """The widest subsystem that is worked out. Wider ones have an infinite value."""
         if not self.across:
-            return products.MAX_PAIR_QUBITS
+            pairs = max(np.sum(draws.record.shots**2.0) for draws in self.draws) / 2
+            if pairs * np.count_nonzero(self.widths > products.MAX_HISTOGRAM_QUBITS) < _QUICK_PAIRS:
+                return products.MAX_PAIR_QUBITS
+            # Spend no minutes where shot noise makes the error over 4 whatever the state.
+            return int(np.log(32 * pairs) / np.log(2.5))
         # Shadows cost up to 4^k a setting: stop where the error is over 4 whatever the state.
         useful = int(2 * np.log(3 * self.record.total_shots) / np.log(7))
         return min(products.MAX_SHADOW_QUBITS, max(useful, 6))
@@ -161,7 +168,9 @@ class Experiment:
             for draws, values in zip(self.draws, spins, strict=True)
         ]
         tables = [
-            products.setting_overlaps(shots[i], None if i == j else shots[j], self.masks)
+            products.setting_overlaps(
+                shots[i], None if i == j else shots[j], self.masks, self.widest
+            )
             for i, j in pairs
         ]
         if self.theory is not None:

@@ -162,7 +162,7 @@ def _tails(run: Experiment, strings: Strings, spread: Spread, hits: np.ndarray) 
         rarity=np.where(unseen > 0, 1.0, 0.0),
         below=unseen,
         above=unseen,
-        narrowing=single * np.clip(1 - 4 * noise / np.maximum(spread.variance, 1e-300), 0, 1),
+        narrowing=single * (1 - 4 * noise / np.maximum(spread.variance, 4 * noise + 1e-300)),
         floor=floor / 2,
     )
 

@@ -17,7 +17,11 @@ from qmlcp.estimators.targets import Target
 from qmlcp.records import Record
 
 MAX_PAIR_QUBITS = 64
+MAX_HISTOGRAM_QUBITS = 20
 MAX_SHADOW_QUBITS = 10
+
+# So many pairs of shots take about an hour.
+_MAX_PAIRS = 1e13
 
 # Theory removes the scatter between settings, which shot noise hides in wider subsystems.
 MAX_THEORY_QUBITS = 10
@@ -46,23 +50,31 @@ class Shots(NamedTuple):
         return table
 
 
-def setting_overlaps(a: Shots, b: Shots | None, masks: Sequence[int]) -> np.ndarray:
+def setting_overlaps(
+    a: Shots, b: Shots | None, masks: Sequence[int], limit: int = MAX_PAIR_QUBITS
+) -> np.ndarray:
     """(settings, masks): 2^k times the mean of (-2)^-distance over pairs of shots.
 
-    Without ``b``, the pairs are distinct shots of ``a``. Subsystems wider than
-    ``MAX_PAIR_QUBITS`` are left at 0.
+    Without ``b``, the pairs are distinct shots of ``a``. Subsystems wider than ``limit`` may
+    be left at 0.
     """
     shots = a.record.shots.mean()
     pair_cost = shots * ((a if b is None else b).record.shots.mean() + 16) / 2
     widest = len(qubits_of(*masks))
-    if widest > 20 or widest << widest > pair_cost * len(masks):
-        widest = max(k for k in range(21) if k << k <= pair_cost)
+    if widest > MAX_HISTOGRAM_QUBITS or widest << widest > pair_cost * len(masks):
+        widest = max(k for k in range(MAX_HISTOGRAM_QUBITS + 1) if k << k <= pair_cost)
+    wide = [i for i, mask in enumerate(masks) if widest < mask.bit_count() <= limit]
+    pairs = pair_cost * len(a.record) * len(wide)
+    if pairs > _MAX_PAIRS:
+        raise InputError(
+            f"subsystems of over {widest} qubits need every pair of shots, and these would take "
+            f"{pairs:.0e} pairs, over the limit of {_MAX_PAIRS:.0e}; ask for fewer or smaller ones"
+        )
     table = np.zeros((len(masks), len(a.record)))
     for qubits, positions, served in hosts(masks, widest):
         _from_histograms(a, b, qubits, np.array(served), table, np.array(positions))
-    for position, mask in enumerate(masks):
-        if widest < mask.bit_count() <= MAX_PAIR_QUBITS:
-            table[position] = _from_pairs(a, b, qubits_of(mask))
+    for position in wide:
+        table[position] = _from_pairs(a, b, qubits_of(masks[position]))
     return table.T
 
 

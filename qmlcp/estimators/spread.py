@@ -86,13 +86,11 @@ class Sample:
 
     @classmethod
     def of_pairs(cls, gram: np.ndarray) -> Sample:
-        """The mean over g != h of ``gram`` (draws, draws, values), a U-statistic."""
+        """The mean over g != h of ``gram`` (draws, draws, values), a U-statistic of 4 or more."""
         count = len(gram)
         first, second = np.triu_indices(count, 1)
         pairs = (gram[first, second] + gram[second, first]) / 2
         value = pairs.mean(axis=0)
-        if count < 4:
-            return cls.of_mean(value[None])
         totals = (gram.sum(axis=0) + gram.sum(axis=1)) / 2 - np.einsum("ggk->gk", gram)
         effects = (totals - (count - 1) * value) / (count - 2)
         pairs -= value + effects[first] + effects[second]

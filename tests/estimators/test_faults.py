@@ -125,6 +125,12 @@ def test_all_pauli_bases_are_not_taken_for_a_random_draw(estimator):
     assert "complete Pauli set" in results[0].method
 
 
+def test_a_complete_set_is_recognised_in_a_list_of_single_shots():
+    record = twins.ragged(measured(ghz(2), twins.all_bases(2), 300), 290)
+    shots = Record.from_paulis(np.concatenate(record.bits), record.bases.repeat(record.shots, 0))
+    assert qmlcp.purity(shots).stderr == qmlcp.purity(record).stderr < 0.02
+
+
 def test_a_complete_set_is_recognised_in_any_order_and_with_repeats():
     bases = np.random.default_rng(0).permutation(np.tile(twins.all_bases(2).bases, (3, 1)))
     result = qmlcp.purity(measured(ghz(2), Settings.from_bases(bases), 300))

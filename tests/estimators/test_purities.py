@@ -51,6 +51,15 @@ def test_every_prefix_of_a_wide_record_is_a_number_or_unresolved():
     assert (low[12:] < np.arange(13, 121)).all() and (high[12:] >= np.arange(13, 121)).all()
 
 
+def test_hours_are_not_spent_on_pairs_of_shots():
+    words = np.random.default_rng(0).integers(2**60, size=(3_000_000, 1), dtype=np.uint64)
+    record = Record.from_words(words, [1_000_000] * 3, 60)
+    hopeless = qmlcp.purity(record)
+    assert hopeless.value == np.inf and "too few" in hopeless.reason
+    with pytest.raises(InputError, match="over the limit"):
+        qmlcp.purities(record, "prefixes")
+
+
 def test_many_settings_are_worked_through_in_blocks():
     record = measured(random_state(10, 1, seed=0), 4500, 4)
     chosen = [0, 500, 1022]
@@ -126,6 +135,7 @@ def test_the_matrix_of_mutual_information_finds_a_bell_pair():
         (lambda r: qmlcp.purity(r, [40]), "out of range"),
         (lambda r: qmlcp.purity(r.bits), "expected a Record"),
         (lambda r: qmlcp.purity(Record(r.bits[:, :1]), [0]), "one shot per setting"),
+        (lambda r: qmlcp.max_fidelity(measured(MIXED, 3, 1), MIXED), "4 or more settings"),
         (lambda r: qmlcp.mutual_information(r, [0, 1], [1]), "disjoint"),
         (lambda r: qmlcp.purity(r, [0]).interval(95), "between 0 and 1"),
     ],

@@ -51,6 +51,14 @@ def test_strings_across_the_words_of_many_wide_snapshots(num_shots):
     assert (result.value, result.stderr) == pytest.approx((rows.mean(), sem(rows)))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_string_on_100_qubits_is_unresolved_without_overflow():
+    rng = np.random.default_rng(0)
+    record = Record.from_paulis(rng.integers(2, size=(50, 100)), rng.integers(3, size=(50, 100)))
+    result = qmlcp.expectation(record, "X" * 100)
+    assert not result.resolved and result.interval()[0] <= -1 < 1 <= result.interval()[1]
+
+
 def test_the_median_of_means_matches_the_twin():
     record = measured(MIXED, 100, 2)
     rows = twins.traces(twins.shadows(record, range(3)), OBSERVABLES[2].to_matrix())
