@@ -23,8 +23,8 @@ from qmlcp.errors import InputError, positive_integer
 
 METHODS = ("auto", "pinned", "search", "rnn", "pauli")
 
-# "auto" also tries the search on up to this many supports, of up to this weight.
-_SEARCHED, _SEARCHED_WEIGHT = 16, 9
+# "auto" also tries the search on up to this many supports, of up to this weight and depth.
+_SEARCHED, _SEARCHED_WEIGHT, _SEARCHED_DEPTH = 16, 9, 8
 _MAX_SEARCH_DEPTH = 64
 
 
@@ -93,7 +93,7 @@ def _mixture(pool: Pool, depth: int, method: str) -> Mixture:
     for mask in pool.masks:
         # A circuit may spread another support too far for its weight to be followed.
         with suppress(InputError):
-            pool.add(_scrambled(mask, min(depth, _MAX_SEARCH_DEPTH), "search"))
+            pool.add(_scrambled(mask, min(depth, _SEARCHED_DEPTH), "search"))
     wider = pool.mixture()
     return wider if wider.worst > (1 + 1e-6) * mixture.worst else mixture
 

@@ -158,7 +158,7 @@ class Pinned(Circuit):
 
 def ghz_strings(size: int, counts: np.ndarray | int) -> np.ndarray:
     """How many stabilizers of a GHZ state of ``size`` qubits act on just ``counts`` chosen ones."""
-    return (counts % 2 == 0) + (counts == size) * np.float64(2) ** (size - 1)
+    return np.where(counts == size, np.exp2(size - 1), 0) + (counts % 2 == 0)
 
 
 def block_damping(block: Sequence[int], damping: np.ndarray) -> float:

@@ -22,10 +22,9 @@ _KEY = "R: a random Clifford; C: a fixed one; x: SWAP; i: iSWAP. Every qubit is 
 def summary(design: ShadowDesign) -> str:
     """The design in one line."""
     worst = design.norms(design.supports, design.error_rates).max()
-    sizes = (design.num_qubits, "qubit"), (len(design.supports), "support")
-    sizes += ((len(design.circuits), "circuit"),)
+    sizes = design.num_qubits, len(design.supports), len(design.circuits)
     noisy = "" if design.error_rates is None else "noisy "
-    counts = ", ".join(_counted(*size) for size in sizes)
+    counts = ", ".join(map(_counted, sizes, ("qubit", "support", "circuit")))
     return f"{design.method}, {counts}, depth {design.depth}, worst {noisy}norm {worst:.4g}"
 
 

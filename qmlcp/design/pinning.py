@@ -65,7 +65,7 @@ class Annealer:
         self._chances = 3.0 ** -masks.sum(axis=1)
         pairs = {pair for support in supports for pair in _pairs(support)}
         useful = {pair for pair in pairs if best_blocks(pair, depth, error_rates)}
-        moves = {(pair,) for pair in useful}
+        moves: set[Blocks] = {(pair,) for pair in useful}
         for support, blocks in zip(supports, own, strict=True):
             successive = tuple(zip(support[::2], support[1::2], strict=False))
             for chosen in blocks, tuple(pair for pair in successive if pair in useful):

@@ -51,7 +51,9 @@ def readings(
         for q in qubits:
             for i in range(count):
                 hits[string, i] &= paulis[q, i] % 3 == 0
-        for i in np.flatnonzero(hits[string]):
+        for i in range(count):
+            if not hits[string, i]:
+                continue
             mask[:] = 0
             for q in qubits:
                 mask[q // 64] |= np.uint64(paulis[q, i] & 1) << np.uint64(q % 64)
