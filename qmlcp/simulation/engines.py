@@ -68,13 +68,12 @@ def evolve(
     quench = Quench(chain, noise, initial)
     grid, order = np.unique(_checked_times(times), return_inverse=True)
     engine = choose_engine(engine, chain.num_qubits, quench.noise.mixes, chain.nearest_neighbour)
-    needed = len(grid) * _bytes_per_state(quench, engine)
-    if needed > MAX_STORED_BYTES:
-        raise InputError(
-            f"the states at {len(grid)} times would take {needed / 2**30:.3g} GiB, over the limit "
-            f"of {MAX_STORED_BYTES / 2**30:g} GiB; ask for fewer times in one call"
-        )
-    states = list(stream(quench, grid, engine, tolerance, max_bond))
+    _check_storage(len(grid) * _bytes_per_state(quench, engine))
+    states, grown = [], 0
+    for state in stream(quench, grid, engine, tolerance, max_bond):
+        grown += sum(tensor.nbytes for tensor in getattr(state, "tensors", ()))
+        _check_storage(grown)
+        states.append(state)
     return [states[index] for index in order]
 
 
@@ -131,6 +130,14 @@ def _checked_times(times: Any) -> np.ndarray:
     if array.ndim != 1 or not array.size or array.min() < 0:
         raise InputError("times must be a list of one or more times of at least 0, such as [0.005]")
     return array + 0.0
+
+
+def _check_storage(num_bytes: int) -> None:
+    if num_bytes > MAX_STORED_BYTES:
+        raise InputError(
+            f"the states would take {num_bytes / 2**30:.3g} GiB or more, over the limit of "
+            f"{MAX_STORED_BYTES / 2**30:g} GiB; ask for fewer times in one call"
+        )
 
 
 def _bytes_per_state(quench: Quench, engine: str) -> int:

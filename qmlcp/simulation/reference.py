@@ -1,4 +1,4 @@
-"""The ``qutip`` engine: QuTiP's sesolve and mesolve, as plainly as possible."""
+"""The ``qutip`` engine: QuTiP's Schroedinger and master equation solvers, as plainly as possible."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,15 +12,15 @@ from qmlcp.simulation.states import MixedState, State, VectorState
 
 def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[State]:
     """The states at increasing ``times``."""
-    grid = np.union1d(0.0, times)
     options = {"atol": 1e-6 * tolerance, "rtol": 1e-4 * tolerance, "nsteps": 10**8}
     hamiltonian, initial, jumps = problem(quench)
     if quench.noise.mixes:
-        options["matrix_form"] = True
-        result = qutip.mesolve(hamiltonian, initial, grid, jumps, options=options)
+        solver = qutip.MESolver(hamiltonian, jumps, options=options | {"matrix_form": True})
     else:
-        result = qutip.sesolve(hamiltonian, initial, grid, options=options)
-    for time, state in zip(times, result.states[-len(times) :], strict=True):
+        solver = qutip.SESolver(hamiltonian, options=options)
+    solver.start(initial, 0.0)
+    for time in times:
+        state = solver.step(time)
         array = state.full()
         if state.isket:
             yield VectorState(quench, time, "qutip", array[:, 0])

@@ -14,6 +14,8 @@ from qmlcp.simulation.states import State, VectorState
 _CHUNK = 32
 # The times that share a series: as many as keep its table of coefficients below this size.
 _MAX_COEFFICIENTS = 2**20
+# The amplitudes that are computed before any state is handed on.
+_MAX_AMPLITUDES = 2**24
 
 
 def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[State]:
@@ -21,12 +23,16 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[Stat
     initial = quench.initial_vector()
     members = {k: m for k, m in enumerate(sectors(quench.num_qubits)[0]) if initial[m].any()}
     where = np.concatenate(list(members.values()))
-    amplitudes = np.zeros((len(times), len(where)), complex)
-    parts = np.split(amplitudes, np.cumsum([len(m) for m in members.values()])[:-1], axis=1)
-    for (num_ones, states), out in zip(members.items(), parts, strict=True):
-        _propagate(sector_hamiltonian(quench.chain, num_ones), initial[states], times, out)
-    for time, row in zip(times, amplitudes, strict=True):
-        yield VectorState(quench, time, "exact", row, where)
+    cuts = np.cumsum([len(m) for m in members.values()])[:-1]
+    vector, now, count = initial[where], 0.0, max(1, _MAX_AMPLITUDES // len(where))
+    for batch in np.split(times, range(count, len(times), count)):
+        amplitudes = np.zeros((len(batch), len(where)), complex)
+        parts = zip(members, np.split(vector, cuts), np.split(amplitudes, cuts, 1), strict=True)
+        for num_ones, part, out in parts:
+            _propagate(sector_hamiltonian(quench.chain, num_ones), part, batch - now, out)
+        vector, now = amplitudes[-1], batch[-1]
+        for time, row in zip(batch, amplitudes, strict=True):
+            yield VectorState(quench, time, "exact", row, where)
 
 
 def _propagate(matrix: csr_array, vector: np.ndarray, times: np.ndarray, out: np.ndarray) -> None:

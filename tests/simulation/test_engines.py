@@ -6,7 +6,7 @@ from qiskit.quantum_info import DensityMatrix, SparsePauliOp, Statevector
 from scipy.linalg import expm
 
 from qmlcp.errors import InputError
-from qmlcp.simulation import HeisenbergChain, Noise, XYChain, evolve
+from qmlcp.simulation import HeisenbergChain, Noise, XYChain, engines, evolve, unitary
 from tests.simulation.support import (
     entropies,
     long_range,
@@ -121,6 +121,23 @@ def test_a_hundred_sites_look_like_twelve_until_the_ends_matter():
 def test_a_bond_limit_that_spoils_the_result_is_an_error():
     with pytest.raises(InputError, match=r"max_bond = 3 spoils.*raise max_bond"):
         evolve(neighbours(10), [4], engine="mps", max_bond=3)
+
+
+def test_times_in_several_batches_give_the_same_states(monkeypatch):
+    def vectors():
+        states = evolve(long_range(4), np.linspace(0, 0.01, 7), initial="r+01")
+        return np.array([state.to_qiskit().data for state in states])
+
+    together = vectors()
+    monkeypatch.setattr(unitary, "_MAX_AMPLITUDES", 45)
+    assert vectors() == pytest.approx(together, abs=1e-10)
+
+
+def test_matrix_product_states_are_counted_as_they_grow(monkeypatch):
+    monkeypatch.setattr(engines, "MAX_STORED_BYTES", 500)
+    evolve(neighbours(6), [0], engine="mps")
+    with pytest.raises(InputError, match="fewer times"):
+        evolve(neighbours(6), [0, 0.5], engine="mps")
 
 
 def test_the_shrink_can_be_taken_off():

@@ -46,11 +46,15 @@ class NoiseRecipe(Table):
     shrink_spread: Fraction = fixed(0)
 
     @property
+    def mixes(self) -> bool:
+        """Whether any instance is mixed before it is measured."""
+        errors = (self.preparation_error, self.flip_rate, self.decay_rate, self.dephasing_rate)
+        return any(max(_extremes(error)) for error in errors)
+
+    @property
     def perfect(self) -> bool:
         """Whether no instance has any noise."""
-        errors = (self.preparation_error, self.flip_rate, self.decay_rate, self.dephasing_rate)
-        shrinks = _extremes(self.measurement_shrink)
-        return not any(max(_extremes(error)) for error in errors) and min(shrinks) == 1
+        return not self.mixes and min(_extremes(self.measurement_shrink)) == 1
 
 
 class PairRecipe(Table):
@@ -200,10 +204,10 @@ class DataRecipe(Table):
         return group.noise or self.noise
 
     def engine_for(self, group: ClassRecipe) -> str:
-        """The engine of a class. Labels with a shrink take a density matrix, as noise does."""
+        """The engine of a class."""
         matrix = group.couplings
         nearest = group.alpha is None if matrix is None else XYChain(matrix).nearest_neighbour
-        noisy = not self.noise_for(group).perfect
+        noisy = self.noise_for(group).mixes
         return engines.choose_engine(self.engine, self.num_qubits, noisy, nearest)
 
     def _check_circuit(self, group: ClassRecipe | CircuitClass) -> None:
@@ -222,6 +226,12 @@ class DataRecipe(Table):
 
     def _check_sizes(self, group: ClassRecipe) -> None:
         product_state(group.initial, self.num_qubits)
+        shrunk = min(_extremes(self.noise_for(group).measurement_shrink)) < 1
+        if shrunk and self.labels == "measured" and self.num_qubits > engines.MAX_MATRIX_QUBITS:
+            raise ValueError(
+                f"labels with a measurement_shrink are limited to {engines.MAX_MATRIX_QUBITS} "
+                "qubits; set labels = 'prepared'"
+            )
         if group.couplings is not None and len(group.couplings) != self.num_qubits:
             raise ValueError(f"couplings must have {self.num_qubits} rows, one for each qubit")
         for name, value in (*self.noise_for(group), ("field", group.field)):

@@ -57,7 +57,8 @@ def test_a_rows_record_has_the_fidelity_of_its_state(tmp_path, ensemble):
 
 def test_a_wide_chain_goes_through_the_mps_engine(tmp_path):
     group = {"name": "wide", "model": "heisenberg", "coupling": 1, "times": [0.3]}
-    shard = only_shard(tmp_path, group, num_qubits=66, tolerance=0.1)
+    options = {"noise": {"measurement_shrink": 0.9}, "labels": "prepared", "tolerance": 0.1}
+    shard = only_shard(tmp_path, group, num_qubits=66, **options)
     (short,) = evolve(HeisenbergChain(np.ones(9)), [0.3])
     assert shard.record(0).bits.shape == (4, 10, 66)
     assert shard.purities[0, 32] == pytest.approx(short.purity(range(5)), abs=2e-3)
@@ -108,7 +109,8 @@ def test_the_papers_recipes_have_the_papers_sizes():
         ({"times": {"grid": [0, 1]}}, {}, "count"),
         ({"field": [1, 2]}, {}, "field"),
         ({"anisotropy": 2}, {}, "heisenberg"),
-        ({}, {"num_qubits": 13, "noise": NOISE}, "class 'chain': no engine fits"),
+        ({}, {"num_qubits": 13, "noise": {"flip_rate": 1}}, "class 'chain': no engine fits"),
+        ({}, {"num_qubits": 13, "noise": {"measurement_shrink": 0.9}}, "labels = 'prepared'"),
         ({}, {"num_shots": 10**7}, "limited to"),
         ({"num_instances": 10**7}, {}, "num_instances"),
     ],
