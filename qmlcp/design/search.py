@@ -67,8 +67,10 @@ def search_circuit(support: np.ndarray, depth: int) -> np.ndarray:
             ranked.append(contacts)
     for kept, sweeps, temperatures in _ROUNDS:
         ranked = ranked[:kept]
+        # A lone route takes the time of the others; a walk's cost doubles with each qubit.
+        repeats = 1 if len(ranked) > 1 else 4 if len(qubits) < 9 else 2
         for contacts in ranked:
-            for temperature in temperatures * (2 if len(ranked) == 1 else 1):
+            for temperature in temperatures * repeats:
                 walk(contacts, np.zeros(len(contacts), np.uint8), sweeps, temperature)
         ranked.sort(key=lambda contacts: -best[contacts][0])
     walk(ranked[0], best[ranked[0]][1], 4, _FROZEN)

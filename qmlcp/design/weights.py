@@ -8,7 +8,7 @@ from qmlcp.design import kernels
 from qmlcp.design.gates import IDENTITY, PURITIES, SWAP, brick_wall
 from qmlcp.errors import InputError
 from qmlcp.files import check_size
-from qmlcp.records.arrays import numeric_array
+from qmlcp.records.arrays import numeric_array, small_integers
 
 MAX_WIRES = 22
 """The most qubits that an operator may spread over: the cost doubles with each."""
@@ -33,6 +33,11 @@ def pauli_weights(purities: Any, supports: Any) -> np.ndarray:
     return _brick_walls(purities, supports, gradient=False)[0]
 
 
+def shadow_norms(gates: np.ndarray, supports: np.ndarray) -> np.ndarray:
+    """1/w of brick walls (..., layers, bonds) of the dictionary, on masks (..., qubits)."""
+    return 1 / pauli_weights(PURITIES[gates], supports)
+
+
 def pauli_weights_and_gradients(purities: Any, supports: Any) -> tuple[np.ndarray, np.ndarray]:
     """``pauli_weights`` and their exact derivatives in the purities, (..., layers, bonds, 2)."""
     return _brick_walls(purities, supports, gradient=True)
@@ -49,20 +54,26 @@ def _brick_walls(purities: Any, supports: Any, gradient: bool) -> tuple[np.ndarr
     bricks = brick_wall(purities.shape[-3], num_qubits)
     bonds = np.nonzero(bricks)[1]
     check_size(8 * len(bonds) * gradient << num_qubits, "the gradient's states")
-    batch = np.broadcast_shapes(purities.shape[:-3], supports.shape[:-1])
-    starts = np.broadcast_to((supports != 0) @ (1 << np.arange(num_qubits)), batch).flatten()
+    try:
+        batch = np.broadcast_shapes(purities.shape[:-3], supports.shape[:-1])
+    except ValueError as error:
+        raise InputError(
+            f"a batch of {purities.shape[:-3]} circuits does not broadcast with one of "
+            f"{supports.shape[:-1]} supports"
+        ) from error
+    starts = np.broadcast_to(as_masks(supports) @ (1 << np.arange(num_qubits)), batch).flatten()
     gates = np.ones((*batch, len(bonds), 3))
-    gates[..., :2] = stay_and_move(purities[..., bricks, :])
+    gates[..., :2] = _checked_chances(purities[..., bricks, :])
     values, slopes = kernels.weights(
         num_qubits,
         starts,
         np.stack([bonds, bonds + 1], axis=1),
-        gates.reshape(len(starts), -1, 3),
+        gates.reshape(len(starts), len(bonds), 3),
         gradient,
     )
     gradients = np.zeros((*batch, *bricks.shape, 2))
     if gradient:
-        gradients[..., bricks, :] = 4 / 3 * slopes.reshape(*batch, -1, 2)
+        gradients[..., bricks, :] = 4 / 3 * slopes.reshape(*batch, len(bonds), 2)
     return values.reshape(batch), gradients
 
 
@@ -95,6 +106,25 @@ def circuit_weight(
     size = _checked_wires(len(wires) - 1) + 1
     values, _ = kernels.weights(size, np.array([start]), np.array(pairs), np.array([steps]), False)
     return bystanders * values[0]
+
+
+def as_masks(supports: np.ndarray) -> np.ndarray:
+    """``supports`` as booleans, refusing lists of qubit numbers."""
+    if supports.size:
+        supports = small_integers(supports, 1, "a support is a mask, with 0 or 1 for each qubit")
+    return supports.astype(bool)
+
+
+def _checked_chances(purities: np.ndarray) -> np.ndarray:
+    chances = stay_and_move(purities.real)
+    s, m = chances[..., 0], chances[..., 1]
+    margin = np.minimum(np.minimum(s, m), np.minimum(1 - s - m, s + m - 1 / 3))
+    if (wrong := ~(margin > -1e-6) | np.iscomplexobj(purities)).any():
+        raise InputError(
+            f"no gate or mixture of gates has the purities {purities[wrong][0].tolist()}: each is "
+            "at least 1/4, and their sum is between 3/4 and 5/4"
+        )
+    return chances
 
 
 def _checked_wires(count: int) -> int:

@@ -10,11 +10,17 @@ from qmlcp.design.gates import PURITIES, brick_wall
 
 
 class Rollouts(NamedTuple):
-    """Circuits (batch, layers, bonds), with each one's log probability and summed entropy."""
+    """Circuits, and the policy that wrote them.
+
+    Attributes:
+        gates: (batch, layers, bonds).
+        log_odds: (batch, bricks, 3), each brick's log probabilities given the layers before it.
+        log_probability: (batch,), of the whole circuit.
+    """
 
     gates: torch.Tensor
+    log_odds: torch.Tensor
     log_probability: torch.Tensor
-    entropy: torch.Tensor
 
 
 class GateRNN(nn.Module):
@@ -27,15 +33,12 @@ class GateRNN(nn.Module):
         self.first = nn.RNNCell(num_qubits + tokens, width, nonlinearity="relu")
         self.second = nn.RNNCell(width, width, nonlinearity="relu")
         self.head = nn.Linear(width, tokens)
-
-    def initialize(self, seed: int) -> None:
-        """Draw starting weights that keep the state's scale, under a uniform policy."""
-        source = torch.Generator().manual_seed(seed)
+        # These starting weights keep the state's scale, under a uniform policy.
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
-        nn.init.normal_(self.first.weight_ih, std=0.3, generator=source)
+        nn.init.normal_(self.first.weight_ih, std=0.3)
         for weight in (self.first.weight_hh, self.second.weight_ih, self.second.weight_hh):
-            nn.init.orthogonal_(weight, generator=source)
+            nn.init.orthogonal_(weight)
 
     def forward(
         self,
@@ -64,12 +67,9 @@ class GateRNN(nn.Module):
             tokens = nn.functional.one_hot(layers[-1], len(PURITIES)) * bricks[:, None]
             tokens = tokens.flatten(1).float()
         chosen = torch.stack(layers, dim=1) * self.bricks
-        logs = torch.stack(odds, dim=1)[:, self.bricks].mT.log_softmax(dim=1)
-        return Rollouts(
-            chosen,
-            logs.gather(1, chosen[:, None, self.bricks]).sum(dim=(1, 2)),
-            -(logs.exp() * logs).sum(dim=(1, 2)),
-        )
+        # A softmax over a short last axis is slow, hence the transposes.
+        logs = torch.stack(odds, dim=1)[:, self.bricks].mT.log_softmax(dim=1).mT
+        return Rollouts(chosen, logs, logs.gather(2, chosen[:, self.bricks, None]).sum(dim=(1, 2)))
 
     def gumbel_noise(self, count: int, rng: np.random.Generator) -> torch.Tensor:
         """The ``noise`` that makes ``count`` circuits samples of the policy."""

@@ -9,9 +9,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 from qmlcp.design.search import MAX_SUPPORT
 from qmlcp.schema import Table
 
+_TESTED_PER_SIZE = 128
+
 
 class GeneratorRecipe(Table):
-    """The keys of a recipe with ``kind = "generator"``; docs/design.md explains each."""
+    """The keys of a recipe with ``kind = "generator"``; docs/generator.md explains each."""
 
     kind: Literal["generator"]
     num_qubits: Annotated[int, Field(ge=2, le=MAX_SUPPORT)] = 9
@@ -19,16 +21,18 @@ class GeneratorRecipe(Table):
     width: Annotated[int, Field(ge=1, le=2048)] = 320
     sizes: Annotated[tuple[int, ...], Field(min_length=1)]
     teacher: Literal["reward", "search"] = "reward"
-    steps: Annotated[int, Field(ge=1)] = 14_000
-    batch: Annotated[int, Field(ge=1, le=1024)] = 16
+    gradient: Literal["local", "reinforce"] = "local"
+    steps: Annotated[int, Field(ge=1)] = 3000
+    batch: Annotated[int, Field(ge=1, le=256)] = 16
     rollouts: Annotated[int, Field(ge=2, le=64)] = 10
-    learning_rate: PositiveFloat = 1e-3
+    learning_rate: Annotated[float, Field(gt=0, le=0.1)] = 1e-3
+    weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.2
     swap_penalty: NonNegativeFloat = 5e-4
-    entropy_bonus: NonNegativeFloat = 0.2
+    temperatures: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.06, 0.02, 2e-4)
     replay_every: Annotated[int, Field(ge=1)] = 200
     replay_best: Annotated[int, Field(ge=1, le=64)] = 5
-    replay_steps: NonNegativeInt = 20
-    seed: NonNegativeInt = 0
+    replay_steps: NonNegativeInt = 30
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
     @model_validator(mode="after")
     def _sizes_fit(self) -> Self:
@@ -41,3 +45,10 @@ def supports_of_sizes(num_qubits: int, sizes: tuple[int, ...]) -> np.ndarray:
     """Every support of those sizes, as masks (supports, qubits)."""
     chosen = (qubits for size in sizes for qubits in combinations(range(num_qubits), size))
     return np.array([[q in qubits for q in range(num_qubits)] for qubits in chosen])
+
+
+def scored_supports(num_qubits: int) -> np.ndarray:
+    """The supports that a generator is scored on: of each size all, or a fixed draw of 128."""
+    rng = np.random.default_rng(0)
+    groups = [supports_of_sizes(num_qubits, (size,)) for size in range(2, num_qubits + 1)]
+    return np.concatenate([rng.permutation(group)[:_TESTED_PER_SIZE] for group in groups])

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from qmlcp.design.gates import PURITIES, SWAP
 from qmlcp.design.search import search_circuit
-from qmlcp.design.weights import pauli_weights
+from qmlcp.design.weights import shadow_norms
 from qmlcp.models import storage
 from qmlcp.models.generator.model import Generator
-from qmlcp.models.generator.recipe import GeneratorRecipe, supports_of_sizes
+from qmlcp.models.generator.recipe import GeneratorRecipe, scored_supports, supports_of_sizes
+from qmlcp.models.generator.rewards import rewards, surrogate
 
-_CHECKPOINT_EVERY = 200
+_CHECKPOINT_EVERY = 100
+_REPLAY_AFTER = 0.4
+"""The share of the steps without replay, which would fix the first routes that are found."""
 _EMPTY = -1e30
 """The reward of an empty place in the replay buffer."""
 
@@ -28,29 +31,24 @@ def train(table: dict[str, Any], name: str, folder: Path, progress: Callable[...
     """
     plan = GeneratorRecipe.checked(table)
     folder.mkdir(parents=True, exist_ok=True)
-    checkpoint = folder / "checkpoint.safetensors"
+    checkpoint = folder / f"{name}.checkpoint.safetensors"
     trainer = _Trainer(plan)
     state = storage.restore_checkpoint(checkpoint, plan.model_dump(), trainer, trainer.optimizer)
     if state is None and plan.teacher == "search":
-        trainer.learn_from_search()
-    with _fast_products():
-        for step in range(state["step"] + 1 if state else 1, plan.steps + 1):
+        trainer.learn_from_search(progress)
+    history = state["history"] if state else [[0, *trainer.mean_alphas()]]
+    with _flushing_denormals():
+        for step in range(history[-1][0] + 1, plan.steps + 1):
             trainer.step(step)
             if step % _CHECKPOINT_EVERY == 0 or step == plan.steps:
+                history.append([step, *trainer.mean_alphas()])
                 storage.save_checkpoint(
-                    checkpoint, plan.model_dump(), {"step": step}, trainer, trainer.optimizer
+                    checkpoint, plan.model_dump(), {"history": history}, trainer, trainer.optimizer
                 )
             progress(step, plan.steps, "Training")
     path = folder / f"{name}.safetensors"
-    trainer.generator.save(path)
+    replace(trainer.generator, history=np.array(history)).save(path)
     return path
-
-
-def rewards(gates: np.ndarray, supports: np.ndarray, swap_penalty: float) -> np.ndarray:
-    """-alpha - swap_penalty * SWAPs / span, with alpha = (1/w)^(1/k). The batch axes broadcast."""
-    span = supports.shape[-1] - supports.argmax(-1) - supports[..., ::-1].argmax(-1)
-    alpha = pauli_weights(PURITIES[gates], supports) ** (-1 / supports.sum(-1))
-    return -alpha - swap_penalty * (gates == SWAP).sum((-2, -1)) / span
 
 
 class _Trainer(torch.nn.Module):
@@ -64,44 +62,53 @@ class _Trainer(torch.nn.Module):
         self.plan = plan
         self.generator = Generator.untrained(plan)
         self.network = self.generator.network
-        self.network.initialize(plan.seed)
-        self.optimizer = torch.optim.Adam(self.network.parameters(), fused=True)
+        self.optimizer = torch.optim.AdamW(
+            self.network.parameters(), betas=(0.9, 0.99), weight_decay=plan.weight_decay, fused=True
+        )
         self.supports = supports_of_sizes(plan.num_qubits, plan.sizes)
+        self.scored = scored_supports(plan.num_qubits)
         places = (len(self.supports), plan.replay_best)
         gates = torch.zeros(*places, *self.network.bricks.shape, dtype=torch.uint8)
         self.register_buffer("best_gates", gates)
         self.register_buffer("best_rewards", torch.full(places, _EMPTY, dtype=torch.float64))
 
-    def learn_from_search(self) -> None:
-        gates = np.array([search_circuit(support, self.plan.depth) for support in self.supports])
-        earned = rewards(gates, self.supports, self.plan.swap_penalty)
-        self._remember(np.arange(len(gates)), gates[:, None], earned[:, None])
+    def learn_from_search(self, progress: Callable[..., None]) -> None:
+        for row, support in enumerate(self.supports):
+            gates = search_circuit(support, self.plan.depth)
+            self._remember(np.array([row]), gates[None, None], np.zeros((1, 1)))
+            progress(row + 1, len(self.supports), "Searching")
+
+    def mean_alphas(self) -> list[float]:
+        """The greedy circuits' mean alpha at each size, trained or not."""
+        sizes = self.scored.sum(1)
+        alphas = shadow_norms(self.generator.write(self.scored), self.scored) ** (1 / sizes)
+        return (np.bincount(sizes, alphas)[2:] / np.bincount(sizes)[2:]).tolist()
 
     def step(self, step: int) -> None:
         plan = self.plan
         rng = np.random.default_rng([plan.seed, step])
-        left = 1 - step / plan.steps
-        self.optimizer.param_groups[0]["lr"] = plan.learning_rate * min(max(left / 0.4, 0.02), 1)
+        done = step / plan.steps
+        self.optimizer.param_groups[0]["lr"] = plan.learning_rate * min(2.52 - 2.5 * done, 1)
         if plan.teacher == "search":
             self._replay(rng)
             return
-        self._explore(plan.entropy_bonus * max(left, 0.1), rng)
-        if step % plan.replay_every == 0 and step < plan.steps:
+        stages = np.linspace(0, 1, len(plan.temperatures))
+        self._explore(np.exp(np.interp(done, stages, np.log(plan.temperatures))), rng)
+        if step % plan.replay_every == 0 and _REPLAY_AFTER < done < 1:
             for _ in range(plan.replay_steps):
                 self._replay(rng)
 
-    def _explore(self, entropy_bonus: float, rng: np.random.Generator) -> None:
-        chosen = rng.permutation(len(self.supports))[: self.plan.batch]
-        supports = self.supports[chosen]
-        inputs = torch.from_numpy(supports.repeat(self.plan.rollouts, axis=0))
+    def _explore(self, temperature: float, rng: np.random.Generator) -> None:
+        plan, sizes = self.plan, self.supports.sum(1)
+        # Every size gets the same attention, however few its supports.
+        shares = 1 / (np.bincount(sizes)[sizes] * len(plan.sizes))
+        chosen = rng.choice(len(sizes), min(plan.batch, len(sizes)), replace=False, p=shares)
+        inputs = torch.from_numpy(self.supports[chosen].repeat(plan.rollouts, axis=0))
         rollouts = self.network(inputs, noise=self.network.gumbel_noise(len(inputs), rng))
         gates = rollouts.gates.unflatten(0, (len(chosen), -1)).numpy()
-        earned = rewards(gates, supports[:, None], self.plan.swap_penalty)
-        # Each support is its own baseline and scale: late gains are a thousandth of early ones.
-        advantage = (earned - earned.mean(1, keepdims=True)) / (earned.std(1, keepdims=True) + 1e-3)
-        gain = torch.from_numpy(advantage.ravel()).float() * rollouts.log_probability
-        self._ascend(gain + entropy_bonus * rollouts.entropy)
-        self._remember(chosen, gates, earned)
+        scores = rewards(gates, self.supports[chosen], plan.swap_penalty)
+        self._ascend(surrogate(rollouts, scores, temperature, plan.gradient == "local"))
+        self._remember(chosen, gates, scores.earned)
 
     def _remember(self, chosen: np.ndarray, gates: np.ndarray, earned: np.ndarray) -> None:
         """Keep each support's best circuits. Of those with equal rewards, one is kept."""
@@ -130,13 +137,10 @@ class _Trainer(torch.nn.Module):
 
 
 @contextmanager
-def _fast_products() -> Iterator[None]:
-    """Multiply in bfloat16 where the processor has it, and skip slow denormal arithmetic."""
-    precision = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("medium")
+def _flushing_denormals() -> Iterator[None]:
+    """A sure policy has tiny gradients, and arithmetic on denormal numbers is slow."""
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision(precision)
         torch.set_flush_denormal(False)
