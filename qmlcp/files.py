@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from qmlcp.errors import InputError
+from qmlcp.errors import InputError, TooLarge
 
 PathLike = str | os.PathLike[str]
 
@@ -49,7 +49,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 def check_size(num_bytes: int, what: str) -> None:
     """Refuse data larger than ``MAX_BYTES``, before any of it is allocated."""
     if num_bytes > MAX_BYTES:
-        raise InputError(
+        raise TooLarge(
             f"{what} would take {num_bytes / 2**30:.3g} GiB, over the limit of "
             f"{MAX_BYTES / 2**30:g} GiB; split it into smaller parts"
         )
@@ -146,7 +146,7 @@ def naming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
 
 
 def locate(name_or_path: PathLike, folder: Path, suffix: str, what: str) -> Path:

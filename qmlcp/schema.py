@@ -1,5 +1,6 @@
 """Tables read from users' files, checked with pydantic."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -18,8 +19,12 @@ class Table(BaseModel):
         try:
             return cls.model_validate(table)
         except ValidationError as error:
-            faults = [
-                f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
-                for fault in error.errors()[:3]
-            ]
-            raise InputError("; ".join(faults)) from error
+            raise InputError(describe_faults(error.errors())) from error
+
+
+def describe_faults(faults: Sequence[Mapping[str, Any]]) -> str:
+    """The first of pydantic's errors, in one line."""
+    return "; ".join(
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
+        for fault in faults[:3]
+    )

@@ -1,0 +1,39 @@
+"""The states and subsystems that the command line and the service take as files and as text."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from qmlcp.errors import InputError
+
+STATE_FILES = "a circuit in OpenQASM or QPY, or an .npy vector or density matrix in Qiskit's order"
+
+
+def read_state(path: Path) -> Any:
+    """The array in an .npy file, or the circuit in any other."""
+    if path.suffix.lower() == ".npy":
+        from qmlcp import files
+
+        with files.naming(path):
+            return files.read_array(path)
+    from qmlcp.hardware.circuits import read_circuit
+
+    return read_circuit(path)
+
+
+def parse_qubits(text: str | None) -> list[int] | None:
+    """The qubits that a text names, or None, which stands for all.
+
+    >>> parse_qubits("0-2, 5")
+    [0, 1, 2, 5]
+    """
+    if text is None:
+        return None
+    qubits: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,5})(?:-(\d{1,5}))?\s*", part)
+        named = range(int(match[1]), int(match[2] or match[1]) + 1) if match else ()
+        if not named:
+            raise InputError(f"name the qubits as in 0,2,5 or 0-4, got {text!r}")
+        qubits += named
+    return qubits

@@ -1,0 +1,121 @@
+"""A request's work: from uploaded files to the text of a certificate or a comparison."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qmlcp import files
+from qmlcp.certify import certify, compare
+from qmlcp.errors import InputError, TooLarge
+from qmlcp.inputs import parse_qubits, read_state
+from qmlcp.models.prediction import default_model
+from qmlcp.records import Record, Settings, load
+from qmlcp.report.document import Reportable
+from qmlcp.service.form import FileOptions, Job, Stored
+from qmlcp.service.limits import Limits, Refusal, too_large
+
+if TYPE_CHECKING:
+    from qmlcp.models.certifier.model import Model
+
+Models = Mapping[str, "Model"]
+
+# Only space or a comment can stand between OpenQASM's keyword and the path that it would open.
+_INCLUDES_A_FILE = re.compile(rb"""include\s*(?!"(?:qelib1|stdgates)\.inc")["'/]""")
+
+
+def load_models(choices: Iterable[files.PathLike]) -> Models:
+    """Models by name. Among the choices, "auto" is every shipped default and "none" is nothing."""
+    models: dict[str, Model] = {}
+    for choice in dict.fromkeys(_expanded(choices)):
+        from qmlcp.models.certifier.model import load_model
+
+        model = load_model(choice)
+        if model.name in (*models, "auto", "none"):
+            raise InputError(f"{choice}: the name {model.name!r} is taken; serve it on its own")
+        models[model.name] = model
+    return models
+
+
+def warm_up(models: Models) -> None:
+    """Load the code and the compiled kernels that the first request would otherwise wait for."""
+    rng = np.random.default_rng(0)
+    for model in list(models.values()) or [None]:
+        width = 4 if model is None else model.num_qubits
+        settings = Settings.draw("cue", 32, width, rng)
+        a, b = (Record(rng.integers(2, size=(32, 64, width)), settings) for _ in range(2))
+        compare(a, b, model=model).to_json()
+        certificate = certify(a, target=[1] + [0] * 15 if model is None else None, model=model)
+    certificate.to_html()
+
+
+def answer(job: Job, models: Models, limits: Limits) -> bytes:
+    """The body of the reply. Input that cannot be used raises a ``Refusal``."""
+    try:
+        result = _result(job, models, limits)
+    except InputError as error:
+        reason = str(error)
+        for upload in filter(None, (*job.records, job.target, job.settings_file)):
+            reason = reason.replace(str(upload.path), upload.name)
+        raise Refusal(413 if isinstance(error, TooLarge) else 422, reason) from None
+    text = result.to_html() if job.options.format == "html" else result.to_json()
+    return text.encode(errors="replace")
+
+
+def _expanded(choices: Iterable[files.PathLike]) -> Iterable[files.PathLike]:
+    for choice in choices:
+        if choice == "auto":
+            yield from filter(None, map(default_model, range(1, 65)))
+        elif choice != "none":
+            yield choice
+
+
+def _result(job: Job, models: Models, limits: Limits) -> Reportable:
+    options = job.options
+    if job.records[1:] and (job.target or options.label):
+        raise InputError("two records are compared with each other; leave out target and label")
+    if options.model not in ("auto", "none", *models):
+        known = ", ".join(["auto", "none", *models])
+        raise InputError(f"this service has no model {options.model!r}; choose among {known}")
+    records = [_record(upload, job, limits) for upload in job.records]
+    fitting = (model for model in models.values() if model.num_qubits == records[0].num_qubits)
+    shared: dict[str, Any] = {
+        **options.model_dump(include={"min_fidelity", "confidence", "raw"}),
+        "subsystem": parse_qubits(options.subsystem),
+        "model": next(fitting, None) if options.model == "auto" else models.get(options.model),
+    }
+    names = [upload.name for upload in job.records]
+    if records[1:]:
+        return compare(records, labels=names, **shared)
+    target = job.target and _target(job.target)
+    return certify(records[0], target=target, label=options.label or names[0], **shared)
+
+
+def _record(upload: Stored, job: Job, limits: Limits) -> Record:
+    options = job.options.model_dump(include=set(FileOptions.model_fields))
+    settings_file = job.settings_file.path if job.settings_file else None
+    record = load(upload.path, settings_file=settings_file, **options)
+    if record.provenance.get("file") == upload.path.name:
+        record.provenance["file"] = upload.name
+    shots = sum(part.total_shots for part in (record, record.calibration) if part is not None)
+    if (bits := shots * record.num_qubits) > limits.measured_bits:
+        raise too_large(
+            f"{upload.name} holds {bits:,} measured bits, over the limit of "
+            f"{limits.measured_bits:,}"
+        )
+    return record
+
+
+def _target(upload: Stored) -> Any:
+    if upload.path.suffix != ".npy":
+        content = upload.path.read_bytes()
+        # Qiskit's QPY reader builds the objects that a file names, so it needs a trusted sender.
+        if content.startswith(b"QISKIT"):
+            raise InputError(f"{upload.name}: QPY is not accepted here; send OpenQASM or .npy")
+        if _INCLUDES_A_FILE.search(content):
+            raise InputError(
+                f'{upload.name}: a circuit may include only "qelib1.inc" or "stdgates.inc"; '
+                "paste any other definitions into it"
+            )
+    return read_state(upload.path)

@@ -1,0 +1,37 @@
+"""What the service will take on, and how it says no."""
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from qmlcp.schema import Table
+
+MIB = 2**20
+
+
+class Limits(Table):
+    """The service's limits. ``GET /status`` and the upload page state them."""
+
+    upload_mib: PositiveFloat = Field(32, description="MiB in one request")
+    upload_seconds: PositiveFloat = Field(60, description="seconds to send it")
+    inflated_mib: PositiveFloat = Field(
+        256, description="MiB in a file once inflated, or in a record's shots once expanded"
+    )
+    measured_bits: PositiveInt = Field(
+        10**8, description="measured bits in a record, counted as shots times qubits"
+    )
+    work_seconds: PositiveFloat = Field(30, description="seconds of work on a request")
+    memory_mib: PositiveFloat = Field(2048, description="MiB of memory for that work")
+    requests: PositiveInt = Field(16, description="requests in progress at once")
+    workers: PositiveInt = Field(2, description="of them worked on at once")
+
+
+class Refusal(Exception):
+    """A request that gets an HTTP error status and a one-line reason."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(status, reason)
+        self.status, self.reason = status, " ".join(reason.split())
+
+
+def too_large(what: str) -> Refusal:
+    """The refusal of a request past one of the limits."""
+    return Refusal(413, f"{what}; send less, or run `qmlcp certify` on your own machine")
