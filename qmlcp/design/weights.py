@@ -19,6 +19,11 @@ def stay_and_move(purities: np.ndarray) -> np.ndarray:
     return (4 * purities - 1) / 3
 
 
+def clifford_alpha(size: Any) -> Any:
+    """The scaling (1/w)^(1/k) of a random Clifford on the whole support, where 1/w = 2^k + 1."""
+    return (2.0**size + 1) ** (1 / size)
+
+
 def pauli_weights(purities: Any, supports: Any) -> np.ndarray:
     """The Pauli weights of a batch of locally scrambled brick walls.
 

@@ -18,20 +18,20 @@ class GeneratorRecipe(Table):
     kind: Literal["generator"]
     num_qubits: Annotated[int, Field(ge=2, le=MAX_SUPPORT)] = 9
     depth: Annotated[int, Field(ge=1, le=32)] = 8
-    width: Annotated[int, Field(ge=1, le=2048)] = 320
+    width: Annotated[int, Field(ge=1, le=2048)] = 128
     sizes: Annotated[tuple[int, ...], Field(min_length=1)]
     teacher: Literal["reward", "search"] = "reward"
     gradient: Literal["local", "reinforce"] = "local"
-    steps: Annotated[int, Field(ge=1)] = 3000
-    batch: Annotated[int, Field(ge=1, le=256)] = 16
-    rollouts: Annotated[int, Field(ge=2, le=64)] = 10
-    learning_rate: Annotated[float, Field(gt=0, le=0.1)] = 1e-3
-    weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.2
+    steps: Annotated[int, Field(ge=1)] = 2000
+    batch: Annotated[int, Field(ge=1, le=256)] = 32
+    rollouts: Annotated[int, Field(ge=2, le=64)] = 4
+    learning_rate: Annotated[float, Field(gt=0, le=0.1)] = 2e-3
+    weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.1
     swap_penalty: NonNegativeFloat = 5e-4
     temperatures: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.06, 0.02, 2e-4)
-    replay_every: Annotated[int, Field(ge=1)] = 200
-    replay_best: Annotated[int, Field(ge=1, le=64)] = 5
-    replay_steps: NonNegativeInt = 30
+    replay_every: Annotated[int, Field(ge=1)] = 100
+    replay_best: Annotated[int, Field(ge=1, le=64)] = 1
+    replay_steps: NonNegativeInt = 20
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
 
     @model_validator(mode="after")
