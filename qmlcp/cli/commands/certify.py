@@ -7,8 +7,8 @@ import typer
 
 from qmlcp.cli import reports
 from qmlcp.cli.record_options import Load, reads_records
-from qmlcp.cli.state_options import STATE_FILES, parse_qubits, read_state
 from qmlcp.errors import InputError
+from qmlcp.inputs import STATE_FILES, parse_qubits, read_state
 
 
 @reads_records

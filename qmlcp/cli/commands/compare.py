@@ -7,7 +7,7 @@ import typer
 
 from qmlcp.cli import reports
 from qmlcp.cli.record_options import Load, reads_records
-from qmlcp.cli.state_options import parse_qubits
+from qmlcp.inputs import parse_qubits
 
 
 @reads_records
