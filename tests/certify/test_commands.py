@@ -124,6 +124,7 @@ def test_the_demo(cli):
     document = strict(Path("qmlcp-demo/certificate.json").read_text())
     assert document["record"]["total_shots"] == 500 * 150
     assert 0.6 < document["target"]["fidelity_corrected"]["value"] < 0.8
+    assert document["model"]["in_domain"]
     assert Path("qmlcp-demo/certificate.html").read_text().count("<svg") == 4
     suggested = outcome.err.splitlines()[-1].partition(": qmlcp ")[2]
     assert cli(*suggested.split()).status == 3

@@ -26,3 +26,5 @@ def test_the_ion_trap_certificates_match_the_published_figures(
         errors = published[f"{name}_stderr"]
         assert [e["stderr"] for e in entries] == pytest.approx(errors, abs=1e-6)
     assert concise(document["target"]["fidelity"]) == fidelity
+    assert document["model"]["in_domain"]
+    assert all("entropy_learned" in row for row in document["subsystems"])
