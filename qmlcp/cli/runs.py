@@ -1,8 +1,6 @@
 """What the commands ``measure`` and ``resume`` share."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,10 +52,8 @@ def save_record(take: Callable[..., "Record"], path: Path) -> bool:
     from qmlcp.hardware import RunStopped
 
     try:
-        with ExitStack() as stack:
-            # The bar appears at the first report, after any question or refusal.
-            bar = cache(lambda: stack.enter_context(progress_bar("Measuring")))
-            record = take(progress=lambda done, total: bar()(done, total))
+        with progress_bar("Measuring") as report:
+            record = take(progress=report)
     except RunStopped as stop:
         typer.echo(f"qmlcp: {stop}", err=True)
         return False

@@ -1,5 +1,6 @@
 """Networks on disk: safetensors files with a versioned header, and training checkpoints."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,7 +27,9 @@ def write_weights(
     text = json.dumps({"format": kind, "version": version, **header}, allow_nan=False)
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     with files.atomic_write(path) as file:
-        file.write(safetensors.torch.save(copies, {"header": text}))
+        file.write(
+            safetensors.torch.save(copies, {"header": text, "sha256": _checksum(text, copies)})
+        )
 
 
 def read_weights(
@@ -36,11 +39,14 @@ def read_weights(
     files.check_size(Path(path).stat().st_size, "the file")
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header = files.parse_header((file.metadata() or {}).get("header", ""), kind, version)
+            metadata = file.metadata() or {}
+            header = files.parse_header(metadata.get("header", ""), kind, version)
             names = file.keys()
-            tensors = {name: file.get_tensor(name) for name in names}
+            tensors = {name: file.get_tensor(name).clone() for name in names}
     except safetensors.SafetensorError as error:
         raise InputError(f"truncated, damaged or not a safetensors file ({error})") from error
+    if "sha256" in metadata and metadata["sha256"] != _checksum(metadata["header"], tensors):
+        raise InputError("the file is damaged: its checksum does not match its content")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError("the file is damaged: some of its weights are not finite")
     return header, tensors
@@ -101,3 +107,10 @@ def restore_checkpoint(
         fill(network, weights)
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
     return header["state"]
+
+
+def _checksum(header: str, tensors: Mapping[str, torch.Tensor]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy())
+    return digest.hexdigest()

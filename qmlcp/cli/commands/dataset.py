@@ -22,20 +22,11 @@ def command(
     ] = None,
 ) -> None:
     """Simulate a labelled data set. Run it again to finish an interrupted one."""
-    from contextlib import ExitStack
-
     from qmlcp.models.datasets import DataRecipe, generate
 
     checked = DataRecipe.read(recipe)
     folder = output or Path("data", Path(recipe).stem)
-    with ExitStack() as stack:
-        bars = []
-
-        def report(done: int, total: int) -> None:
-            if not bars:  # not before the folder is accepted, so that a refusal stands alone
-                bars.append(stack.enter_context(progress_bar("Simulating")))
-            bars[0](done, total)
-
+    with progress_bar("Simulating") as report:
         dataset = generate(
             checked, folder, num_workers=workers, scheduler=scheduler, progress=report
         )

@@ -25,6 +25,7 @@ def command(
     outputs.check([])
     record_file, target_file = output / "demo-record.npz", output / "demo-reference.npy"
     with progress_bar("Loading Qiskit and QuTiP") as report:
+        report(0, 100)
         import numpy as np
 
         from qmlcp import files

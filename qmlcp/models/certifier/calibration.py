@@ -1,25 +1,18 @@
-"""Intervals and guard limits, set on held-out instances for each size of record."""
+"""Intervals and guard limits, as they are stored for each size of record."""
 
 from collections.abc import Sequence
 from functools import partial
 from statistics import NormalDist
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from qmlcp.models.certifier.recipe import Case
-from qmlcp.models.certifier.scoring import Guesses, Results, rms
+from qmlcp.models.certifier.scope import Case
 from qmlcp.records import Estimate
 from qmlcp.schema import Table
 
-_LEVELS = np.array([0.5, 0.68, 0.8, 0.9, 0.95, 0.99])
-
-# An interval may miss this much more often in one band of noise than it does overall.
-_BAND_SLACK = 1.4
-
-# The share of held-out records that the network's own test of the domain lets through.
-_PASS_RATE = 0.99
+LEVELS = np.array([0.5, 0.68, 0.8, 0.9, 0.95, 0.99])
 
 
 class Widths(Table):
@@ -32,23 +25,15 @@ class Widths(Table):
 
     scale: PositiveFloat
     factors: Annotated[
-        tuple[PositiveFloat, ...], Field(min_length=len(_LEVELS), max_length=len(_LEVELS))
+        tuple[PositiveFloat, ...], Field(min_length=len(LEVELS), max_length=len(LEVELS))
     ]
-
-    @classmethod
-    def fit(cls, guesses: Guesses, bands: Sequence[np.ndarray]) -> Self:
-        """Widths that cover at each level overall, and nearly so in each band of records."""
-        scores = abs(guesses.errors) / guesses.spread + 1e-9
-        quantiles = [np.quantile(scores[band], 1 - _BAND_SLACK * (1 - _LEVELS)) for band in bands]
-        widest = np.max([np.quantile(scores, _LEVELS), *quantiles], axis=0)
-        return cls(scale=rms(scores), factors=(widest / list(map(_normal, _LEVELS))).tolist())
 
     def estimate(self, mean: np.ndarray, spread: np.ndarray, method: str) -> Estimate:
         """A head's output as an Estimate with calibrated intervals."""
         return Estimate(mean, self.scale * spread, method, bounds=partial(self._ends, mean, spread))
 
     def _ends(self, mean: np.ndarray, spread: np.ndarray, level: float) -> tuple[Any, Any]:
-        width = _normal(level) * np.interp(level, _LEVELS, self.factors) * spread
+        width = normal_quantile(level) * np.interp(level, LEVELS, self.factors) * spread
         return mean - width, mean + width
 
 
@@ -63,18 +48,6 @@ class Calibration(Table):
     entropy: Widths
     max_fidelity: Widths | None
     foreign_limit: float
-
-    @classmethod
-    def fit(cls, case: Case, results: Results) -> Self:
-        """Calibrate on records of the training family."""
-        bands = results.noise_bands
-        return cls(
-            case=case,
-            entropy=Widths.fit(results.entropy, bands),
-            max_fidelity=results.max_fidelity and Widths.fit(results.max_fidelity, bands),
-            # Never withhold a record that the network itself finds likelier in the family than not.
-            foreign_limit=max(float(np.quantile(results.foreign, _PASS_RATE)), 0.0),
-        )
 
 
 def interpolate(table: Sequence[Calibration], case: Case) -> Calibration:
@@ -98,5 +71,6 @@ def interpolate(table: Sequence[Calibration], case: Case) -> Calibration:
     )
 
 
-def _normal(level: float) -> float:
+def normal_quantile(level: float) -> float:
+    """Half of the standard normal's central interval at ``level``."""
     return NormalDist().inv_cdf(0.5 + level / 2)

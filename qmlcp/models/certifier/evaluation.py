@@ -13,8 +13,9 @@ from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.foreign import Foreigners, possible_kinds
 from qmlcp.models.certifier.model import Model
 from qmlcp.models.certifier.pools import Pool, Progress, Store
-from qmlcp.models.certifier.recipe import Case, CertifierRecipe, ForeignKind
+from qmlcp.models.certifier.recipe import CertifierRecipe, ForeignKind
 from qmlcp.models.certifier.sampling import Labels
+from qmlcp.models.certifier.scope import Case
 from qmlcp.models.certifier.scoring import Guesses, Results, rms
 from qmlcp.records import Record
 
@@ -28,18 +29,19 @@ _TIME_BINS = 12
 
 def evaluate(model: Model, data: Path, progress: Progress) -> Scores:
     """Every score of the model, as a table that JSON can hold. See docs/models.md."""
-    recipe = model.header.recipe
+    recipe = CertifierRecipe.checked(model.header.recipe)
     test, validation, training = (
         Store(recipe, split, data, progress).pools() for split in ("test", "validation", "training")
     )
     cases, total = [], len(recipe.cases) + 2
     for case in recipe.cases:
         progress(len(cases), total, "Scoring")
-        cases.append(_case(model, case, test, _ridge(model, case, training, validation)))
+        ridge = _ridge(recipe, model, case, training, validation)
+        cases.append(_case(recipe, model, case, test, ridge))
     progress(total - 2, total, "Sweeping")
-    sweeps = _sweeps(model, test)
+    sweeps = _sweeps(recipe, model, test)
     progress(total - 1, total, "Testing the guard")
-    guard = _guard(model, test)
+    guard = _guard(recipe, model, test)
     progress(total, total)
     return {
         "model": model.name,
@@ -49,7 +51,7 @@ def evaluate(model: Model, data: Path, progress: Progress) -> Scores:
         "cases": cases,
         "sweeps": sweeps,
         "guard": guard,
-        "examples": _examples(model, test),
+        "examples": _examples(recipe, model, test),
         "history": list(model.header.history),
     }
 
@@ -62,9 +64,12 @@ def _draw(
 
 
 def _ridge(
-    model: Model, case: Case, training: Sequence[Pool], validation: Sequence[Pool]
+    recipe: CertifierRecipe,
+    model: Model,
+    case: Case,
+    training: Sequence[Pool],
+    validation: Sequence[Pool],
 ) -> baselines.Ridge:
-    recipe = model.header.recipe
     case = case.model_copy(update={"settings": min(case.settings, recipe.sampling.max_settings)})
     return baselines.fit_ridge(
         _draw(recipe, training, case, min(_SITES, 40_000 * case.settings * recipe.num_qubits)),
@@ -73,8 +78,10 @@ def _ridge(
     )
 
 
-def _case(model: Model, case: Case, pools: Sequence[Pool], ridge: baselines.Ridge) -> Scores:
-    recipe, window, rng = model.header.recipe, model.network.window, np.random.default_rng(2)
+def _case(
+    recipe: CertifierRecipe, model: Model, case: Case, pools: Sequence[Pool], ridge: baselines.Ridge
+) -> Scores:
+    window, rng = model.network.window, np.random.default_rng(2)
     size = recipe.num_qubits
     # The textbook estimator takes long over the wide prefixes of a long chain, and resolves none.
     scored, half = size if window == size else size // 2, size // 2 - 1
@@ -171,9 +178,8 @@ def _identification(results: Results, index: int) -> Scores:
     }
 
 
-def _sweeps(model: Model, pools: Sequence[Pool]) -> Scores:
+def _sweeps(recipe: CertifierRecipe, model: Model, pools: Sequence[Pool]) -> Scores:
     """The first case again, with other numbers of settings and of shots."""
-    recipe = model.header.recipe
     ranges = {"settings": (1, recipe.held_out_settings), "shots": recipe.sampling.shots}
     sweeps: Scores = {}
     for name, ends in ranges.items():
@@ -186,9 +192,9 @@ def _sweeps(model: Model, pools: Sequence[Pool]) -> Scores:
     return sweeps
 
 
-def _guard(model: Model, pools: Sequence[Pool]) -> Scores:
+def _guard(recipe: CertifierRecipe, model: Model, pools: Sequence[Pool]) -> Scores:
     """The share of records that ``predict`` withholds, in the family and of each foreign kind."""
-    recipe, rng = model.header.recipe, np.random.default_rng(3)
+    rng = np.random.default_rng(3)
     settings = min(_GUARD_SETTINGS, recipe.held_out_settings)
     case = recipe.cases[0].model_copy(update={"settings": settings})
     unitaries = recipe.unitaries[0]
@@ -216,21 +222,20 @@ def _record(batch: Batch, row: int, unitaries: bool) -> Record:
     return Record.from_words(words, batch.shots[row], axes.shape[1], matrices)
 
 
-def _examples(model: Model, pools: Sequence[Pool]) -> list[Scores]:
+def _examples(recipe: CertifierRecipe, model: Model, pools: Sequence[Pool]) -> list[Scores]:
     """Three test states of the first data set, early to late, each read from all its settings."""
-    recipe = model.header.recipe
     sizes = {"settings": recipe.held_out_settings, "shots": recipe.sampling.shots[1]}
-    examples = sampling.draw_case(
-        recipe, pools[:1], recipe.cases[0].model_copy(update=sizes), 64, 4
-    )
+    case = recipe.cases[0].model_copy(update=sizes)
+    examples = sampling.draw_case(recipe, pools[:1], case, 64, seed=4)
     results = scoring.run(model.network, examples, recipe.paired)
     times, heads = results.labels.time, {"entropy": results.entropy}
     heads |= {} if results.max_fidelity is None else {"max_fidelity": results.max_fidelity}
-    return [
-        {"time": float(times[row])}
-        | {
-            k: {"LTL": h.mean[row].tolist(), "truth": h.truth[row].tolist()}
-            for k, h in heads.items()
+
+    def example(row: int) -> Scores:
+        return {"time": float(times[row])} | {
+            name: {"LTL": head.mean[row].tolist(), "truth": head.truth[row].tolist()}
+            for name, head in heads.items()
         }
-        for row in dict.fromkeys(abs(times - part * times.max()).argmin() for part in (0, 0.3, 0.5))
-    ]
+
+    rows = [int(abs(times - part * times.max()).argmin()) for part in (0, 0.3, 0.5)]
+    return [example(row) for row in dict.fromkeys(rows)]

@@ -39,9 +39,7 @@ class Foreigners:
             if num_qubits > MAX_STATE_QUBITS:
                 raise InputError(f"foreign kind {kind!r} is limited to {MAX_STATE_QUBITS} qubits")
             ensembles = rng.choice(["cue", "pauli"], num_states)
-            axes = [
-                Settings.draw(ensemble, size[0], num_qubits, rng).axes for ensemble in ensembles
-            ]
+            axes = [Settings.draw(name, size[0], num_qubits, rng).axes for name in ensembles]
             words = [sample(_STATES[kind](num_qubits, rng), a, size[1], rng) for a in axes]
             self._measured[kind] = np.uint16(words).reshape(-1, *size), np.float32(axes)
 

@@ -8,7 +8,7 @@ import numpy as np
 from qmlcp import estimators
 from qmlcp.errors import InputError
 from qmlcp.estimators.draws import checked
-from qmlcp.models.certifier.recipe import CertifierRecipe
+from qmlcp.models.certifier.scope import Scope
 from qmlcp.models.prediction import purity_of
 from qmlcp.records import Estimate, Record
 
@@ -16,14 +16,14 @@ from qmlcp.records import Estimate, Record
 _FALSE_ALARM = 2e-3
 
 
-def unsuitable(record: Record, recipe: CertifierRecipe) -> str:
+def unsuitable(record: Record, scope: Scope) -> str:
     """Whether the record was measured in a way that the model never saw."""
     if record.designed:
         return "the record was measured with a shadow design, not with one-qubit settings"
-    fewest = recipe.sampling.shots[0]
+    fewest = scope.shots[0]
     if record.shots.max() < fewest:
         return f"the model needs at least {fewest} shots in a setting"
-    if record.settings is None and False not in recipe.unitaries:
+    if record.settings is None and False not in scope.unitaries:
         return "the model needs the unitaries of the settings, and the record has none"
     try:
         checked(record, range(record.num_qubits))

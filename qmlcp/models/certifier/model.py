@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from qmlcp.models.certifier import guard
 from qmlcp.models.certifier.calibration import Calibration, Widths, interpolate
 from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.network import LTL, Gaussian, Output
-from qmlcp.models.certifier.recipe import Case, CertifierRecipe
+from qmlcp.models.certifier.scope import Case, Scope
 from qmlcp.models.prediction import SHIPPED, Prediction
 from qmlcp.records import Estimate, Record
 from qmlcp.schema import Table
@@ -32,12 +33,14 @@ class Header(Table):
     Attributes:
         name: the model's name in certificates.
         calibration: a row for each size of record on a grid.
+        recipe: the table of the recipe that trained it.
         history: the scores at each validation during training.
     """
 
     name: str
-    recipe: CertifierRecipe
+    scope: Scope
     calibration: tuple[Calibration, ...] = Field(min_length=1)
+    recipe: dict[str, Any]
     history: tuple[dict[str, float], ...]
 
 
@@ -56,10 +59,10 @@ class Model:
     @property
     def num_qubits(self) -> int:
         """The width of the records that it reads."""
-        return self.header.recipe.num_qubits
+        return self.header.scope.num_qubits
 
     def __repr__(self) -> str:
-        return f"<Model {self.name}: {self.header.recipe.family}>"
+        return f"<Model {self.name}: {self.header.scope.family}>"
 
     def predict(self, record: Record) -> Prediction:
         """Predict S2 of every prefix as measured, readout error included, and identify the system.
@@ -76,7 +79,7 @@ class Model:
             return Prediction(self.name, reason=reason)
         probabilities = {}
         chances = output.answers[0].double().sigmoid().tolist()
-        for question, yes in zip(self.header.recipe.questions, chances, strict=True):
+        for question, yes in zip(self.header.scope.questions, chances, strict=True):
             probabilities |= {question.no: 1 - yes, question.yes: yes}
         return Prediction(self.name, entropy, probabilities)
 
@@ -86,9 +89,9 @@ class Model:
             return Prediction(self.name, reason=reason)
         if len(a) != len(b) or (a.settings and b.settings and not a.settings.matches(b.settings)):
             raise InputError("the two records must have the same settings, in the same order")
-        if not self.header.recipe.paired:
+        if not self.header.scope.paired:
             return Prediction(self.name, reason="the model was not trained on pairs of states")
-        if np.minimum(a.shots, b.shots).max() < self.header.recipe.sampling.shots[0]:
+        if np.minimum(a.shots, b.shots).max() < self.header.scope.shots[0]:
             return Prediction(self.name, reason="no setting has enough shots in both records")
         output, calibration = self._run([a, b])
         assert output.max_fidelity is not None and calibration.max_fidelity is not None
@@ -108,10 +111,10 @@ class Model:
                 f"model {self.name} reads records of {self.num_qubits} qubits, but this one has "
                 f"{record.num_qubits}; train a model for that size, or certify without one"
             )
-        return guard.unsuitable(record, self.header.recipe)
+        return guard.unsuitable(record, self.header.scope)
 
     def _run(self, records: Sequence[Record]) -> tuple[Output, Calibration]:
-        batch = _batch(records, self.header.recipe)
+        batch = _batch(records, self.header.scope)
         case = Case(
             settings=batch.shots.shape[1],
             shots=round(batch.shots.mean(1).min()),
@@ -128,16 +131,16 @@ class Model:
     def _doubt(self, record: Record, output: Output, calibration: Calibration, row: int) -> str:
         entropy = self._estimate(output.entropy, calibration.entropy, row)
         return guard.foreign(
-            output.foreign[row].item(), calibration.foreign_limit, self.header.recipe.family
+            output.foreign[row].item(), calibration.foreign_limit, self.header.scope.family
         ) or guard.contradicted_entropy(entropy, record)
 
 
-def build_network(recipe: CertifierRecipe) -> LTL:
-    """A network with the recipe's first weights. The caller's random stream does not notice."""
+def build_network(scope: Scope, seed: int = 0) -> LTL:
+    """A network with its first weights. The caller's random stream does not notice."""
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(recipe.training.seed)
-        sizes = recipe.num_qubits, len(recipe.questions), recipe.sampling.max_settings
-        return LTL(recipe.architecture, *sizes)
+        torch.default_generator.manual_seed(seed)
+        sizes = scope.num_qubits, len(scope.questions), scope.trained_settings
+        return LTL(scope.architecture, *sizes)
 
 
 def load_model(name_or_path: files.PathLike) -> Model:
@@ -150,7 +153,7 @@ def _read(path: Path) -> Model:
     with files.naming(path):
         stored, tensors = storage.read_weights(path, FORMAT, _VERSION)
         header = Header.checked({k: v for k, v in stored.items() if k not in ("format", "version")})
-        network = build_network(header.recipe)
+        network = build_network(header.scope)
         storage.fill(network, tensors)
     return Model(header, network.eval())
 
@@ -158,20 +161,20 @@ def _read(path: Path) -> Model:
 _read_shipped = cache(_read)
 
 
-def _batch(records: Sequence[Record], recipe: CertifierRecipe) -> Batch:
+def _batch(records: Sequence[Record], scope: Scope) -> Batch:
     """The records, cut at random to the sizes on which the model was calibrated."""
     rng = np.random.default_rng(0)
-    fewest, most = recipe.sampling.shots
+    fewest, most = scope.shots
     usable = np.flatnonzero(np.min([record.shots for record in records], axis=0) >= fewest)
-    chosen = rng.permutation(usable)[: recipe.held_out_settings]
+    chosen = rng.permutation(usable)[: scope.max_settings]
     shots = np.array([record.shots[chosen] for record in records]).clip(max=most)
     outcomes = np.zeros((*shots.shape, shots.max()), np.uint64)
     for record, rows in zip(records, outcomes, strict=True):
         for row, setting in zip(rows, chosen.tolist(), strict=True):
             words = record.words[record.offsets[setting] : record.offsets[setting + 1], 0]
             row[: len(words)] = words if len(words) <= most else rng.choice(words, most, False)
-    axes = np.zeros((*shots.shape, recipe.num_qubits, 3), np.float32)
+    axes = np.zeros((*shots.shape, scope.num_qubits, 3), np.float32)
     known = [record.settings for record in records if record.settings is not None]
-    if known and True in recipe.unitaries:
+    if known and True in scope.unitaries:
         axes[:] = known[0][chosen].axes
     return Batch(outcomes, shots, axes)

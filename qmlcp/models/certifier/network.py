@@ -118,10 +118,8 @@ class LTL(nn.Module):
         self.starts = window_starts(num_qubits, self.window)
         self.places = np.arange(num_qubits) - self.starts
         inner, width = architecture.setting_width, architecture.width
-        num_site, num_pooled, num_cross = (
-            self.statistics * n
-            for n in (NUM_SITE_FEATURES, NUM_POOLED_FEATURES, NUM_CROSS_FEATURES)
-        )
+        sizes = NUM_SITE_FEATURES, NUM_POOLED_FEATURES, NUM_CROSS_FEATURES
+        num_site, num_pooled, num_cross = sizes if self.statistics else (0, 0, 0)
 
         self.shots = ShotEncoder(self.window, architecture.shot_width)
         self.from_shots = nn.Linear(architecture.shot_width, inner, bias=False)
@@ -197,9 +195,8 @@ class LTL(nn.Module):
         first, second = encoded.chunk(2)
         cross = [self._tensor(features.cross)] if self.statistics else []
         both = self.compare(torch.cat([(first + second) / 2, abs(first - second), *cross], -1))
-        mean, spread = self.siamese_head(torch.cat([both, self.compare_lstm(both)[0]], -1)).unbind(
-            -1
-        )
+        both = torch.cat([both, self.compare_lstm(both)[0]], -1)
+        mean, spread = self.siamese_head(both).unbind(-1)
         return Gaussian((2 * mean).sigmoid(), _spread(spread) / 4)
 
     def _tensor(self, array: np.ndarray) -> Tensor:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.models.certifier.recipe import CertifierRecipe, Question
+from qmlcp.models.certifier.recipe import CertifierRecipe
+from qmlcp.models.certifier.scope import Question
 from qmlcp.models.certifier.sources import Split, simulated
 from qmlcp.models.datasets import Dataset, Shard
 

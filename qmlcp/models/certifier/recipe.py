@@ -5,8 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from qmlcp.models.certifier.network import MAX_QUBITS, Architecture
+from qmlcp.models.certifier.scope import Case, Question, Scope
 from qmlcp.models.certifier.sources import Holdout, Source
 from qmlcp.models.datasets.draws import Fraction, Probability, fixed
+from qmlcp.models.datasets.recipe import ClassRecipe, DataRecipe
 from qmlcp.schema import Table
 
 ForeignKind = Literal[
@@ -29,19 +31,6 @@ def _rising(ends: tuple[int, int]) -> tuple[int, int]:
 
 
 _Range = Annotated[tuple[PositiveInt, PositiveInt], AfterValidator(_rising)]
-
-
-class Question(Table):
-    """A binary identification. Classes in neither list take no part in it.
-
-    Attributes:
-        yes, no: the names of the two answers in ``Prediction.probabilities``.
-    """
-
-    yes: str = Field(min_length=1)
-    no: str = Field(min_length=1)
-    yes_classes: tuple[str, ...] = Field(min_length=1)
-    no_classes: tuple[str, ...] = Field(min_length=1)
 
 
 class Size(Table):
@@ -105,14 +94,6 @@ class Training(Table):
     seed: int = Field(0, ge=0)
 
 
-class Case(Table):
-    """A size of record to score. The first case of a recipe is also its validation."""
-
-    settings: PositiveInt
-    shots: PositiveInt
-    unitaries: bool = True
-
-
 class CertifierRecipe(Table):
     """Everything that ``qmlcp train`` needs. See docs/models.md.
 
@@ -152,6 +133,21 @@ class CertifierRecipe(Table):
         share = self.sampling.unitaries
         return (True,) * (share > 0) + (False,) * (share < 1)
 
+    @property
+    def scope(self) -> Scope:
+        """What the trained model will read and answer."""
+        return Scope(
+            family=self.family,
+            num_qubits=self.num_qubits,
+            architecture=self.architecture,
+            questions=self.questions,
+            shots=self.sampling.shots,
+            trained_settings=self.sampling.max_settings,
+            max_settings=self.held_out_settings,
+            unitaries=self.unitaries,
+            paired=self.paired,
+        )
+
     @model_validator(mode="after")
     def _fits_its_data(self) -> Self:
         sampling, recipes = self.sampling, [source.recipe for source in self.data]
@@ -165,9 +161,11 @@ class CertifierRecipe(Table):
         ):
             if needed > stored:
                 raise ValueError(f"sizes and cases can have at most {stored} {what}, not {needed}")
-        relabelled = sampling.mirror or sampling.readout_error != fixed(0)
-        if relabelled and not all(recipe.all_subsets for recipe in recipes):
-            raise ValueError("mirror and readout_error need all_subsets = true in all data")
+        for recipe in recipes:
+            mixed = self.paired or not _pure(recipe)
+            relabelled = (sampling.mirror and mixed) or sampling.readout_error != fixed(0)
+            if relabelled and not recipe.all_subsets:
+                raise ValueError("mirror and readout_error need all_subsets = true in all data")
         if sampling.readout_error.extremes[1] > 0.2:
             raise ValueError("sampling.readout_error is limited to 0.2")
         if sampling.unitaries and not self.architecture.statistics:
@@ -191,3 +189,10 @@ class CertifierRecipe(Table):
         if len(set(answers)) < len(answers):
             raise ValueError("each answer needs a name of its own")
         return self
+
+
+def _pure(recipe: DataRecipe) -> bool:
+    return all(
+        isinstance(group, ClassRecipe) and not group.trotter and recipe.noise_for(group).perfect
+        for group in recipe.classes
+    )

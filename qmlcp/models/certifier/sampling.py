@@ -9,7 +9,8 @@ from qmlcp.dense.paulis import after_shrink, prefix_masks
 from qmlcp.models.certifier import kernels
 from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.pools import Pool
-from qmlcp.models.certifier.recipe import Case, CertifierRecipe, Sampling
+from qmlcp.models.certifier.recipe import CertifierRecipe, Sampling
+from qmlcp.models.certifier.scope import Case
 
 # Scoring goes in batches of about this many qubits times settings, which stay in cache.
 _BATCH_SITES = 20_000
@@ -108,30 +109,29 @@ def _from_pool(
     chosen = lots.argpartition(num_settings - 1)[:, :num_settings]
     settings = np.tile(chosen, (num_devices, 1))
     outcomes = kernels.draw_shots(pool.outcomes, rows, settings, num_shots, rng)
-    axes = np.tile(
-        _tilted(pool.axes[first[:, None], chosen], sampling, rng), (num_devices, 1, 1, 1)
-    )
+    axes = np.concatenate([_tilted(pool.axes[first[:, None], chosen], sampling, rng)] * num_devices)
     purities, max_fidelity = pool.purities[rows], pool.max_fidelity[rows]
-
-    if pool.subset_purities is not None and pool.subset_overlaps is not None:
-        num_qubits = axes.shape[2]
+    num_qubits = axes.shape[2]
+    backwards = np.arange(num_qubits)[::-1]
+    mirrored = np.tile(sampling.mirror & (rng.random(count) < 0.5), num_devices)
+    if pool.subset_purities is None or pool.subset_overlaps is None:
+        # The recipe then mirrors only pure states, whose suffix is as pure as the prefix before it.
+        purities[mirrored] = purities[mirrored][:, backwards - 1]
+    else:
         chances = _readout_errors(sampling, len(rows), num_qubits, rng)
         misread(outcomes, chances, rng)
-        masks = np.tile(prefix_masks(num_qubits), (len(rows), 1))
-        mirrored = np.tile(sampling.mirror & (rng.random(count) < 0.5), num_devices)
-        if mirrored.any():
-            orders = np.tile(np.arange(num_qubits)[::-1], (mirrored.sum(), 1))
-            outcomes[mirrored], turned = reordered(outcomes[mirrored], axes[mirrored], orders)
-            axes[mirrored] = turned * np.float32([1, -1, -1])
-            masks[mirrored] <<= orders
+        masks = prefix_masks(num_qubits) << backwards * mirrored[:, None]
         shrinks = 1 - chances.sum(-1)
-        purities = np.take_along_axis(
-            after_shrink(pool.subset_purities[rows], shrinks**2), masks, 1
-        )
+        purities = after_shrink(pool.subset_purities[rows], shrinks**2)
+        purities = np.take_along_axis(purities, masks, 1)
         if num_devices == 2:
             overlaps = after_shrink(pool.subset_overlaps[first], np.multiply(*np.split(shrinks, 2)))
             overlaps = np.take_along_axis(overlaps, masks[:count], 1)
             max_fidelity = np.tile(overlaps / np.maximum(*np.split(purities, 2)), (2, 1))
+    if mirrored.any():
+        orders = np.tile(backwards, (mirrored.sum(), 1))
+        outcomes[mirrored], turned = reordered(outcomes[mirrored], axes[mirrored], orders)
+        axes[mirrored] = turned * np.float32([1, -1, -1])
     fields = (outcomes, axes, -np.log2(purities), max_fidelity, pool.answers[rows], pool.time[rows])
     return [field.reshape(*shape, *field.shape[1:]) for field in fields]
 

@@ -1,7 +1,6 @@
 """Train a certifier from a recipe, with checkpoints, and calibrate it."""
 
 import copy
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,14 +11,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from qmlcp.models import storage
 from qmlcp.models.certifier import sampling, scoring
-from qmlcp.models.certifier.calibration import Calibration
 from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.foreign import Foreigners
+from qmlcp.models.certifier.holdout_fit import calibrate, held_out
 from qmlcp.models.certifier.model import Header, Model, build_network, load_model
 from qmlcp.models.certifier.network import LTL, Gaussian, Output
 from qmlcp.models.certifier.optimizer import Soap
 from qmlcp.models.certifier.pools import Pool, Progress, Store
-from qmlcp.models.certifier.recipe import Case, CertifierRecipe
+from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.sampling import Labels
 
 _WARM_UP_STEPS = 60
@@ -28,9 +27,6 @@ _WARM_UP_STEPS = 60
 _FIDELITY_WEIGHT = 1.5
 _FOREIGN_WEIGHT = 0.5
 
-# Validation and each row of the calibration read about this many qubits times settings.
-_HELD_OUT_SITES = 2 * 10**6
-
 
 def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress: Progress) -> Path:
     """Write ``folder/name.safetensors``, going on from the checkpoint there if there is one.
@@ -38,7 +34,7 @@ def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress
     The weights that are kept are those of the best validation. ``data`` holds the data sets.
     """
     plan, table = recipe.training, recipe.model_dump(mode="json")
-    network = build_network(recipe)
+    network = build_network(recipe.scope, plan.seed)
     if plan.start_from is not None:
         _copy_fitting(load_model(plan.start_from).network, network)
     network.to("cuda" if torch.cuda.is_available() else "cpu")
@@ -53,8 +49,8 @@ def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress
     size = recipe.sampling.max_settings, recipe.sampling.shots[1]
     num_states = min(300, plan.steps)
     foreigners = Foreigners(recipe.sampling.foreign, recipe.num_qubits, size, num_states, plan.seed)
-    store, held_out = (Store(recipe, split, data, progress) for split in ("training", "validation"))
-    validation = held_out.pools()
+    store, spare = (Store(recipe, split, data, progress) for split in ("training", "validation"))
+    validation = spare.pools()
     total = plan.pretraining_steps + plan.steps
     for start in range(history[-1]["step"] if history else 0, total, plan.check_every):
         pools, losses = store.pools(start), []
@@ -70,27 +66,9 @@ def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress
 
     rows = calibrate(recipe, best.eval(), validation, progress)
     path = folder / f"{name}.safetensors"
-    Model(Header(name=name, recipe=recipe, calibration=rows, history=history), best).save(path)
+    header = Header(name=name, scope=recipe.scope, calibration=rows, recipe=table, history=history)
+    Model(header, best).save(path)
     return path
-
-
-def calibrate(
-    recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool], progress: Progress
-) -> tuple[Calibration, ...]:
-    """Fit the intervals and the guard on a grid of sizes that spans all that the model reads."""
-    most, (fewest_shots, most_shots) = recipe.held_out_settings, recipe.sampling.shots
-    settings = sorted({min(count, most) for count in (1, 4, 16, 64)} | {most})
-    shots = sorted({fewest_shots, round((fewest_shots * most_shots) ** 0.5), most_shots})
-    cases = [
-        Case(settings=size[0], shots=size[1], unitaries=unitaries)
-        for unitaries, *size in itertools.product(recipe.unitaries, settings, shots)
-    ]
-    rows = []
-    for index, case in enumerate(cases):
-        progress(index, len(cases), "Calibrating")
-        rows.append(Calibration.fit(case, _held_out(recipe, network, pools, case, 2000)))
-    progress(len(cases), len(cases), "Calibrating")
-    return tuple(rows)
 
 
 def _step(
@@ -170,7 +148,7 @@ def _gaussian_loss(head: Gaussian, truth: np.ndarray, rows: np.ndarray) -> Tenso
 
 
 def _validate(recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool]) -> dict[str, float]:
-    results = _held_out(recipe, network.eval(), pools, recipe.cases[0], 4000)
+    results = held_out(recipe, network.eval(), pools, recipe.cases[0], 4000)
     scores = {"S2 RMSE": scoring.rms(results.entropy.errors)}
     loss = scores["S2 RMSE"]
     if results.max_fidelity is not None:
@@ -182,13 +160,6 @@ def _validate(recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool]) -> d
     everyone = np.ones(len(results.foreign), bool)
     answers = _answer_loss(torch.from_numpy(results.log_odds), results.labels.answers, everyone)
     return scores | {"validation loss": loss + recipe.training.answer_weight * answers.item()}
-
-
-def _held_out(
-    recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool], case: Case, most: int
-) -> scoring.Results:
-    count = min(most, sampling.case_count(recipe, pools, case, _HELD_OUT_SITES, per_state=8))
-    return scoring.run(network, sampling.draw_case(recipe, pools, case, count, 0), recipe.paired)
 
 
 def _copy_fitting(source: LTL, target: LTL) -> None:
