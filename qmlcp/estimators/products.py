@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qmlcp.errors import InputError
 from qmlcp.estimators import kernels
 from qmlcp.estimators.calibration import Spins, spin_matrices
 from qmlcp.estimators.draws import axes_of
