@@ -33,11 +33,12 @@ def print_ratios(rows: Iterable[Row]) -> None:
     print("| --- | --- | --- | --- | --- | --- |")
     for job, ours, peer, theirs, target in rows:
         ratio = theirs / ours
-        cells = (job, _time(ours), peer, _time(theirs), f"{ratio:,.0f}x", f"{target:,g}x")
+        cells = (job, duration(ours), peer, duration(theirs), f"{ratio:,.0f}x", f"{target:,g}x")
         print("|", " | ".join(cells) + ("" if ratio >= target else ", missed"), "|", flush=True)
 
 
-def _time(value: float) -> str:
+def duration(value: float) -> str:
+    """Seconds, in a unit that suits them."""
     if value >= 1:
         return f"{value:,.1f} s"
     return f"{value * 1e3:.3g} ms" if value >= 1e-3 else f"{value * 1e6:.3g} us"

@@ -1,0 +1,345 @@
+"""Every feature through Python, the command line and HTTP, at three sizes.
+
+    python benchmarks/interfaces.py [--cpu] [WORD ...]
+
+Each figure is one run on inputs drawn for it alone. Python and the service are warm; a command
+includes its start. `--cpu` counts processor time in place of the clock, for a busy machine. Words
+choose the features whose names hold them.
+"""
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import httpx
+import numpy as np
+import psutil
+from qiskit import qasm3
+from scipy.io import savemat
+from timing import duration
+
+import qmlcp
+from qmlcp import hardware
+from qmlcp.models import runs
+from qmlcp.models.datasets import DataRecipe, generate
+from qmlcp.simulation import Noise, XYChain, evolve
+
+QMLCP = Path(sys.executable).with_name("qmlcp")
+SCALES = (0.1, 1, 10)
+NUM_SETTINGS, NUM_SHOTS = 500, 150
+SEEDS = itertools.count()
+
+DATA = """num_qubits = 4
+num_settings = 8
+num_shots = 50
+[[{prefix}classes]]
+name = "chain"
+num_instances = {count}
+backend = "superconducting_chain"
+parameters = {{ "*" = {{ uniform = [0, 1.6] }} }}
+circuit = 'OPENQASM 3; include "stdgates.inc"; input float a; qubit[4] q; ry(a) q; cx q[1], q[2];'
+"""
+CERTIFIER = """kind = "certifier"
+family = "a benchmark's circuits"
+cases = [{{ settings = 4, shots = 50 }}]
+sampling = {{ sizes = [{{ settings = [4, 4], shots = [50, 50] }}], unitaries = 1 }}
+training = {{ steps = {steps}, batch_size = 16, seed = {seed} }}
+[[data]]
+"""
+
+
+class Job(NamedTuple):
+    """One piece of work, for each interface that offers it."""
+
+    python: Callable[[], object]
+    command: str = ""
+    form: dict[str, Any] | None = None
+
+
+FEATURES: dict[str, Callable[[float], Job]] = {}
+
+
+def feature(name: str) -> Callable[[Callable[[float], Job]], None]:
+    """Register a function that writes inputs of ``scale`` times the usual size."""
+    return lambda prepare: FEATURES.update({name: prepare})
+
+
+def fresh_chain(num_qubits: int = 10) -> XYChain:
+    return XYChain.power_law(num_qubits, 400 + next(SEEDS) % 40, 1.24)
+
+
+def fresh_record(scale: float, name: str = "a.npz", ensemble: Any = "cue") -> qmlcp.Record:
+    """A saved record of a ten-qubit quench. Its state is in target.npy."""
+    (state,) = evolve(fresh_chain(), [2e-3])
+    np.save("target.npy", state.to_qiskit().data)
+    size = {"num_settings": round(NUM_SETTINGS * scale), "num_shots": NUM_SHOTS}
+    record = state.measure(**size, ensemble=ensemble, seed=next(SEEDS))
+    record.save(name)
+    return record
+
+
+def fresh_circuit(num_qubits: int) -> Any:
+    circuit = hardware.trotter_circuit(fresh_chain(num_qubits), 2e-3, num_steps=2)
+    Path("circuit.qasm").write_text(qasm3.dumps(circuit))
+    return circuit
+
+
+def certifying(name: str, kind: str = "json", **fields: Any) -> Job:
+    """Certify a file with these options."""
+
+    def python() -> str:
+        options = dict(fields)
+        target, model = options.pop("target", None), options.pop("model", "auto")
+        target = target and (np.load if target.suffix == ".npy" else hardware.read_circuit)(target)
+        certificate = qmlcp.certify(qmlcp.load(name, **options), target=target, model=model)
+        return getattr(certificate, f"to_{kind}")()
+
+    options = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in fields.items())
+    form = {"record": [Path(name)], "format": kind, **fields}
+    return Job(python, f"certify {name} {options} --{kind} -", form)
+
+
+@feature("certify, 500 x 150")
+def _(scale: float) -> Job:
+    fresh_record(scale)
+    return certifying("a.npz")
+
+
+@feature("certify as a page, with a target")
+def _(scale: float) -> Job:
+    fresh_record(scale)
+    return certifying("a.npz", "html", target=Path("target.npy"))
+
+
+@feature("certify with a circuit and a calibration, no model")
+def _(scale: float) -> Job:
+    record, settings = fresh_record(scale), round(NUM_SETTINGS * scale / 4)
+    blank = fresh_circuit(10).copy_empty_like()
+    zeros = qmlcp.measure(blank, num_settings=settings, num_shots=NUM_SHOTS, seed=next(SEEDS))
+    record.replace(calibration=zeros).save("a.npz")
+    return certifying("a.npz", target=Path("circuit.qasm"), model="none")
+
+
+@feature("certify a CSV file, no model")
+def _(scale: float) -> Job:
+    np.savetxt("a.csv", fresh_record(scale).words.reshape(-1, NUM_SHOTS), "%d", ",")
+    return certifying("a.csv", bit_order="q0-right", num_qubits=10, model="none")
+
+
+@feature("certify Qiskit counts, no model")
+def _(scale: float) -> Job:
+    rows = fresh_record(scale).words.reshape(-1, NUM_SHOTS).tolist()
+    counts = [{f"{key:010b}": n for key, n in Counter(row).items()} for row in rows]
+    Path("a.json").write_text(json.dumps(counts))
+    return certifying("a.json", model="none")
+
+
+@feature("certify 5,000 Pauli snapshots, no model")
+def _(scale: float) -> Job:
+    (state,) = evolve(fresh_chain(), [2e-3])
+    record = state.measure(
+        num_settings=round(5000 * scale), num_shots=1, ensemble="pauli", seed=next(SEEDS)
+    )
+    np.savez("snapshots.npz", bits=record.bits[:, 0], recipes=record.bases)
+    return certifying("snapshots.npz", model="none")
+
+
+@feature("compare two records")
+def _(scale: float) -> Job:
+    fresh_record(scale, "b.npz", fresh_record(scale))
+    return Job(
+        lambda: qmlcp.compare(qmlcp.load("a.npz"), qmlcp.load("b.npz")).to_json(),
+        "compare a.npz b.npz --json -",
+        {"record": [Path("a.npz"), Path("b.npz")]},
+    )
+
+
+@feature("a series of three as a page, no model")
+def _(scale: float) -> Job:
+    names = ["a.npz", "b.npz", "c.npz"]
+    for name in names:
+        fresh_record(scale, name)
+    return Job(
+        lambda: qmlcp.certify_series(list(map(qmlcp.load, names)), model=None).to_html(),
+        f"certify {' '.join(names)} --model none --html -",
+    )
+
+
+@feature("convert a .mat file")
+def _(scale: float) -> Job:
+    savemat("a.mat", {"qstates": fresh_record(scale).words.reshape(-1, NUM_SHOTS).astype(float)})
+    return Job(
+        lambda: qmlcp.load("a.mat", num_qubits=10).save("b.npz"),
+        "convert a.mat b.npz --num-qubits 10",
+    )
+
+
+@feature("plan from a pilot")
+def _(scale: float) -> Job:
+    fresh_record(scale)
+    return Job(
+        lambda: qmlcp.plan(qmlcp.load("a.npz"), 0.02, subsystem=range(5)),
+        "plan a.npz --stderr 0.02 --subsystem 0-4",
+    )
+
+
+@feature("all 1,023 purities")
+def _(scale: float) -> Job:
+    record = fresh_record(scale)
+    return Job(lambda: qmlcp.purities(record, "all"))
+
+
+@feature("1,000 Pauli strings")
+def _(scale: float) -> Job:
+    record, rng = fresh_record(scale), np.random.default_rng(next(SEEDS))
+    labels = ["".join(rng.permutation([*rng.choice([*"XYZ"], 3), *"I" * 7])) for _ in range(1000)]
+    return Job(lambda: qmlcp.expectation(record, labels))
+
+
+@feature("a density matrix and its PPT test, 4 qubits")
+def _(scale: float) -> Job:
+    record = fresh_record(scale)
+    return Job(
+        lambda: (
+            qmlcp.density_matrix(record, range(4)),
+            qmlcp.ppt_violation(record, [0, 1], [2, 3]),
+        )
+    )
+
+
+@feature("simulate a noisy quench, 8 qubits for 5 ms")
+def _(scale: float) -> Job:
+    chain, noise = fresh_chain(8), Noise(flip_rate=0.7, decay_rate=0.7)
+    return Job(lambda: evolve(chain, [5e-3 * scale], noise=noise))
+
+
+@feature("measure 8 qubits on noisy Aer")
+def _(scale: float) -> Job:
+    circuit, count = fresh_circuit(8), round(NUM_SETTINGS * scale)
+    return Job(
+        lambda: qmlcp.measure(circuit, "ion_trap", num_settings=count, num_shots=NUM_SHOTS),
+        f"measure circuit.qasm -b ion_trap --num-settings {count}",
+    )
+
+
+@feature("resume a run of 50 settings whose jobs have ended")
+def _(scale: float) -> Job:
+    size = {"num_settings": round(50 * scale), "num_shots": NUM_SHOTS}
+    qmlcp.measure(fresh_circuit(3), **size, journal="run.journal")
+    return Job(lambda: hardware.resume("run.journal"), "resume run.journal")
+
+
+@feature("design for 10 supports on 30 qubits")
+def _(scale: float) -> Job:
+    rng = np.random.default_rng(next(SEEDS))
+    starts = rng.integers(24, size=round(10 * scale))
+    supports = {tuple(sorted((start + rng.choice(7, 4, False)).tolist())) for start in starts}
+    texts = " ".join(",".join(map(str, support)) for support in supports)
+    return Job(lambda: qmlcp.design_shadow(list(supports), 30), f"design {texts} --num-qubits 30")
+
+
+@feature("a data set of 50 circuits")
+def _(scale: float) -> Job:
+    recipe = DATA.format(prefix="", count=round(50 * scale))
+    Path("data.toml").write_text(f"seed = {next(SEEDS)}\n{recipe}")
+    return Job(
+        lambda: generate(DataRecipe.read("data.toml"), "shards", num_workers=1),
+        "dataset data.toml --workers 1",
+    )
+
+
+@feature("train for 10 steps, and evaluate")
+def _(scale: float) -> Job:
+    recipe = CERTIFIER.format(steps=round(10 * scale), seed=next(SEEDS))
+    Path("mine.toml").write_text(recipe + DATA.format(prefix="data.", count=40))
+    return Job(
+        lambda: runs.evaluate(runs.train("mine.toml")),
+        "train mine.toml; evaluate runs/mine/mine.safetensors",
+    )
+
+
+@contextlib.contextmanager
+def service() -> Iterator[httpx.Client]:
+    with subprocess.Popen(
+        [QMLCP, "serve", "--port=0", "--limit=workers=1"], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+                yield client
+        finally:
+            server.terminate()
+
+
+def run_commands(lines: str) -> None:
+    for line in lines.split(";"):
+        done = subprocess.run([QMLCP, *line.split()], capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"qmlcp {line}: {done.stderr}")
+
+
+def post(client: httpx.Client, form: dict[str, Any]) -> None:
+    fields = [("record", path) for path in form.pop("record")] + list(form.items())
+    parts = [
+        (key, (value.name, value.read_bytes()) if isinstance(value, Path) else (None, str(value)))
+        for key, value in fields
+    ]
+    client.post("/certify", files=parts).raise_for_status()
+
+
+def processor_time() -> float:
+    """Of this process, the commands that have ended, and the service."""
+    living = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+    return time.process_time() + sum(os.times()[2:4]) + living
+
+
+def main(words: list[str], clock: Callable[[], float]) -> None:
+    def timed(prepare: Callable[[float], Job], scale: float, field: str) -> str:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            work = getattr(prepare(scale), field)
+            if not work:
+                return ""
+            if field == "command":
+                work = partial(run_commands, work)
+            elif field == "form":
+                work = partial(post, connect(), work)
+            timer = time.process_time if field == "python" and clock is processor_time else clock
+            start = timer()
+            work()
+            return duration(timer() - start)
+
+    with contextlib.ExitStack() as stack:
+        connect = cache(lambda: stack.enter_context(service()))
+        print("| Feature, at its usual size | Interface | A tenth | Usual | Ten times |")
+        print("| --- | --- | --- | --- | --- |")
+        usage = timed(lambda _: Job(print, "--help"), 1, "command")
+        print(f"| --help | command | | {usage} | |")
+        for name, prepare in FEATURES.items():
+            if words and not any(word in name for word in words):
+                continue
+            for field, interface in zip(Job._fields, ("Python", "command", "HTTP"), strict=True):
+                first = timed(prepare, SCALES[0], field)
+                if first and field != "command":  # That run was the warm-up.
+                    first = timed(prepare, SCALES[0], field)
+                if first:
+                    cells = [first, *(timed(prepare, scale, field) for scale in SCALES[1:])]
+                    print("|", " | ".join([name, interface, *cells]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("words", nargs="*", metavar="WORD")
+    parser.add_argument("--cpu", action="store_true")
+    arguments = parser.parse_args()
+    main(arguments.words, processor_time if arguments.cpu else time.perf_counter)
