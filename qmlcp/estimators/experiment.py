@@ -25,7 +25,7 @@ PAIRS_METHOD, SHADOWS_METHOD = "Hamming distances", "classical shadows"
 # An overlap lies between 0 and 1, so a larger standard error or blind spot says nothing.
 MAX_STDERR, MAX_BLIND_SPOT = 0.25, 0.5
 
-_MAX_SHADOW_SUBSYSTEMS = 2**14
+_MAX_SHADOW_SUBSYSTEMS = 2**13
 
 # So many pairs of shots take a few seconds.
 _QUICK_PAIRS = 1e10
@@ -202,6 +202,8 @@ class Experiment:
             # Where shot noise rules, a skewed sample is only one lucky pair of shots.
             narrowing=positive * (noise < MAX_STDERR**2),
             floor=np.sqrt(noise) / 2,
+            # The square of a mean shadow gets noisier as it grows, which its batches hide.
+            growth=(same and self.across) * 3 * 1.5**widths / a.sum(),
         )
 
     def rare_settings(self) -> dict[str, Any]:

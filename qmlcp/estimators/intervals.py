@@ -33,6 +33,7 @@ class Tails:
         below, above: the most that such parts can take from the value, or add to it.
         narrowing: from 0 to 1, how far a skewed sample is trusted to shorten the other side.
         floor: the least standard error that the numbers of shots allow.
+        growth: the least rate at which the variance grows with the value.
     """
 
     step: Any = 0.0
@@ -43,6 +44,7 @@ class Tails:
     above: Any = np.inf
     narrowing: Any = 0.0
     floor: Any = 0.0
+    growth: Any = 0.0
 
     def reach(self, spread: Spread, side: int, quantile: Any) -> np.ndarray:
         """The distance from the value to the end of the interval on ``side``, -1 or 1."""
@@ -50,6 +52,7 @@ class Tails:
         usable = np.isfinite(variance) & (variance > 0)
         skew = side * np.divide(spread.third, variance, out=np.zeros_like(variance), where=usable)
         skew *= np.where(skew > 0, _LONG_SIDE, _SHORT_SIDE * self.narrowing)
+        skew = np.maximum(skew, np.where((side > 0) & (self.growth > 0), self.growth, -np.inf))
         lean = side * spread.lean
         seen = _solve(quantile, variance, skew + lean, spread.curve)
         # Once the rarest part has been drawn about eight times, the sample speaks for it.
@@ -65,7 +68,7 @@ class Tails:
 
     def per(self, divisor: Any) -> Tails:
         """The tails of the value divided by ``divisor``."""
-        names = ("step", "unit", "below", "above", "floor")
+        names = ("step", "unit", "below", "above", "floor", "growth")
         return replace(self, **{name: getattr(self, name) / divisor for name in names})
 
     def stderr(self, spread: Spread) -> np.ndarray:

@@ -8,9 +8,12 @@ from numba.extending import intrinsic
 
 
 @intrinsic
-def popcount(_: Any, word: Any) -> Any:
-    """The number of set bits of an integer, as one machine instruction."""
+def _popcount(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+popcount: Any = _popcount
+"""The number of set bits of an integer, as one machine instruction."""
 
 
 @njit(cache=True, nogil=True)

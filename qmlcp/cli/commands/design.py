@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qmlcp.cli import runs
-from qmlcp.cli.state_options import parse_qubits
 from qmlcp.errors import InputError
+from qmlcp.inputs import parse_qubits
 
 if TYPE_CHECKING:
     from qmlcp.design.shadow import ShadowDesign

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from qmlcp.cli.record_options import Load, reads_records
-from qmlcp.cli.state_options import STATE_FILES, parse_qubits, read_state
 from qmlcp.errors import InputError
+from qmlcp.inputs import STATE_FILES, parse_qubits, read_state
 
 
 def _option(metavar: str, text: str) -> Any:
