@@ -47,7 +47,8 @@ def run_gates(quench: Quench, time: float, gates: Iterable[Gate], error: float) 
         others = basis[basis & bits.sum() == 0]
         starts = np.searchsorted(np.bitwise_count(others), np.arange(quench.num_qubits + 2))
         states = others[:, None] + np.array([0, *bits, bits.sum()], np.uint32)
-        _apply(flat, rows[states], blocks.places[states], starts, *angles.values(), kept)
+        hop, zz = angles.values()
+        _apply(flat, rows[states], blocks.places[states], starts, hop, zz, kept)
     return MixedState(quench, time, "gates", partial(blocks.expand, flat))
 
 
@@ -110,7 +111,9 @@ def _apply(
 
 
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
-def _mix(flat: np.ndarray, i: int, j: int, k: int, m: int, stay: complex, move: complex) -> None:
+def _mix(
+    flat: np.ndarray, i: int, j: int, k: int, m: int, stay: np.complex64, move: np.complex64
+) -> None:
     """Mix the complex numbers whose parts are at (i, j) and at (k, m)."""
     x, y, u, v = flat[i], flat[j], flat[k], flat[m]
     flat[i] = stay.real * x - stay.imag * y + move.real * u - move.imag * v

@@ -1,4 +1,4 @@
-"""The ``qutip`` engine: QuTiP's Schroedinger and master equation solvers, as plainly as possible."""
+"""The ``qutip`` engine: QuTiP's own solvers, used as plainly as possible."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -91,7 +91,7 @@ class State(ABC):
         if (self._shrink == 1).all():
             array = self._array()
             return Statevector(array) if array.ndim == 1 else DensityMatrix(array)
-        factors = ([1, shrink, shrink, shrink] for shrink in self._shrink[::-1])
+        factors = [np.array([1, shrink, shrink, shrink]) for shrink in self._shrink[::-1]]
         return DensityMatrix(paulis.density_matrix(_pauli_tensor(self) * reduce(np.kron, factors)))
 
     @cached_property

@@ -118,7 +118,7 @@ class CircuitClass(_OnBackend):
     @property
     def times(self) -> Times:
         """The one time of an instance."""
-        return Times(values=(0.0,))
+        return Times.model_validate(0.0)
 
     @property
     def num_devices(self) -> int:
