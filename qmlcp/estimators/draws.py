@@ -201,13 +201,13 @@ def _check_random(axes: np.ndarray, qubits: Sequence[int]) -> None:
     paired = _surprise(aligned, count, 1 / 3)
     chain = _surprise(np.trace(aligned, 1), count * (width - 1), 1 / 3) if width > 1 else 0
     if max(single.max(initial=0), pooled.max()) > limit:
-        qubit, axis = np.unravel_index(single.argmax(), single.shape)
+        qubit, axis = divmod(int(single.argmax()), 3)
         fault = (
             f"qubit {qubits[qubit]} is measured along {'XYZ'[axis]} with weight "
             f"{along[qubit, axis] / count:.0%} instead of 33%"
         )
     elif max(paired.max(initial=0), chain) > limit:
-        first, second = np.unravel_index(paired.argmax(), paired.shape)
+        first, second = divmod(int(paired.argmax()), width)
         fault = f"the axes of qubits {qubits[first]} and {qubits[second]} depend on each other"
     else:
         return

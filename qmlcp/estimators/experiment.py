@@ -203,7 +203,7 @@ class Experiment:
             narrowing=positive * (noise < MAX_STDERR**2),
             floor=np.sqrt(noise) / 2,
             # The square of a mean shadow gets noisier as it grows, which its batches hide.
-            growth=(same and self.across) * 3 * 1.5**widths / a.sum(),
+            growth=(same and self.across) * 1.5 * 1.5**widths / a.sum(),
         )
 
     def rare_settings(self) -> dict[str, Any]:

@@ -57,7 +57,7 @@ class Tails:
         seen = _solve(quantile, variance, skew + lean, spread.curve)
         # Once the rarest part has been drawn about eight times, the sample speaks for it.
         rarity = self.rarity * np.clip(2 - 0.25 / np.maximum(self.rarity, 1e-9), 0, 1)
-        hidden = np.inf
+        hidden: Any = np.inf
         for _ in range(8 if self.power else 1):
             step = self.step * np.minimum(hidden / self.unit, 1) ** self.power
             hidden = _solve(quantile, variance, step + lean, spread.curve)

@@ -100,7 +100,7 @@ def _prepared(circuit: QuantumCircuit) -> Statevector | DensityMatrix | Stabiliz
 
 def _resets_a_used_qubit(circuit: QuantumCircuit) -> bool:
     """Statevector would follow one random branch of such a reset."""
-    used = set()
+    used: set[Any] = set()
     for instruction in circuit.data:
         if instruction.name in ("reset", "initialize") and used.intersection(instruction.qubits):
             return True

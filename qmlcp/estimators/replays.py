@@ -70,7 +70,7 @@ def _scatters_too_little(bits: np.ndarray, offsets: np.ndarray) -> bool:
         return False
     ratio = shots @ (shares - mean) ** 2 / (mean * (1 - mean) * (len(shots) - 1)) + 1e-12
     # Chernoff's exponent for the lower tail of a chi-square.
-    return ratio < 0.5 and (len(shots) - 1) / 2 * (ratio - 1 - np.log(ratio)) > 20
+    return bool(ratio < 0.5 and (len(shots) - 1) / 2 * (ratio - 1 - np.log(ratio)) > 20)
 
 
 def _agreement(a: Record, b: Record, qubits: Sequence[int]) -> float:

@@ -81,7 +81,7 @@ def ppt_violation(
     if len(batches) < 5:
         raise InputError("the p3-PPT test needs at least 5 settings, or 5 shots in each of all 3^N")
     # Transposing a qubit turns Y into -Y.
-    signs = np.ones(1)
+    signs: np.ndarray = np.ones(1)
     for qubit in qubits:
         signs = np.kron([1, 1, -1 if a >> qubit & 1 else 1, 1], signs)
 
