@@ -1,5 +1,7 @@
 """The ``qmlcp`` command."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -24,6 +26,10 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line. Refused input ends with one line and exit status 2."""
+    if args is None and sys.argv[1:2] in (["certify"], ["compare"], ["demo"]):
+        # These end in seconds, of which a quarter would go on searching the imports for garbage.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         app(args, prog_name="qmlcp")
     except (InputError, OSError) as error:
