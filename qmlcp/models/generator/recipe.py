@@ -22,13 +22,14 @@ class GeneratorRecipe(Table):
     sizes: Annotated[tuple[int, ...], Field(min_length=1)]
     teacher: Literal["reward", "search"] = "reward"
     gradient: Literal["local", "reinforce"] = "local"
-    steps: Annotated[int, Field(ge=1)] = 2000
+    steps: Annotated[int, Field(ge=1)] = 3000
     batch: Annotated[int, Field(ge=1, le=256)] = 32
     rollouts: Annotated[int, Field(ge=2, le=64)] = 4
     learning_rate: Annotated[float, Field(gt=0, le=0.1)] = 2e-3
     weight_decay: Annotated[float, Field(ge=0, le=10)] = 0.1
     swap_penalty: NonNegativeFloat = 5e-4
-    temperatures: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.06, 0.02, 2e-4)
+    temperatures: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.06, 0.02, 1e-3)
+    optimism: Annotated[float, Field(ge=0, le=100)] = 6
     replay_every: Annotated[int, Field(ge=1)] = 100
     replay_best: Annotated[int, Field(ge=1, le=64)] = 1
     replay_steps: NonNegativeInt = 20

@@ -8,6 +8,7 @@ import torch
 from qmlcp.design.gates import PURITIES, SWAP, brick_wall
 from qmlcp.design.weights import pauli_weights_and_gradients
 from qmlcp.models.generator.network import Rollouts
+from qmlcp.models.generator.recipe import GeneratorRecipe
 
 _LEAST_SPREAD = 1e-3
 """Good circuits differ in reward by about this much; smaller spreads are not magnified."""
@@ -44,7 +45,9 @@ def rewards(gates: np.ndarray, supports: np.ndarray, swap_penalty: float) -> Rew
     )
 
 
-def surrogate(rollouts: Rollouts, scores: Rewards, temperature: float, local: bool) -> torch.Tensor:
+def surrogate(
+    rollouts: Rollouts, scores: Rewards, temperature: float, recipe: GeneratorRecipe
+) -> torch.Tensor:
     """A value for each rollout, whose gradient climbs reward + temperature * entropy.
 
     REINFORCE credits all of a circuit's gates with its reward, less its support's mean. The local
@@ -52,16 +55,19 @@ def surrogate(rollouts: Rollouts, scores: Rewards, temperature: float, local: bo
     less variance, but leaves out that a gate sways the policy's later choices.
     """
     odds = rollouts.log_odds.exp()
-    if local:
+    bonus = -(odds * rollouts.log_odds).sum((1, 2))
+    if recipe.gradient == "local":
         chances = odds.detach().numpy().reshape(scores.changed.shape)
         advantage = scores.changed - (chances * scores.changed).sum(-1, keepdims=True)
         variance = (chances * advantage**2).sum((-2, -1)).mean(1)
-        gain = (odds * torch.from_numpy(advantage).flatten(0, 1).float()).sum((1, 2))
+        credit = torch.from_numpy(advantage).flatten(0, 1).float()
+        gain = (odds * credit).sum((1, 2))
+        # A gate that is never drawn has no gradient, even where it would have helped.
+        bonus = bonus + recipe.optimism * (rollouts.log_odds * credit.relu()).sum((1, 2))
     else:
         advantage = scores.earned - scores.earned.mean(1, keepdims=True)
         variance = scores.earned.var(1)
         gain = rollouts.log_probability * torch.from_numpy(advantage).flatten().float()
-    entropy = -(odds * rollouts.log_odds).sum((1, 2))
     # Each support has its own scale: late gains are a thousandth of early ones.
-    scale = (np.sqrt(variance) + _LEAST_SPREAD + 3 * temperature).repeat(scores.earned.shape[1])
-    return (gain + temperature * entropy) / torch.from_numpy(scale).float()
+    scale = (np.sqrt(variance) + _LEAST_SPREAD + 3 * temperature).repeat(recipe.rollouts)
+    return (gain + temperature * bonus) / torch.from_numpy(scale).float()

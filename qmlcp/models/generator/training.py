@@ -107,7 +107,7 @@ class _Trainer(torch.nn.Module):
         rollouts = self.network(inputs, noise=self.network.gumbel_noise(len(inputs), rng))
         gates = rollouts.gates.unflatten(0, (len(chosen), -1)).numpy()
         scores = rewards(gates, self.supports[chosen], plan.swap_penalty)
-        self._ascend(surrogate(rollouts, scores, temperature, plan.gradient == "local"))
+        self._ascend(surrogate(rollouts, scores, temperature, plan))
         self._remember(chosen, gates, scores.earned)
 
     def _remember(self, chosen: np.ndarray, gates: np.ndarray, earned: np.ndarray) -> None:
