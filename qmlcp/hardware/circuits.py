@@ -3,12 +3,11 @@
 import io
 import re
 from collections.abc import Mapping
-from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qiskit import QuantumCircuit, qasm2, qasm3, qpy
+from qiskit import QuantumCircuit, qasm2, qpy
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 
 from qmlcp import files
@@ -112,9 +111,9 @@ def _parse(content: bytes, folder: Path) -> list[QuantumCircuit]:
         # Qiskit writes gates that the standard qelib1.inc lacks, such as sx and rzz.
         legacy = qasm2.LEGACY_CUSTOM_INSTRUCTIONS
         return [qasm2.loads(text, include_path=[folder], custom_instructions=legacy)]
-    # The OpenQASM 3 lexer prints its faults as well as raising them.
-    with redirect_stderr(io.StringIO()):
-        return [qasm3.loads(text)]
+    from qmlcp.hardware.qasm import loads
+
+    return [loads(text)]
 
 
 def _first_fault(error: Exception) -> str:

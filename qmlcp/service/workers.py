@@ -4,6 +4,7 @@ No count of shots bounds the cost of every file or circuit, and only a process c
 middle of its work. So the server itself never opens an upload.
 """
 
+import gc
 import logging
 import multiprocessing
 import queue
@@ -130,6 +131,7 @@ def _work(pipe: Connection, choices: Sequence[files.PathLike], limits: Limits) -
         return pipe.send(error)
     jobs.warm_up(models)
     threadpool_limits(1)
+    gc.freeze()  # so that no request waits for a search of the libraries' own objects
     files.MAX_BYTES = round(limits.inflated_mib * MIB)
     with suppress(EOFError, ConnectionError):  # The server has gone.
         pipe.send({name: model.num_qubits for name, model in models.items()})
