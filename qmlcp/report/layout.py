@@ -175,7 +175,7 @@ def _comparison(document: Document) -> _Parts:
     names = [" and ".join(labels[i] for i in pair["records"]) for pair in pairs]
     judged = [best(pair, "max_fidelity") for pair in pairs]
     table = _variant_table(["Records"], [[name] for name in names], pairs, "max_fidelity", "F_max")
-    kind = "Corrected " * ("max_fidelity_corrected" in pairs[0])
+    kind = "Corrected " if "max_fidelity_corrected" in pairs[0] else "Raw "
     level = f"{kind}{notation.percent(document['confidence'])} interval"
     table = _with_column(table, level, [notation.interval(entry) for entry in judged])
     table = _with_column(table, "Verdict", [pair["outcome"] for pair in pairs])
