@@ -26,10 +26,12 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line. Refused input ends with one line and exit status 2."""
-    if args is None and sys.argv[1:2] in (["certify"], ["compare"], ["demo"]):
-        # These end in seconds, of which a quarter would go on searching the imports for garbage.
-        gc.set_threshold(100_000)
+    if args is None:
+        # A quarter of a short command's time would go on searching its imports for garbage. Those
+        # that run for long go on collecting as usual until they exit.
         atexit.register(gc.freeze)
+        if sys.argv[1:2] not in (["dataset"], ["train"], ["serve"]):
+            gc.set_threshold(100_000)
     try:
         app(args, prog_name="qmlcp")
     except (InputError, OSError) as error:
