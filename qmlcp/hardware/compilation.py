@@ -107,8 +107,11 @@ def place(
     probe.add_register(register := ClassicalRegister(len(measured), REGISTER))
     probe.barrier(measured)
     probe.measure(measured, register)
+    built = device.transpilers if target is device.target else {}
     try:
-        compiled = _transpiler(target, layout, optimization_level).run(probe)
+        if (key := (layout and tuple(layout), optimization_level)) not in built:
+            built[key] = _transpiler(target, layout, optimization_level)
+        compiled = built[key].run(probe)
     except QiskitError as error:
         cause = error.message.split(". ")[0]
         raise InputError(f"cannot transpile the circuit for {device.name}: {cause:.300}") from error

@@ -6,7 +6,7 @@ import hashlib
 import os
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from qiskit import QuantumCircuit
@@ -33,6 +33,8 @@ class Device:
         noise: the noise model that the user gave to Aer.
         snapshot: whether the noise follows from the error rates in ``target``.
         route: the user's own sampler, Batch, Session or Service, through which jobs must go.
+        transpilers: those built for ``target`` so far, by layout and level. Building one can take
+            longer than running it, and a data set runs one for each of its circuits.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Device:
     noise: NoiseModel | None = None
     snapshot: bool = False
     route: Any = None
+    transpilers: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def ideal(self) -> bool:
