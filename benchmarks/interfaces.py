@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,17 +62,18 @@ training = {{ steps = {steps}, batch_size = 16, seed = {seed} }}
 class Job(NamedTuple):
     """One piece of work, for each interface that offers it."""
 
-    python: Callable[[], object]
+    python: Callable[[], object] | None
     command: str = ""
     form: dict[str, Any] | None = None
 
 
-FEATURES: dict[str, Callable[[float], Job]] = {}
+Prepare = Callable[[float], Job]
+FEATURES: dict[str, tuple[Prepare, Sequence[float]]] = {}
 
 
-def feature(name: str) -> Callable[[Callable[[float], Job]], None]:
+def feature(name: str, scales: Sequence[float] = SCALES) -> Callable[[Prepare], Prepare]:
     """Register a function that writes inputs of ``scale`` times the usual size."""
-    return lambda prepare: FEATURES.update({name: prepare})
+    return lambda prepare: FEATURES.setdefault(name, (prepare, scales))[0]
 
 
 def fresh_chain(num_qubits: int = 10) -> XYChain:
@@ -259,14 +260,27 @@ def _(scale: float) -> Job:
     )
 
 
-@feature("train for 10 steps, and evaluate")
-def _(scale: float) -> Job:
+@feature("train for 10 steps")
+def training(scale: float) -> Job:
     recipe = CERTIFIER.format(steps=round(10 * scale), seed=next(SEEDS))
     Path("mine.toml").write_text(recipe + DATA.format(prefix="data.", count=40))
-    return Job(
-        lambda: runs.evaluate(runs.train("mine.toml")),
-        "train mine.toml; evaluate runs/mine/mine.safetensors",
-    )
+    return Job(lambda: runs.train("mine.toml"), "train mine.toml")
+
+
+@feature("evaluate that model", scales=[1])
+def _(scale: float) -> Job:
+    weights = training(scale).python()
+    return Job(lambda: runs.evaluate(weights), f"evaluate {weights}")
+
+
+@feature("the demo", scales=[1])
+def _(scale: float) -> Job:
+    return Job(None, f"demo --seed {next(SEEDS)}")
+
+
+@feature("--help", scales=[1])
+def _(scale: float) -> Job:
+    return Job(None, "--help")
 
 
 @contextlib.contextmanager
@@ -282,11 +296,10 @@ def service() -> Iterator[httpx.Client]:
             server.terminate()
 
 
-def run_commands(lines: str) -> None:
-    for line in lines.split(";"):
-        done = subprocess.run([QMLCP, *line.split()], capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"qmlcp {line}: {done.stderr}")
+def run_command(line: str) -> None:
+    done = subprocess.run([QMLCP, *line.split()], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"qmlcp {line}: {done.stderr}")
 
 
 def post(client: httpx.Client, form: dict[str, Any]) -> None:
@@ -305,13 +318,13 @@ def processor_time() -> float:
 
 
 def main(words: list[str], clock: Callable[[], float]) -> None:
-    def timed(prepare: Callable[[float], Job], scale: float, field: str) -> str:
+    def timed(prepare: Prepare, scale: float, field: str) -> str:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             work = getattr(prepare(scale), field)
             if not work:
                 return ""
             if field == "command":
-                work = partial(run_commands, work)
+                work = partial(run_command, work)
             elif field == "form":
                 work = partial(post, connect(), work)
             timer = time.process_time if field == "python" and clock is processor_time else clock
@@ -323,17 +336,15 @@ def main(words: list[str], clock: Callable[[], float]) -> None:
         connect = cache(lambda: stack.enter_context(service()))
         print("| Feature, at its usual size | Interface | A tenth | Usual | Ten times |")
         print("| --- | --- | --- | --- | --- |")
-        usage = timed(lambda _: Job(print, "--help"), 1, "command")
-        print(f"| --help | command | | {usage} | |")
-        for name, prepare in FEATURES.items():
+        for name, (prepare, scales) in FEATURES.items():
             if words and not any(word in name for word in words):
                 continue
             for field, interface in zip(Job._fields, ("Python", "command", "HTTP"), strict=True):
-                first = timed(prepare, SCALES[0], field)
-                if first and field != "command":  # That run was the warm-up.
-                    first = timed(prepare, SCALES[0], field)
-                if first:
-                    cells = [first, *(timed(prepare, scale, field) for scale in SCALES[1:])]
+                # A first run warms Python or the service, and shows whether they have the feature.
+                if field != "command" and not timed(prepare, scales[0], field):
+                    continue
+                cells = [timed(prepare, s, field) if s in scales else "" for s in SCALES]
+                if any(cells):
                     print("|", " | ".join([name, interface, *cells]), "|", flush=True)
 
 
