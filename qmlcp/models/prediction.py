@@ -13,8 +13,6 @@ from qmlcp.records import Estimate
 SHIPPED = Path(__file__).with_name("weights")
 """The folder of the models that ship with qmlcp."""
 
-_DEFAULTS = {10: "xy10", 20: "heisenberg20", 30: "heisenberg30"}
-
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
@@ -47,8 +45,8 @@ class Prediction:
 
 def default_model(num_qubits: int) -> str | None:
     """The shipped model that ``model="auto"`` tries on records of this width, if there is one."""
-    name = _DEFAULTS.get(num_qubits)
-    return name if (SHIPPED / f"{name}.safetensors").exists() else None
+    # The other shipped models know families too narrow to try on an unknown device.
+    return "xy10" if num_qubits == 10 else None
 
 
 def purity_of(entropy: Estimate) -> Estimate:

@@ -200,7 +200,8 @@ class Record:
         low, high = self.shots.min(), self.shots.max()
         shots = f"{low}" if low == high else f"{low} to {high}"
         ensemble = "no unitaries" if self.settings is None else self.settings.ensemble
-        size = f"{self.num_qubits} qubits, {len(self)} settings x {shots} shots"
+        settings = "1 setting" if len(self) == 1 else f"{len(self)} settings"
+        size = f"{self.num_qubits} qubits, {settings} x {shots} shots"
         return f"<Record: {size}, {ensemble}>"
 
     def _repr_html_(self) -> str:

@@ -67,7 +67,7 @@ def interpolate(table: Sequence[Calibration], case: Case) -> Calibration:
         case=case,
         entropy=mixed([row.entropy for row in rows]),
         max_fidelity=rows[0].max_fidelity and mixed([row.max_fidelity for row in rows]),
-        foreign_limit=weights @ [row.foreign_limit for row in rows],
+        foreign_limit=float(weights @ [row.foreign_limit for row in rows]),
     )
 
 

@@ -33,7 +33,8 @@ def evaluate(model: Model, data: Path, progress: Progress) -> Scores:
     test, validation, training = (
         Store(recipe, split, data, progress).pools() for split in ("test", "validation", "training")
     )
-    cases, total = [], len(recipe.cases) + 2
+    cases: list[Scores] = []
+    total = len(recipe.cases) + 2
     for case in recipe.cases:
         progress(len(cases), total, "Scoring")
         ridge = _ridge(recipe, model, case, training, validation)
@@ -105,7 +106,7 @@ def _case(
     subsets = _subsets(recipe, results.labels)
     calibration = interpolate(model.header.calibration, case)
 
-    scores = case.model_dump() | {"records": len(truth)}
+    scores: Scores = case.model_dump() | {"records": len(truth)}
     scores["entropy"] = _rmse_table(errors, subsets) | {
         "half-chain MAE": {name: float(abs(e[:, half]).mean()) for name, e in errors.items()},
         "half-chain MAE by time": _by_time(errors, half, results.labels.time),

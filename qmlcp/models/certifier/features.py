@@ -24,7 +24,7 @@ NUM_POOLED_FEATURES = 7 * NUM_PARTNERS + _NUM_SUMS + 12
 NUM_CROSS_FEATURES = 3 * _NUM_SUMS
 
 # Factors that bring the moments of a pair to a similar size.
-_PAIR_SCALES = np.tile(np.float32([4, 10, 10, 10, 10, *[2] * 6]), NUM_PARTNERS)
+_PAIR_SCALES = np.tile(np.array([4, 10, 10, 10, 10, *[2] * 6], np.float32), NUM_PARTNERS)
 
 
 class Batch(NamedTuple):

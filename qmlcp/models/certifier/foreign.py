@@ -41,7 +41,8 @@ class Foreigners:
             ensembles = rng.choice(["cue", "pauli"], num_states)
             axes = [Settings.draw(name, size[0], num_qubits, rng).axes for name in ensembles]
             words = [sample(_STATES[kind](num_qubits, rng), a, size[1], rng) for a in axes]
-            self._measured[kind] = np.uint16(words).reshape(-1, *size), np.float32(axes)
+            outcomes = np.array(words, np.uint16).reshape(-1, *size)
+            self._measured[kind] = outcomes, np.array(axes, np.float32)
 
     def like(self, batch: Batch, kind: ForeignKind, rng: np.random.Generator) -> Batch:
         """A batch of the same size as ``batch``, whose records have their unitaries."""
@@ -56,7 +57,7 @@ class Foreigners:
             sampling.misread(outcomes, np.tile(errors, (1, num_qubits, 2)), rng)
         elif kind == "wrong unitaries":
             axes = Settings.draw("cue", count * num_settings, num_qubits, rng).axes
-            axes = np.float32(axes).reshape(batch.axes.shape)
+            axes = axes.astype(np.float32).reshape(batch.axes.shape)
         else:
             stored, axes = self._measured[kind]
             rows = rng.integers(len(stored), size=count)
@@ -76,8 +77,8 @@ def possible_kinds(kinds: Sequence[ForeignKind], num_qubits: int) -> list[Foreig
 def _product(num_qubits: int, rng: np.random.Generator) -> np.ndarray:
     """A random basis state, all qubits along one axis, or each along its own."""
     spins = [random_statevector(2, rng).data for _ in range(num_qubits)]
-    choices = [np.eye(2, dtype=complex)[rng.integers(2, size=num_qubits)], spins[:1] * num_qubits]
-    return reduce(np.kron, [*choices, spins][rng.integers(3)])
+    basis = list(np.eye(2, dtype=complex)[rng.integers(2, size=num_qubits)])
+    return reduce(np.kron, (basis, spins[:1] * num_qubits, spins)[rng.integers(3)])
 
 
 def _random_circuit(num_qubits: int, rng: np.random.Generator) -> np.ndarray:

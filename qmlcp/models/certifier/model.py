@@ -77,7 +77,7 @@ class Model:
         entropy = self._estimate(output.entropy, calibration.entropy, 0)
         if reason := self._doubt(record, output, calibration, 0):
             return Prediction(self.name, reason=reason)
-        probabilities = {}
+        probabilities: dict[str, float] = {}
         chances = output.answers[0].double().sigmoid().tolist()
         for question, yes in zip(self.header.scope.questions, chances, strict=True):
             probabilities |= {question.no: 1 - yes, question.yes: yes}

@@ -131,7 +131,7 @@ def _from_pool(
     if mirrored.any():
         orders = np.tile(backwards, (mirrored.sum(), 1))
         outcomes[mirrored], turned = reordered(outcomes[mirrored], axes[mirrored], orders)
-        axes[mirrored] = turned * np.float32([1, -1, -1])
+        axes[mirrored] = turned * np.array([1, -1, -1], np.float32)
     fields = (outcomes, axes, -np.log2(purities), max_fidelity, pool.answers[rows], pool.time[rows])
     return [field.reshape(*shape, *field.shape[1:]) for field in fields]
 
@@ -139,7 +139,7 @@ def _from_pool(
 def _tilted(axes: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
     if not sampling.axis_error.extremes[1]:
         return axes
-    widths = np.float32([sampling.axis_error(rng) for _ in axes])[:, None, None, None]
+    widths = np.array([sampling.axis_error(rng) for _ in axes], np.float32).reshape(-1, 1, 1, 1)
     axes = axes + widths * rng.standard_normal(axes.shape, np.float32)
     return axes / np.sqrt(np.einsum("...k,...k", axes, axes))[..., None]
 

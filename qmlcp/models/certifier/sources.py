@@ -42,8 +42,8 @@ class Holdout(Table):
         validation_times, test_times: [start, end] pairs in seconds, for a family of one instance.
     """
 
-    share: float = Field(0.1, gt=0, le=1)
-    num_settings: int | None = Field(None, ge=1, le=10**5)
+    share: float = Field(default=0.1, gt=0, le=1)
+    num_settings: int | None = Field(default=None, ge=1, le=10**5)
     validation_times: _Stretches = ()
     test_times: _Stretches = ()
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,8 +43,8 @@ def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress
     optimizer = Soap(network.parameters(), plan.learning_rate, plan.weight_decay)
     both = torch.nn.ModuleDict({"latest": network, "best": best})
     checkpoint = folder / f"{name}.checkpoint"
-    history = (storage.restore_checkpoint(checkpoint, table, both, optimizer) or {}).get("history")
-    history = history or []
+    restored = storage.restore_checkpoint(checkpoint, table, both, optimizer)
+    history: Any = restored["history"] if restored else []
     folder.mkdir(parents=True, exist_ok=True)
 
     size = recipe.sampling.max_settings, recipe.sampling.shots[1]
