@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ def read_circuit(
     Final measurements are dropped, and ``parameters`` gives each free parameter its value by name.
     """
     loaded = load_circuit(path)
-    with files.naming(path):
+    # OpenQASM 2 works out the body of a gate only when it is first used.
+    with files.naming(path), _reporting_faults():
         circuit = state_preparation(loaded, parameters)
     circuit.name = Path(path).stem
     return circuit
@@ -34,12 +36,8 @@ def load_circuit(path: files.PathLike) -> QuantumCircuit:
     with files.naming(path):
         files.check_size(source.stat().st_size, "the file")
         content = source.read_bytes()
-        try:
+        with _reporting_faults():
             circuits = _parse(content, source.parent)
-        except Exception as error:  # The three parsers share no error type.
-            raise InputError(
-                f"not a valid OpenQASM 2, OpenQASM 3 or QPY circuit: {_first_fault(error):.200}"
-            ) from error
         if len(circuits) != 1:
             raise InputError(f"the file holds {len(circuits)} circuits; save one to a file")
     return circuits[0]
@@ -116,7 +114,20 @@ def _parse(content: bytes, folder: Path) -> list[QuantumCircuit]:
     return [loads(text)]
 
 
-def _first_fault(error: Exception) -> str:
+@contextmanager
+def _reporting_faults() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    # The three parsers share no error type, and a panic in Qiskit's Rust is no Exception.
+    except BaseException as error:
+        raise InputError(
+            f"not a valid OpenQASM 2, OpenQASM 3 or QPY circuit: {_first_fault(error):.200}"
+        ) from error
+
+
+def _first_fault(error: BaseException) -> str:
     # The OpenQASM 3 parser leaves its message empty, and the offending token in the cause.
     for argument in getattr(error.__cause__, "args", ()):
         if token := getattr(argument, "offendingToken", None):

@@ -114,7 +114,7 @@ def create_app(workers: Workers, limits: Limits, token: str | None) -> FastAPI:
         options = Options(**upload.model_dump(include=set(Options.model_fields)))
         with TemporaryDirectory(prefix="qmlcp-") as folder:
             target, settings_file = (
-                file and Stored.of(file, Path(folder))
+                Stored.of(file, Path(folder)) if file else None
                 for file in (upload.target, upload.settings_file)
             )
             records = [Stored.of(file, Path(folder)) for file in upload.record]

@@ -41,7 +41,8 @@ def load_models(choices: Iterable[files.PathLike]) -> Models:
 def warm_up(models: Models) -> None:
     """Load the code and the compiled kernels that the first request would otherwise wait for."""
     rng = np.random.default_rng(0)
-    for model in list(models.values()) or [None]:
+    loaded: list[Model | None] = list(models.values())
+    for model in loaded or [None]:
         width = 4 if model is None else model.num_qubits
         settings = Settings.draw("cue", 32, width, rng)
         a, b = (Record(rng.integers(2, size=(32, 64, width)), settings) for _ in range(2))

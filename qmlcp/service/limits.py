@@ -10,18 +10,18 @@ MIB = 2**20
 class Limits(Table):
     """The service's limits. ``GET /status`` and the upload page state them."""
 
-    upload_mib: PositiveFloat = Field(32, description="MiB in one request")
-    upload_seconds: PositiveFloat = Field(60, description="seconds to send it")
+    upload_mib: PositiveFloat = Field(default=32, description="MiB in one request")
+    upload_seconds: PositiveFloat = Field(default=60, description="seconds to send it")
     inflated_mib: PositiveFloat = Field(
-        256, description="MiB in a file once inflated, or in a record's shots once expanded"
+        default=256, description="MiB in a file once inflated, or in a record's shots once expanded"
     )
     measured_bits: PositiveInt = Field(
-        10**8, description="measured bits in a record, counted as shots times qubits"
+        default=10**8, description="measured bits in a record, counted as shots times qubits"
     )
-    work_seconds: PositiveFloat = Field(30, description="seconds of work on a request")
-    memory_mib: PositiveFloat = Field(2048, description="MiB of memory for that work")
-    requests: PositiveInt = Field(16, description="requests in progress at once")
-    workers: PositiveInt = Field(2, description="of them worked on at once")
+    work_seconds: PositiveFloat = Field(default=30, description="seconds of work on a request")
+    memory_mib: PositiveFloat = Field(default=2048, description="MiB of memory for that work")
+    requests: PositiveInt = Field(default=16, description="requests in progress at once")
+    workers: PositiveInt = Field(default=2, description="of them worked on at once")
 
 
 class Refusal(Exception):

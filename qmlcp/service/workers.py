@@ -61,6 +61,8 @@ class Workers:
 
 
 class _Worker:
+    _models: dict[str, int] | None
+
     def __init__(self, models: Sequence[files.PathLike], limits: Limits) -> None:
         self._choices, self._limits = models, limits
         self._start()
@@ -94,7 +96,7 @@ class _Worker:
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._models: dict[str, int] | None = None
+        self._models = None
         arguments = (theirs, self._choices, self._limits)
         self._process = context.Process(target=_work, args=arguments, daemon=True)
         self._process.start()

@@ -96,6 +96,15 @@ def test_unusable_input_is_refused_by_its_own_name(service, samples):
     assert list(service.scratch.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    "circuit",
+    ["qreg q[99999999999999999999999];", "gate g(a) b { U(1 / a, 0, 0) b; } qreg q[3]; g(0) q[0];"],
+)
+def test_a_circuit_that_trips_qiskit_is_refused(service, samples, circuit):
+    target = ("c.qasm", f"OPENQASM 2.0; {circuit}".encode())
+    assert_refused(service.certify(samples / "a.npz", target=target), 422, "c.qasm: not a valid")
+
+
 def test_sizes_past_the_limits_are_refused(service):
     assert_refused(service.certify(("big.csv", bytes(2**20))), 413, "1 MiB")
     form = {"content-type": "multipart/form-data; boundary=b"}

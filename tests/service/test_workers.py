@@ -1,5 +1,6 @@
 import json
 from contextlib import closing
+from multiprocessing import active_children
 
 import pytest
 
@@ -11,6 +12,17 @@ from qmlcp.service.workers import Workers
 ENDLESS = "OPENQASM 2.0; gate g0 a { U(1, 0, 0) a; }"
 ENDLESS += "".join(f"gate g{k + 1} a {{ g{k} a; g{k} a; }}" for k in range(40))
 ENDLESS += "qreg q[3]; g40 q[0];"
+
+
+def test_a_lost_worker_is_replaced(samples):
+    job = Job([Stored("a", samples / "a.npz")], None, None, Options())
+    others = set(active_children())
+    with closing(Workers([], Limits(workers=1))) as workers:
+        (worker,) = set(active_children()) - others
+        worker.kill()
+        with pytest.raises(Refusal, match="500"):
+            workers.run(job)
+        assert json.loads(workers.run(job))["label"] == "a"
 
 
 @pytest.mark.parametrize(
