@@ -65,7 +65,7 @@ class Store:
         """One pool for each data set: all of it, or as many random shards as fit in memory."""
         if self._whole is not None:
             return self._whole
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(seed if self._fraction < 1 else 0)
         pools = [
             self._pool(dataset, source.weight, rng)
             for dataset, source in zip(self.datasets, self.recipe.data, strict=True)

@@ -47,7 +47,7 @@ class Sampling(Table):
     Attributes:
         unitaries: the share of records that keep their unitaries.
         readout_error: the chance of a further misread bit, which the labels follow. It varies
-            between qubits and between 0 and 1.
+            between qubits and between 0 and 1; the labels omit that asymmetry, a second-order effect.
         axis_error: the standard deviation, in radians, of an error in each recorded axis.
         mirror: whether half of the states are reflected and spin-flipped, which keeps a Neel state.
         foreign: the kinds of record from which the guard learns what the family is not.
