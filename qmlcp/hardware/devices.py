@@ -54,7 +54,7 @@ class Device:
     def noise_on(self, circuits: Iterable[QuantumCircuit]) -> NoiseModel | None:
         """Aer's noise model, built only for the qubits that ``circuits`` use."""
         if not self.snapshot:
-            targets.warn_of_ideal_pairs(circuits, self.noise)
+            targets.check_pairs(circuits, self.noise, self.target)
             return self.noise
         from qiskit_aer import AerSimulator
         from qiskit_aer.noise import NoiseModel

@@ -5,8 +5,7 @@ Aer attaches noise to a gate by its label or name, and runs any other gate ideal
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from qiskit import QuantumCircuit
@@ -18,8 +17,6 @@ from qmlcp.errors import InputError
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
-
-logger = logging.getLogger(__name__)
 
 # There is no Ry here, so that Pauli settings stay within Aer's stabilizer method.
 _ONE_QUBIT = {"id", "x", "y", "z", "h", "s", "sdg", "t", "tdg", "sx", "sxdg", "rz"}
@@ -68,24 +65,34 @@ def check_noise_reaches(target: Target, noise: NoiseModel | None) -> None:
             )
 
 
-def warn_of_ideal_pairs(circuits: Iterable[QuantumCircuit], noise: NoiseModel | None) -> None:
-    """A device's noise model on a bare simulator leaves the pairs that it lacks ideal."""
+def check_pairs(
+    circuits: Iterable[QuantumCircuit], noise: NoiseModel | None, target: Target
+) -> None:
+    """Refuse a gate that slips past a model which lists its noise pair by pair.
+
+    A model that names one pair singles it out, and leaves the others ideal on purpose. One that
+    names several may be a device's, and only a coupling map tells which other pairs exist.
+    """
     if noise is None:
         return
-    partial = noise._local_quantum_errors.keys() - noise._default_quantum_errors.keys()
-    for circuit in circuits:
-        for item in circuit.data if partial else ():
-            if len(item.qubits) > 1 and (name := item.label or item.name) in partial:
-                qubits = [circuit.find_bit(qubit).index for qubit in item.qubits]
-                if tuple(qubits) not in noise._local_quantum_errors[name]:
-                    logger.warning(
-                        "%s on qubits %s runs without noise, because the model has noise for it "
-                        "only on other qubits, or in the other direction. To keep to a device's "
-                        "pairs, pass the device itself or give the simulator its coupling_map.",
-                        name,
-                        qubits,
-                    )
-                    return
+    local, everywhere = noise._local_quantum_errors, noise._default_quantum_errors
+    listed = {name: local[name] for name in local.keys() - everywhere.keys()}
+    pairs = {frozenset(on) for errors in listed.values() for on in errors if len(on) > 1}
+    for circuit in circuits if pairs else ():
+        for name, qubits in _entanglers(circuit, range(circuit.num_qubits)):
+            if name not in listed or qubits in listed[name]:
+                continue
+            fault = f"{name} on qubits {list(qubits)} would run without noise"
+            if frozenset(qubits) in pairs:
+                raise InputError(
+                    f"{fault}, though the model has noise there in the other direction or on "
+                    "another gate; add its error to the model, or pass the device itself"
+                )
+            if len(pairs) > 1 and not target.num_qubits:
+                raise InputError(
+                    f"{fault}, because the model lacks that pair; pass the device itself, or give "
+                    "AerSimulator a coupling_map: the device's, or one with the ideal pairs too"
+                )
 
 
 def noisy_gates(noise: NoiseModel | None) -> dict[str, int]:
@@ -106,6 +113,20 @@ def add_control_flow(target: Target) -> None:
     """Let ``target`` run branches and loops."""
     for name, kind in get_control_flow_name_mapping().items():
         target.add_instruction(kind, name=name)
+
+
+def _entanglers(
+    circuit: QuantumCircuit, physical: Iterable[int]
+) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """The name that Aer looks up, and the qubits, of each gate on several, inside branches too."""
+    index = dict(zip(circuit.qubits, physical, strict=True))
+    for item in circuit.data:
+        qubits = tuple(index[qubit] for qubit in item.qubits)
+        if item.is_control_flow():
+            for block in item.operation.blocks:
+                yield from _entanglers(block, qubits)
+        elif len(qubits) > 1:
+            yield item.label or item.name, qubits
 
 
 def _target(gates: Iterable[str], coupling_map: CouplingMap | None) -> Target:

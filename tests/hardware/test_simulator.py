@@ -145,15 +145,28 @@ def test_noise_that_could_never_act_is_refused():
         measure(ghz(2), backend, num_settings=2, num_shots=2)
 
 
-def test_a_pair_that_the_model_lacks_is_reported(caplog):
+def test_a_pair_that_the_model_lacks_is_refused_or_routed_around():
     device, circuit = fake("fake_manila"), QuantumCircuit(5).compose(ghz(2), [0, 4])
     model, edges = noise.NoiseModel.from_backend(device), list(device.coupling_map)
     assert (
         purity(prepared_state(circuit, AerSimulator(noise_model=model, coupling_map=edges))) < 0.99
     )
-    assert not caplog.text
-    measure(circuit, AerSimulator(noise_model=model), num_settings=2, num_shots=2)
-    assert "cx on qubits [0, 4] runs without noise" in caplog.text
+    branching = QuantumCircuit(5, 1)
+    branching.measure(1, 0)
+    with branching.if_test((0, 0)):
+        branching.cx(0, 4)
+    for each in circuit, branching:
+        with pytest.raises(InputError, match=r"cx on qubits \[0, 4\] would run without noise"):
+            measure(each, AerSimulator(noise_model=model), num_settings=2, num_shots=2)
+
+
+def test_noise_on_one_pair_leaves_the_others_ideal_but_cannot_be_bypassed():
+    model = noise.NoiseModel()
+    model.add_quantum_error(noise.depolarizing_error(0.3, 2), "cx", [0, 1])
+    backend = AerSimulator(noise_model=model)
+    assert purity(prepared_state(ghz(3), backend)) == pytest.approx(0.25 + 0.75 * 0.7**2)
+    with pytest.raises(InputError, match="other direction"):
+        prepared_state(ghz(2).reverse_bits(), backend)
 
 
 def test_aers_save_instructions_are_left_out():
