@@ -17,7 +17,7 @@ from qmlcp.estimators.intervals import Tails, bounds, estimate
 from qmlcp.estimators.products import CACHED_ENTRIES, Shots
 from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
 from qmlcp.estimators.subsets import qubits_of, subsystem_masks
-from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_VECTOR_QUBITS, Target, as_target
+from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS, Target, as_target
 from qmlcp.records import Estimate, Record, Subsystem
 
 
@@ -172,15 +172,15 @@ def _experiment(
 
 def _out_of_reach(run: Experiment) -> Estimate:
     width = int(run.widths[0])
-    if width <= MAX_VECTOR_QUBITS:
+    if width <= MAX_ROTATED_QUBITS:
         raise InputError(
             f"the target's state on {width} of its {run.record.num_qubits} qubits is out of reach: "
-            f"a part may have {MAX_MATRIX_QUBITS} qubits, of a stabilizer state or of at most "
-            f"{MAX_VECTOR_QUBITS}"
+            f"a part may have {MAX_MATRIX_QUBITS} qubits, and none of a simulated state of over "
+            f"{MAX_ROTATED_QUBITS}"
         )
     reason = (
-        f"{width} qubits are too many: a fidelity from one-qubit settings needs about "
-        f"1e+{2 + width * np.log10(1.5):.0f} shots, and is limited to {MAX_VECTOR_QUBITS} qubits"
+        f"{width} qubits are too many: a fidelity is limited to {MAX_ROTATED_QUBITS} qubits, or to "
+        f"a subsystem of {MAX_MATRIX_QUBITS}"
     )
     return Estimate(np.inf, np.inf, run.method(SHADOWS_METHOD), reason)
 

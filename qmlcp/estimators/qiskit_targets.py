@@ -20,9 +20,6 @@ class StabilizerTarget(Target):
         self.num_qubits = clifford.num_qubits
         self._clifford = clifford
 
-    def has_reduced(self, width: int) -> bool:
-        return width <= MAX_MATRIX_QUBITS or width == self.num_qubits <= MAX_VECTOR_QUBITS
-
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
         if len(qubits) == self.num_qubits:
             return Statevector(self._clifford.to_circuit()).data

@@ -19,6 +19,9 @@ from qmlcp.records import arrays
 MAX_VECTOR_QUBITS = 24
 MAX_MATRIX_QUBITS = 12
 
+MAX_ROTATED_QUBITS = 20
+"""The widest vector that is rotated into every setting. Each qubit doubles the time and memory."""
+
 # Admits states stored in single precision.
 _TOLERANCE = 1e-5
 
@@ -50,7 +53,7 @@ class Target:
 
     def has_reduced(self, width: int) -> bool:
         """Whether ``reduced`` can serve a subsystem of ``width`` qubits."""
-        return width <= MAX_MATRIX_QUBITS
+        return width <= MAX_MATRIX_QUBITS or width == self.num_qubits <= MAX_ROTATED_QUBITS
 
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
         """The state of ``qubits``, given in rising order, as a vector or a density matrix."""
@@ -80,9 +83,6 @@ class DenseTarget(Target):
     def __init__(self, state: np.ndarray) -> None:
         self.num_qubits = paulis.count_qubits(state)
         self._state = state
-
-    def has_reduced(self, width: int) -> bool:
-        return width <= MAX_MATRIX_QUBITS or width == self.num_qubits
 
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
         state = self._state
@@ -144,7 +144,7 @@ def _converted(state: Any) -> Target:
     if isinstance(state, Target):
         return state
     if hasattr(state, "to_qiskit"):
-        if state.num_qubits > MAX_VECTOR_QUBITS:
+        if state.num_qubits > MAX_ROTATED_QUBITS:
             return WideTarget(state)
         state = state.to_qiskit()
     if not isinstance(state, np.ndarray | list | tuple):

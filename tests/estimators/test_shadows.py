@@ -13,6 +13,7 @@ from qiskit.quantum_info import (
 import qmlcp
 from qmlcp import InputError, Record
 from qmlcp.estimators import as_target
+from qmlcp.simulation import XYChain, evolve
 from tests.dense.twins import as_matrix, random_state
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, ghz, measured, sem
@@ -164,6 +165,18 @@ def test_the_ppt_interval_allows_for_its_curvature():
     records = (measured(np.diag([0.5, 0, 0, 0.5]), 200, 20, s, ensemble="pauli") for s in range(40))
     low, high = np.transpose([qmlcp.ppt_violation(r, [0], [1]).interval() for r in records])
     assert np.mean((low <= 0) & (high >= 0)) > 0.9
+
+
+def test_a_fidelity_past_20_qubits_is_unresolved_and_a_subsystem_still_works():
+    rng = np.random.default_rng(0)
+    bases = rng.integers(3, size=(200, 21))
+    bits = rng.integers(2, size=(200, 20, 21)) * (bases[:, None] != 2)
+    record, zeros = Record.from_paulis(bits, bases), np.eye(1, 2**21)[0]
+    for target in (zeros, QuantumCircuit(21)):
+        assert "limited to 20 qubits" in qmlcp.fidelity(record, target).reason
+        assert_within(qmlcp.fidelity(record, target, [0, 20]), 1)
+    (chain,) = evolve(XYChain([1.0] * 20), [0])
+    assert "limited to 20 qubits" in qmlcp.fidelity(record, chain).reason
 
 
 def _circuit(*gates):
