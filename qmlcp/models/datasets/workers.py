@@ -52,7 +52,7 @@ def run_on_cluster(jobs: Jobs[Result], address: str) -> Iterator[tuple[int, Resu
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise InputError("a scheduler needs Dask: pip install 'qmlcp[cluster]'") from error
+        raise InputError("a scheduler needs Dask: pip install 'dask[distributed]'") from error
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
