@@ -14,6 +14,7 @@ from qmlcp.certify.variants import best, in_each, purities_in_each, usable_calib
 from qmlcp.certify.verdict import Verdict, check_question, judge
 from qmlcp.errors import InputError
 from qmlcp.estimators.draws import require_record
+from qmlcp.estimators.targets import PURE
 from qmlcp.models.prediction import Prediction
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.report.document import Document, Reportable, estimate_entries, header, record_entry
@@ -25,7 +26,6 @@ MAX_MAPPED_QUBITS = 32
 # Past this width, reducing the target to each pair would cost more than the whole certificate.
 _MAX_THEORY_QUBITS = 16
 
-_PURE = 1 - 1e-5
 _NO_UNITARIES = "a fidelity needs the unitaries or Pauli bases, and the record has none"
 
 
@@ -204,7 +204,7 @@ def certify(
     if theory is not None:
         fidelities = in_each(variants, partial(estimators.fidelity, record, theory, qubits))
         max_fidelities = fidelities
-        if theory.purities([qubits])[0] < _PURE:
+        if theory.purities([qubits])[0] <= PURE:
             max_fidelities = in_each(
                 variants, partial(estimators.max_fidelity, record, theory, qubits)
             )

@@ -15,7 +15,7 @@ from qmlcp.design.supports import MAX_WEIGHT
 from qmlcp.errors import InputError
 from qmlcp.estimators.calibration import Calibration
 from qmlcp.estimators.designed_kernels import readings
-from qmlcp.estimators.intervals import Tails, estimate
+from qmlcp.estimators.intervals import Tails, estimate, in_figures
 from qmlcp.estimators.spread import Spread, blocks, jackknife, split
 from qmlcp.estimators.strings import Strings
 from qmlcp.records import DesignedSettings, Estimate, Record
@@ -82,7 +82,7 @@ def designed_expectation(
     needed = 16 * strings.largest(1 / chances)
     reasons = np.full(len(scale), "", object)
     for i in np.flatnonzero((stderr > scale) | (unseen > np.minimum(2 * stderr, scale / 2))):
-        amount = f"{needed[i]:,.0f}" if needed[i] < 1e9 else f"{needed[i]:.0e}"
+        amount = in_figures(needed[i])
         reasons[i] = (
             f"too few settings measure one of its strings: about {amount} settings would resolve "
             f"it, and the record has {len(record):,}"

@@ -13,7 +13,7 @@ from qmlcp.errors import InputError
 from qmlcp.estimators import products
 from qmlcp.estimators.calibration import RAW, Readout, Spins, fit_readout
 from qmlcp.estimators.draws import NUM_BATCHES, Draws, checked
-from qmlcp.estimators.intervals import Tails, setting_tails
+from qmlcp.estimators.intervals import Tails, in_figures, setting_tails
 from qmlcp.estimators.products import Shots
 from qmlcp.estimators.spread import Sample, Spread, controlled
 from qmlcp.estimators.subsets import hosts, qubits_of, widths_of
@@ -249,7 +249,7 @@ class Experiment:
 
 def _advice(width: int, shots: bool, needed: float, goal: float) -> str:
     what, unit = ("shots", "shots per setting") if shots else ("settings", "settings")
-    amount = f"{needed:,.0f}" if needed < 1e9 else f"{needed:.0e}"
+    amount = in_figures(needed)
     return (
         f"too few {what} for {width} qubit{'s' * (width > 1)}: about {amount} {unit} would bring "
         f"the error to {goal:.1g}"

@@ -17,7 +17,7 @@ from qmlcp.estimators.intervals import Tails, bounds, estimate
 from qmlcp.estimators.products import CACHED_ENTRIES, Shots
 from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
 from qmlcp.estimators.subsets import qubits_of, subsystem_masks
-from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS, Target, as_target
+from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS, PURE, Target, as_target
 from qmlcp.records import Estimate, Record, Subsystem
 
 
@@ -47,7 +47,7 @@ def fidelity(
     spread = shadows.sample(run.readouts[0].spins, run.theory).with_errors(errors).spread()
     tails = shadows.tails()
     reasons = run.reasons(spread.value, tails.stderr(spread), replace(tails, floor=0.0))
-    name = SHADOWS_METHOD + ("" if shadows.purity > 1 - 1e-5 else " of Tr(rho sigma)")
+    name = SHADOWS_METHOD + ("" if shadows.purity > PURE else " of Tr(rho sigma)")
     return estimate(spread, tails, run.method(name), reasons)[0]
 
 
@@ -70,7 +70,7 @@ def max_fidelity_to_target(
     )
     sample = sample_of(run, shadows, run.readouts[0].spins).with_errors(errors)
     each = [purity_estimate(run, sample[[1]].spread())[0], Estimate(shadows.purity, 0.0, "exact")]
-    if shadows.purity > 1 - 1e-5:
+    if shadows.purity > PURE:
         # No state is purer than a pure one, whatever its estimate says.
         sample, each = sample[[0, 2]], each[1:]
     return over_larger_purity(run, sample, each, shadows.tails(), run.method(SHADOWS_METHOD))

@@ -127,6 +127,11 @@ def logarithm(values: Estimate, sign: int, reason: Any) -> Estimate:
     )
 
 
+def in_figures(count: float) -> str:
+    """A number of settings or shots, for the reason of an unresolved estimate."""
+    return f"{count:,.0f}" if count < 1e9 else f"{count:.0e}"
+
+
 def _log_bounds(values: Estimate, sign: int, level: float) -> tuple[np.ndarray, np.ndarray]:
     low, high = values.interval(level)
     with np.errstate(divide="ignore"):

@@ -14,7 +14,7 @@ from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spi
 from qmlcp.estimators.designed import designed_expectation
 from qmlcp.estimators.draws import axes_of, check_hits, require_record
 from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
-from qmlcp.estimators.intervals import Tails, estimate
+from qmlcp.estimators.intervals import Tails, estimate, in_figures
 from qmlcp.estimators.products import CACHED_ENTRIES, MAX_THEORY_QUBITS
 from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
 from qmlcp.estimators.strings import MAX_WEIGHT, Strings
@@ -172,8 +172,7 @@ def _reasons(run: Experiment, strings: Strings, stderr: np.ndarray, unseen: Any)
     weights = strings.largest(strings.weights)
     reasons = np.full(len(scale), "", object)
     for i in np.flatnonzero((stderr > scale) | (unseen > np.minimum(2 * stderr, scale / 2))):
-        needed = 16 * 3.0 ** min(weights[i], 600)
-        amount = f"{needed:,.0f}" if needed < 1e9 else f"{needed:.0e}"
+        amount = in_figures(16 * 3.0 ** min(weights[i], 600))
         reasons[i] = (
             f"too few settings measure a string of weight {weights[i]:.0f}: about {amount} "
             f"settings would resolve it, and the record has {len(run.record):,}"

@@ -1,16 +1,19 @@
 """Qiskit's states and circuits as targets. Clifford circuits may be of any width."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit import Gate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford, DensityMatrix, Pauli, StabilizerState, Statevector
 
 from qmlcp.errors import InputError
 from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_VECTOR_QUBITS, Target
+
+_IDLE = ("barrier", "delay")
 
 
 class StabilizerTarget(Target):
@@ -71,13 +74,15 @@ def _prepared(circuit: QuantumCircuit) -> Statevector | DensityMatrix | Stabiliz
             f"the target circuit has the unbound parameter {circuit.parameters[0].name}; "
             "call assign_parameters first"
         )
-    circuit = circuit.remove_final_measurements(inplace=False)
+    layout, circuit = circuit.layout, circuit.remove_final_measurements(inplace=False)
     if any(instruction.clbits for instruction in circuit.data):
         raise InputError(
             "the target circuit measures before its end, so it prepares no single state; pass "
             "the state as a Statevector or DensityMatrix"
         )
-    mixes = _resets_a_used_qubit(circuit)
+    if layout is not None:
+        circuit = _in_logical_order(circuit, layout.final_index_layout())
+    mixes = _mixes(circuit)
     limit = MAX_MATRIX_QUBITS if mixes else MAX_VECTOR_QUBITS
     if not mixes and circuit.num_qubits > MAX_MATRIX_QUBITS:
         try:
@@ -95,12 +100,39 @@ def _prepared(circuit: QuantumCircuit) -> Statevector | DensityMatrix | Stabiliz
         raise InputError(f"the target circuit cannot be simulated: {error.message}") from error
 
 
-def _resets_a_used_qubit(circuit: QuantumCircuit) -> bool:
-    """Statevector would follow one random branch of such a reset."""
-    used: set[Any] = set()
+def _in_logical_order(circuit: QuantumCircuit, logical: Sequence[int]) -> QuantumCircuit:
+    """A transpiled circuit on the qubits that ``measure`` reads, in the record's order."""
+    result = QuantumCircuit([circuit.qubits[qubit] for qubit in logical])
+    kept = set(result.qubits)
     for instruction in circuit.data:
-        if instruction.name in ("reset", "initialize") and used.intersection(instruction.qubits):
+        if instruction.name in _IDLE:
+            continue
+        if not kept.issuperset(instruction.qubits):
+            raise InputError(
+                "the target circuit was routed through qubits that are not its own; give it as it "
+                "was before transpiling"
+            )
+        result.append(instruction)
+    return result
+
+
+def _mixes(circuit: QuantumCircuit) -> bool:
+    """Whether it has a channel, or a reset of which Statevector would follow one branch."""
+    used: set[Any] = set()
+    for name, qubits in _flattened(circuit, circuit.qubits):
+        if name == "kraus" or (name == "reset" and used.intersection(qubits)):
             return True
-        if instruction.name not in ("reset", "barrier"):
-            used.update(instruction.qubits)
+        if name not in ("reset", *_IDLE):
+            used.update(qubits)
     return False
+
+
+def _flattened(circuit: QuantumCircuit, outer: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """The name and the qubits of each instruction, looking inside all that are not gates."""
+    places = dict(zip(circuit.qubits, outer, strict=True))
+    for instruction in circuit.data:
+        operation, qubits = instruction.operation, [places[qubit] for qubit in instruction.qubits]
+        if isinstance(operation, Gate) or getattr(operation, "definition", None) is None:
+            yield instruction.name, qubits
+        else:
+            yield from _flattened(operation.definition, qubits)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,9 @@ MAX_ROTATED_QUBITS = 20
 # Admits states stored in single precision.
 _TOLERANCE = 1e-5
 
+PURE = 1 - _TOLERANCE
+"""A target above this purity counts as pure."""
+
 
 class Target:
     """An exact state, checked. Make one with ``as_target``.
@@ -45,11 +47,6 @@ class Target:
             tensor = paulis.pauli_tensor(self.reduced(range(self.num_qubits)))
             return paulis.subset_purities(tensor)[list(masks)]
         return np.array([self._purity(qubits_of(mask)) for mask in masks])
-
-    @cached_property
-    def is_pure(self) -> bool:
-        """Whether the whole state is pure."""
-        return self._purity(tuple(range(self.num_qubits))) > 1 - _TOLERANCE
 
     def has_reduced(self, width: int) -> bool:
         """Whether ``reduced`` can serve a subsystem of ``width`` qubits."""
@@ -121,12 +118,14 @@ def as_target(state: Any, num_qubits: int | None = None) -> Target:
     """Check a Statevector, DensityMatrix, StabilizerState, circuit, array or simulated state.
 
     Arrays are in Qiskit's order, with qubit q as bit q of the index. A circuit starts from
-    |0...0>, and its final measurements are ignored. ``num_qubits`` is the width to insist on.
+    |0...0>, and its final measurements are ignored; a transpiled one is read through its layout,
+    as ``measure`` reads it. ``num_qubits`` is the width to insist on.
 
     >>> as_target(np.array([1, 0, 0, 1]) / 2**0.5).purities("prefixes").round(6).tolist()
     [0.5, 1.0]
     """
-    _check_width(getattr(state, "num_qubits", None), num_qubits)
+    if getattr(state, "layout", None) is None:
+        _check_width(getattr(state, "num_qubits", None), num_qubits)
     target = _converted(state)
     _check_width(target.num_qubits, num_qubits)
     return target
@@ -136,7 +135,7 @@ def _check_width(width: int | None, expected: int | None) -> None:
     if None not in (width, expected) and width != expected:
         raise InputError(
             f"the target state has {width} qubits, but the record has {expected}; give the state "
-            "of the measured qubits, and a circuit as it was before transpiling"
+            "of the measured qubits"
         )
 
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter
+from qiskit import QuantumCircuit, transpile
+from qiskit.circuit import Parameter, Reset
 from qiskit.quantum_info import (
     DensityMatrix,
+    Kraus,
     SparsePauliOp,
     StabilizerState,
     Statevector,
@@ -177,6 +178,33 @@ def test_a_fidelity_past_20_qubits_is_unresolved_and_a_subsystem_still_works():
         assert_within(qmlcp.fidelity(record, target, [0, 20]), 1)
     (chain,) = evolve(XYChain([1.0] * 20), [0])
     assert "limited to 20 qubits" in qmlcp.fidelity(record, chain).reason
+
+
+@pytest.mark.parametrize("layout", [[2, 0, 1], [3, 1, 2]])
+def test_a_transpiled_target_is_read_through_its_layout(layout):
+    circuit = _circuit(("x", 0), ("ry", 0.6, 1), ("cx", 1, 0), ("cx", 1, 2), ("rx", 0.3, 2))
+    line = [[q, q + 1] for q in range(max(layout))]
+    options = {"coupling_map": line, "basis_gates": ["u", "cx"], "seed_transpiler": 0}
+    placed = transpile(circuit.measure_all(inplace=False), initial_layout=layout, **options)
+    assert Statevector(as_target(placed, 3).reduced(range(3))).equiv(Statevector(circuit))
+
+
+def test_a_target_routed_through_other_qubits_is_refused():
+    options = {"coupling_map": [[0, 1], [1, 2], [2, 3], [3, 4]], "basis_gates": ["u", "cx"]}
+    placed = transpile(_circuit(("h", 0), ("cx", 0, 1)), initial_layout=[0, 4, 1], **options)
+    with pytest.raises(InputError, match="before transpiling"):
+        as_target(placed)
+
+
+def test_a_target_is_mixed_by_a_reset_or_a_channel_inside_an_instruction():
+    dephasing = Kraus([np.diag([1, 0]), np.diag([0, 1])]).to_instruction()
+    for last in Reset(), dephasing:
+        inner, circuit = QuantumCircuit(2), QuantumCircuit(3)
+        inner.h(0)
+        inner.cx(0, 1)
+        inner.append(last, [0])
+        circuit.append(inner.to_instruction(), [2, 1])
+        assert as_target(circuit).purities([[0, 1, 2]]) == pytest.approx([0.5])
 
 
 def _circuit(*gates):
