@@ -10,7 +10,7 @@ from qmlcp.dense.readout import bias_and_axes, rotations
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.compilation import Placed
 from qmlcp.hardware.devices import Device
-from qmlcp.hardware.readout import compile_readouts, euler_angles
+from qmlcp.hardware.readout import bound_readout, compile_readouts
 from qmlcp.hardware.simulator import evolution
 from qmlcp.hardware.simulator.drawing import readout_effects
 from qmlcp.hardware.simulator.steps import RESET, NoisyGates, Process, Step
@@ -48,8 +48,7 @@ class ScaledDevice:
     def effects(self, axes: np.ndarray) -> np.ndarray:
         """(settings, N, 2, 2), the effects of bit 0 when the device measures along ``axes``."""
         circuit, measured = self._readout
-        angles = euler_angles(rotations(axes)).reshape(len(axes), -1)
-        values = angles[:, [parameter.index for parameter in circuit.parameters]]
+        values = bound_readout(self._readout, np.arange(len(axes)), rotations(axes)).values
         steps = self._gates.steps(circuit, values) + self._gates.before_measuring(measured)
         zero, one = self._gates.readout_errors(measured).T
         confusion = _power(np.array([[1 - zero, zero], [one, 1 - one]]).T, self._scale)
