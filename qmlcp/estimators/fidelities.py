@@ -17,7 +17,14 @@ from qmlcp.estimators.intervals import Tails, bounds, estimate
 from qmlcp.estimators.products import CACHED_ENTRIES, Shots
 from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
 from qmlcp.estimators.subsets import qubits_of, subsystem_masks
-from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS, PURE, Target, as_target
+from qmlcp.estimators.targets import (
+    MAX_MATRIX_QUBITS,
+    MAX_ROTATED_QUBITS,
+    MAX_WIDE_PART_QUBITS,
+    PURE,
+    Target,
+    as_target,
+)
 from qmlcp.records import Estimate, Record, Subsystem
 
 
@@ -175,12 +182,12 @@ def _out_of_reach(run: Experiment) -> Estimate:
     if width <= MAX_ROTATED_QUBITS:
         raise InputError(
             f"the target's state on {width} of its {run.record.num_qubits} qubits is out of reach: "
-            f"a part may have {MAX_MATRIX_QUBITS} qubits, and none of a simulated state of over "
-            f"{MAX_ROTATED_QUBITS}"
+            f"a part may have {MAX_MATRIX_QUBITS} qubits, or {MAX_WIDE_PART_QUBITS} of a simulated "
+            f"state of over {MAX_ROTATED_QUBITS}"
         )
     reason = (
-        f"{width} qubits are too many: a fidelity is limited to {MAX_ROTATED_QUBITS} qubits, or to "
-        f"a subsystem of {MAX_MATRIX_QUBITS}"
+        f"{width} qubits are too many: a fidelity is limited to {MAX_ROTATED_QUBITS} qubits; "
+        "choose a small subsystem"
     )
     return Estimate(np.inf, np.inf, run.method(SHADOWS_METHOD), reason)
 

@@ -17,6 +17,7 @@ from qmlcp.records import arrays
 
 MAX_VECTOR_QUBITS = 24
 MAX_MATRIX_QUBITS = 12
+MAX_WIDE_PART_QUBITS = 8
 
 MAX_ROTATED_QUBITS = 20
 """The widest vector that is rotated into every setting. Each qubit doubles the time and memory."""
@@ -101,14 +102,17 @@ class DenseTarget(Target):
 
 
 class WideTarget(Target):
-    """A simulated state too wide to hold in full, which still knows its purities."""
+    """A simulated state too wide to hold in full, which knows its purities and small parts."""
 
     def __init__(self, state: Any) -> None:
         self.num_qubits = state.num_qubits
         self._state = state
 
     def has_reduced(self, width: int) -> bool:
-        return False
+        return width <= MAX_WIDE_PART_QUBITS
+
+    def reduced(self, qubits: Sequence[int]) -> np.ndarray:
+        return self._state.reduced_state(qubits)
 
     def _purity(self, qubits: tuple[int, ...]) -> float:
         return self._state.purity(qubits)

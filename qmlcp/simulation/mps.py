@@ -5,11 +5,13 @@ from typing import Self
 
 import numpy as np
 
+from qmlcp.dense.paulis import pauli_tensor
 from qmlcp.errors import InputError
+from qmlcp.records import Subsystem, subsystem_qubits
 from qmlcp.simulation import mps_sampler
 from qmlcp.simulation.engines import MAX_VECTOR_QUBITS
 from qmlcp.simulation.quench import Quench
-from qmlcp.simulation.states import State, check_qubits
+from qmlcp.simulation.states import State, check_qubits, shrunk_matrix
 
 # The most complex numbers in the largest array of a contraction.
 _MAX_ENTRIES = 2**24
@@ -26,6 +28,14 @@ class MatrixProductState(State):
         self.tensors = [tensors[0] / norm, *tensors[1:]]
         self.truncation_error = truncation_error
         self.bond_dimension = max(tensor.shape[2] for tensor in tensors)
+
+    def reduced_state(self, subsystem: Subsystem) -> np.ndarray:
+        """The density matrix of a few qubits, in rising order, with the measurement shrink."""
+        qubits = sorted(subsystem_qubits(subsystem, self.num_qubits))
+        most = int(np.log2(_MAX_ENTRIES / self.bond_dimension**2) / 2)
+        check_qubits(len(qubits), most, f"a reduced state at bond dimension {self.bond_dimension}")
+        tensor = pauli_tensor(_reduced_state(*self._around(qubits)))
+        return shrunk_matrix(tensor / tensor[0], self._shrink[qubits])
 
     def _array(self) -> np.ndarray:
         check_qubits(self.num_qubits, MAX_VECTOR_QUBITS, "a state vector")
@@ -52,11 +62,7 @@ class MatrixProductState(State):
             if prefix[-1] == len(prefix) - 1:
                 return self._prefix_overlaps(self)[prefix[-1]]
             qubits = min(qubits, rest, key=len)
-        before, span = self.tensors[: qubits[0]], self.tensors[qubits[0] : qubits[-1] + 1]
-        gram = reduce(_transfer, zip(before, before, strict=True), np.eye(1))
-        shrinks = [
-            self._shrink[q] if q in qubits else None for q in range(qubits[0], qubits[-1] + 1)
-        ]
+        gram, span, shrinks = self._around(qubits)
         bond = max(max(tensor.shape[::2]) for tensor in span)
         if min(2 ** len(qubits), bond) ** 2 * bond**2 > _MAX_ENTRIES:
             raise InputError(
@@ -66,6 +72,13 @@ class MatrixProductState(State):
         if 2 ** len(qubits) <= bond:
             return self._reduced_purity(_reduced_state(gram, span, shrinks), qubits)
         return _two_copies(gram, span, shrinks)
+
+    def _around(self, qubits: list[int]) -> tuple[np.ndarray, list[np.ndarray], list[float | None]]:
+        """The part left of ``qubits``; the sites that they span; and their shrinks, or None."""
+        before, span = self.tensors[: qubits[0]], self.tensors[qubits[0] : qubits[-1] + 1]
+        gram = reduce(_transfer, zip(before, before, strict=True), np.eye(1))
+        sites = range(qubits[0], qubits[-1] + 1)
+        return gram, span, [self._shrink[q] if q in qubits else None for q in sites]
 
 
 def _transfer(gram: np.ndarray, pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

@@ -91,8 +91,7 @@ class State(ABC):
         if (self._shrink == 1).all():
             array = self._array()
             return Statevector(array) if array.ndim == 1 else DensityMatrix(array)
-        factors = [np.array([1, shrink, shrink, shrink]) for shrink in self._shrink[::-1]]
-        return DensityMatrix(paulis.density_matrix(_pauli_tensor(self) * reduce(np.kron, factors)))
+        return DensityMatrix(shrunk_matrix(_pauli_tensor(self), self._shrink))
 
     @cached_property
     def subset_purities(self) -> np.ndarray:
@@ -215,6 +214,12 @@ def _pauli_tensor(state: State) -> np.ndarray:
     tensor = paulis.pauli_tensor(state._tensor_input())
     tensor /= tensor[0]
     return tensor
+
+
+def shrunk_matrix(tensor: np.ndarray, shrinks: np.ndarray) -> np.ndarray:
+    """The density matrix of a Pauli tensor, after each qubit's Bloch vector is shrunk."""
+    factors = [np.array([1, shrink, shrink, shrink]) for shrink in shrinks[::-1]]
+    return paulis.density_matrix(tensor * reduce(np.kron, factors))
 
 
 def check_qubits(num_qubits: int, limit: int, what: str) -> None:

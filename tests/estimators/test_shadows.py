@@ -8,13 +8,14 @@ from qiskit.quantum_info import (
     SparsePauliOp,
     StabilizerState,
     Statevector,
+    partial_trace,
     random_clifford,
 )
 
 import qmlcp
 from qmlcp import InputError, Record
 from qmlcp.estimators import as_target
-from qmlcp.simulation import XYChain, evolve
+from qmlcp.simulation import Noise, XYChain, evolve
 from tests.dense.twins import as_matrix, random_state
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, ghz, measured, sem
@@ -176,8 +177,18 @@ def test_a_fidelity_past_20_qubits_is_unresolved_and_a_subsystem_still_works():
     for target in (zeros, QuantumCircuit(21)):
         assert "limited to 20 qubits" in qmlcp.fidelity(record, target).reason
         assert_within(qmlcp.fidelity(record, target, [0, 20]), 1)
-    (chain,) = evolve(XYChain([1.0] * 20), [0])
-    assert "limited to 20 qubits" in qmlcp.fidelity(record, chain).reason
+
+
+def test_a_wide_simulated_chain_is_a_target_on_small_subsystems():
+    # Cut after four sites, the long chain begins with the state of the short one.
+    noise, couplings = Noise(measurement_shrink=0.9), [1.0, 0.7, 0.4]
+    (short,) = evolve(XYChain(couplings), [0.6], noise=noise)
+    (long,) = evolve(XYChain(couplings + [0.0] * 18), [0.6], noise=noise)
+    expected = partial_trace(short.to_qiskit(), [2]).data
+    assert as_target(long).reduced([0, 1, 3]) == pytest.approx(expected, abs=1e-3)
+    record = long.measure(num_settings=200, num_shots=50, seed=0)
+    assert_within(qmlcp.certify(record, target=long, subsystem=[0, 1, 3]).fidelity, 1)
+    assert "limited to 20 qubits" in qmlcp.fidelity(record, long).reason
 
 
 @pytest.mark.parametrize("layout", [[2, 0, 1], [3, 1, 2]])
