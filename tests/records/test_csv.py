@@ -172,3 +172,37 @@ def test_long_bit_strings_may_end_in_zeros(write):
 
 def test_one_qubit_needs_no_bit_order(write):
     assert rows_of(load(write("0,1\n1,1\n"), num_qubits=1)) == [["0", "1"], ["1", "1"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "setting1,setting2,setting3\n" + CLEAN,
+        "shot,Unitary 1,Unitary 2\n" + CLEAN,
+        "shot1,9,3\nshot2,7,0\n",
+    ],
+)
+def test_a_column_per_setting_is_refused(write, text):
+    with refused("transpose"):
+        load(write(text), num_qubits=4, **LEFT)
+
+
+@pytest.mark.parametrize("header", ["", "00,01,10,11\n", "P00,P01,P10,P11\n"])
+def test_histograms_are_refused(write, header):
+    rows = "".join(f"{k},{14 - k},{k % 3},{6 - k % 3}\n" for k in range(14))
+    with refused("add up to 20", "counts"):
+        load(write(header + rows), num_qubits=4, index_column=False, **LEFT)
+
+
+def test_shots_that_never_change_are_no_histogram(write):
+    assert load(write("5,5,5,5\n" * 30), num_qubits=3, **LEFT).total_shots == 120
+
+
+@pytest.mark.parametrize("form", ["{:.1f}", "{:.18e}"])
+def test_an_index_written_as_floats_is_not_read_as_shots(write, form):
+    rows = [[k, *map(int, row.split(","))] for k, row in enumerate(CLEAN.split())]
+    text = "".join(",".join(map(form.format, row)) + "\n" for row in rows)
+    with refused("--index-column"):
+        load(write(text), num_qubits=4, **LEFT)
+    header = "," + ",".join(map(form.format, range(3))) + "\n"
+    assert rows_of(load(write(header + text), num_qubits=4, **LEFT)) == SHOTS

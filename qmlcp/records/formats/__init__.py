@@ -1,5 +1,6 @@
 """Reading records from files. A file's content tells its format."""
 
+import re
 import stat
 from dataclasses import replace
 from pathlib import Path
@@ -107,13 +108,19 @@ def _content(path: Path) -> Any:
 
 def _foreign_record(content: Any, options: Options) -> Record:
     if isinstance(content, str):
+        if re.search(r"^OPENQASM \d", content[:1000], re.MULTILINE):
+            raise InputError(
+                "this is a circuit, and holds no shots; measure it first (qmlcp measure), or give "
+                "it as the target of a record"
+            )
         return read_hkp(content, options) if is_hkp(content) else read_csv(content, options)
     if isinstance(content, np.ndarray):
         # Without a 2 among the recipes, the array could be two settings of bits.
         if content.ndim != 3 or len(content) != 2 or not np.any(content[1] == 2):
             raise InputError(
                 "an array without a name must be PennyLane's (2, shots, qubits) bits and recipes, "
-                f"got shape {content.shape}; save bits with numpy.savez(path, bits=bits)"
+                f"got shape {content.shape}; save (settings, shots, qubits) bits with "
+                "numpy.savez(path, bits=bits), or (settings, shots) integers as CSV"
             )
         return from_snapshots(*content)
     named_members = {"counts": content} if isinstance(content, list) else content

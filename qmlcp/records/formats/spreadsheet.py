@@ -11,6 +11,8 @@ from qmlcp.records.record import Record
 
 # So many different outcomes with only zeros after the 15th digit do not come by chance.
 _ROUNDED_EVIDENCE = 32
+# Nor do so many different rows with one sum.
+_HISTOGRAM_EVIDENCE = 12
 
 
 def read_csv(text: str, options: Options) -> Record:
@@ -19,6 +21,8 @@ def read_csv(text: str, options: Options) -> Record:
     cells = Numerals(table.text)
     non_binary = cells.first_non_binary()
     padded = bool(cells.zero_led.any())
+    if non_binary is not None:
+        _refuse_histograms(cells, table)
     are_bits = options.cells == "bits" or (options.cells is None and padded)
     if are_bits and non_binary is not None:
         raise InputError(
@@ -47,6 +51,24 @@ def _integers(cells: Numerals, table: Table, width: int) -> np.ndarray:
     except InputError as error:
         index = int(max(np.flatnonzero(cells.lengths == cells.longest), key=cells.__getitem__))
         raise InputError(f"line {table.line_of(index)}, {cells[index]!r:.40}: {error}") from error
+
+
+def _refuse_histograms(cells: Numerals, table: Table) -> None:
+    """Refuse a column of counts for each outcome: every row then adds up to the same shots."""
+    size, rows = int(table.shots[0]), min(len(table.shots), 2 * _HISTOGRAM_EVIDENCE)
+    if size.bit_count() != 1 or (table.shots != size).any() or cells.longest > SPREADSHEET_DIGITS:
+        return
+    seen: set[tuple[int, ...]] = set()
+    # The first row may be a header of bit strings.
+    for start in range(size, rows * size, size):
+        seen.add(tuple(int(cells[index]) for index in range(start, start + size)))
+        if len(set(map(sum, seen))) > 1:
+            return
+    if len(seen) >= _HISTOGRAM_EVIDENCE:
+        raise InputError(
+            f"the rows each add up to {sum(seen.pop())}, so the cells look like counts of "
+            "outcomes; give a cell for each shot, or the counts as JSON, one dictionary per setting"
+        )
 
 
 def _refuse_ambiguous(cells: Numerals, width: int) -> None:

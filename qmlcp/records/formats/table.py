@@ -24,6 +24,8 @@ _REGISTERS = re.compile(r"[01]+( [01]+)+")
 # A failed value counts as a number, so that its row is reported and never taken for a title.
 _NUMBER = re.compile(r"[-+]?(\d\S*|[01 ]+|nan|inf|infinity)|n/?a|null|none|#n/a|#\S+[!?]", re.I)
 _LABELS = {"setting", "settings", "unitary", "index", "idx", "id", "row", "label", "run"}
+_SETTINGS = {"setting", "unitary", "basis"}
+_TRANSPOSED = "transpose the table, so that each row is a setting and each column a shot"
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def read_table(text: str, options: Options) -> Table:
         for line, number in zip(lines, numbers, strict=True)
     ]
     if labelled:
-        _refuse_repeated_labels(lines, separator)
+        _check_labels([_first_cell(line, separator) for line in lines])
     shots = np.array([row.count(",") + 1 for row in rows])
     if filled[-1] and len(rows) > 2 and shots[-1] < shots[0] and len(set(shots[:-1])) == 1:
         raise InputError(
@@ -100,9 +102,16 @@ def _stem(name: str) -> str:
     return re.sub(r"\d", "", word) if len(word) > 1 else ""
 
 
+def _spells(cell: str, number: int) -> bool:
+    """Whether the cell is that number, as in 2, 2.0 or 2.00e+00; 01 is a bit string."""
+    if cell.isdigit():
+        return cell == str(number)
+    return bool(_DECIMAL.fullmatch(cell)) and Decimal(cell) == number
+
+
 def _counts_up(cells: list[str], least: int) -> bool:
     return len(cells) >= least and any(
-        all(cell == str(number) for number, cell in enumerate(cells, first)) for first in (0, 1)
+        all(_spells(cell, number) for number, cell in enumerate(cells, first)) for first in (0, 1)
     )
 
 
@@ -206,8 +215,10 @@ def _has_labels(lines: list[str], names: list[str], separator: str, told: bool |
     return False
 
 
-def _refuse_repeated_labels(lines: list[str], separator: str) -> None:
-    ((label, repeats),) = Counter(_first_cell(line, separator) for line in lines).most_common(1)
+def _check_labels(labels: list[str]) -> None:
+    if len(labels) > 1 and all(_stem(label) == "shot" for label in labels):
+        raise InputError(f"the rows are labelled as shots; {_TRANSPOSED}")
+    ((label, repeats),) = Counter(labels).most_common(1)
     if repeats > 1:
         raise InputError(
             f"{repeats} rows have the label {label!r:.40}; put all shots of a setting in one row"
@@ -222,6 +233,8 @@ def _shot_columns(names: list[str]) -> list[bool] | None:
             "the header names qubits or counts; each column must be one shot of all qubits, and "
             "each row one setting"
         )
+    if any(stems[stem] > 1 for stem in _SETTINGS):
+        raise InputError(f"the header names settings; {_TRANSPOSED}")
     if len(stems) < 2:
         return None
     (stem, most), (_, second) = stems.most_common(2)
