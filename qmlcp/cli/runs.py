@@ -36,7 +36,7 @@ def check_output(path: Path, overwrite: bool) -> None:
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}; create it first")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists; name another with --output, or pass --overwrite")
+        raise InputError(f"{path} already exists; name another output, or pass --overwrite")
 
 
 def ask(costs: Iterable["Cost"], yes: bool) -> None:

@@ -270,3 +270,16 @@ def test_convert_command(cli, tmp_path, write):
     assert "measurement_results" in files.read_arrays(output)
     assert rows_of(load(output)) == [["100", "110", "001"]]
     cli("convert", output, output).assert_refused("input itself")
+
+
+def test_convert_replaces_a_file_only_when_told(cli, write):
+    counts, output = write('[{"01": 1}]', "counts.json"), write(b"a day of shots", "run.npz")
+    cli("convert", counts, output).assert_refused("run.npz already exists", "--overwrite")
+    assert output.read_bytes() == b"a day of shots"
+    assert cli("convert", counts, output, "--overwrite").status == 0
+    assert rows_of(load(output)) == [["10"]]
+
+
+def test_a_circuit_is_not_taken_for_shots(write):
+    with refused("is a circuit", "qmlcp measure"):
+        load(write("// mine\nOPENQASM 2.0;\nqreg q[2];\nh q[0];\n", "state.qasm"))
