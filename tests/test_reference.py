@@ -7,15 +7,17 @@ from pathlib import Path
 import pytest
 import typer
 
+import qmlcp
 from qmlcp.cli.main import app
 from qmlcp.service.app import Upload
 from qmlcp.service.limits import Limits
 
+ROOT = Path(__file__).parent.parent
 COMMANDS = typer.main.get_command(app).commands
 
 
 def section(page, title):
-    text = (Path(__file__).parent.parent / "docs" / page).read_text()
+    text = (ROOT / "docs" / page).read_text()
     return text.split(f"# {title}\n")[1].split("\n## ")[0]
 
 
@@ -38,6 +40,20 @@ def test_a_commands_options_are_listed(command):
     listed = rows("commands.md", "Options")[f"`{command}`"].replace("file options", file_options)
     options = {name for each in COMMANDS[command].params for name in each.opts if name[:2] == "--"}
     assert names([listed]) == options
+
+
+def test_the_examples_use_commands_and_options_that_exist():
+    text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    shell = "".join(re.findall(r"^```(?:ba)?sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+    examples = re.findall(r"^qmlcp ([a-z]+)([^#\n]*)", shell, re.MULTILINE)
+    assert examples
+    for command, rest in examples:
+        known = {name for each in COMMANDS[command].params for name in each.opts}
+        assert set(re.findall(r" (--?[a-z][\w-]*)", rest)) <= known, command + rest
+
+
+def test_the_version_is_shown(cli):
+    assert cli("--version").out == f"qmlcp {qmlcp.__version__}\n"
 
 
 @pytest.mark.parametrize("module", ["qmlcp", "qmlcp.simulation", "qmlcp.hardware"])

@@ -6,9 +6,11 @@ import importlib
 import pkgutil
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+import qmlcp
 from qmlcp.cli import commands
 from qmlcp.errors import InputError
 
@@ -19,7 +21,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"qmlcp {qmlcp.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 for module in pkgutil.iter_modules(commands.__path__):
     app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
 

@@ -73,8 +73,8 @@ def refuse_designed(purpose: str) -> NoReturn:
     """Say that ``purpose``, such as "a purity", cannot be served by a designed record."""
     raise InputError(
         f"{purpose} needs one-qubit settings, but the record was measured with a shadow design, "
-        "which gives only expectation values; use expectation(record, observables), or measure "
-        "again with ensemble='cue' or 'pauli'"
+        "which gives only expectation values; use expectation(record, observables) or "
+        "`qmlcp expectation`, or measure again with ensemble='cue' or 'pauli'"
     )
 
 

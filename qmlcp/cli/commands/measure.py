@@ -133,6 +133,7 @@ def command(
     if not all(saved):
         raise typer.Exit(1)
     if prepared[0].plan.settings.ensemble == "designed":
+        typer.echo(f"Next: qmlcp expectation {shlex.quote(str(outputs[0]))} LABEL...", err=True)
         return
     verb = "certify" if len(outputs) == 1 else "compare"
     typer.echo(f"Next: {shlex.join(['qmlcp', verb, *map(str, outputs[:2])])}", err=True)
