@@ -13,6 +13,7 @@ from qmlcp.certify.learned import ModelChoice, choose_model, model_entry
 from qmlcp.certify.variants import best, in_each, purities_in_each, usable_calibration, variants_for
 from qmlcp.certify.verdict import Verdict, check_question, judge
 from qmlcp.errors import InputError
+from qmlcp.estimators.columns import ChosenQubits, circuit_qubits, target_for
 from qmlcp.estimators.draws import require_record
 from qmlcp.estimators.targets import PURE
 from qmlcp.models.prediction import Prediction
@@ -187,13 +188,19 @@ def certify(
         raise InputError("a minimum fidelity needs a target state to compare with; give one")
     if min_fidelity is not None and record.settings is None:
         raise InputError(f"there can be no verdict: {_NO_UNITARIES}; load it with its settings")
-    exact = None if target is None else estimators.as_target(target, size)
+    exact = None if target is None else target_for(target, record)
     network = choose_model(model, size)
     prediction = None if network is None else network.predict(record)
     theory = None if record.settings is None else exact
     corrected, warnings = usable_calibration(record, raw)
     if theory is not exact:
         warnings.append(f"Only the target's entropies are shown: {_NO_UNITARIES}.")
+    columns = circuit_qubits(record) or []
+    if exact is not None and not isinstance(exact, ChosenQubits) and columns != sorted(columns):
+        warnings.append(
+            f"The record's qubits are the circuit's {columns}, and the target is taken to be in "
+            "that order. Pass the circuit itself to have it reordered."
+        )
     variants = variants_for(theory, corrected)
     subsystems = [list(range(k + 1)) for k in range(size)]
     subsystems += [qubits] * (qubits not in subsystems)

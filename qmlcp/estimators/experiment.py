@@ -12,12 +12,13 @@ import numpy as np
 from qmlcp.errors import InputError
 from qmlcp.estimators import products
 from qmlcp.estimators.calibration import RAW, Readout, Spins, fit_readout
+from qmlcp.estimators.columns import target_for
 from qmlcp.estimators.draws import NUM_BATCHES, Draws, checked
 from qmlcp.estimators.intervals import Tails, in_figures, setting_tails
 from qmlcp.estimators.products import Shots
 from qmlcp.estimators.spread import Sample, Spread, controlled
 from qmlcp.estimators.subsets import hosts, qubits_of, widths_of
-from qmlcp.estimators.targets import Target, as_target
+from qmlcp.estimators.targets import Target
 from qmlcp.records import Record
 
 PAIRS_METHOD, SHADOWS_METHOD = "Hamming distances", "classical shadows"
@@ -62,7 +63,7 @@ class Experiment:
         """Check the records and the options. ``calibration`` is for all records, or one each."""
         qubits = qubits_of(*masks)
         if theory is not None:
-            theory, purpose = as_target(theory, records[0].num_qubits), purpose or "theory="
+            theory, purpose = target_for(theory, records[0]), purpose or "theory="
         draws = tuple(checked(record, qubits, purpose) for record in records)
         if not isinstance(calibration, list | tuple):
             calibration = [calibration] * len(records)

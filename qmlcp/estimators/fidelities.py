@@ -10,6 +10,7 @@ import numpy as np
 from qmlcp.dense import paulis
 from qmlcp.errors import InputError
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spin_matrices
+from qmlcp.estimators.columns import target_for
 from qmlcp.estimators.draws import axes_of, require_record
 from qmlcp.estimators.entropies import purity_estimate
 from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
@@ -23,7 +24,6 @@ from qmlcp.estimators.targets import (
     MAX_WIDE_PART_QUBITS,
     PURE,
     Target,
-    as_target,
 )
 from qmlcp.records import Estimate, Record, Subsystem
 
@@ -172,7 +172,7 @@ def _experiment(
     record: Record, target: Any, subsystem: Subsystem, theory: Any, calibration: Calibration
 ) -> tuple[Experiment, Target]:
     masks = subsystem_masks([subsystem], require_record(record).num_qubits)
-    checked = as_target(target, record.num_qubits)
+    checked = target_for(target, record)
     theory = checked if theory is target else theory
     return Experiment.of([record], masks, theory, calibration, "a fidelity"), checked
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
+from qmlcp.estimators.columns import target_for
 from qmlcp.estimators.draws import split_shots
 from qmlcp.estimators.entropies import purity
 from qmlcp.estimators.experiment import Experiment
@@ -90,7 +91,10 @@ def plan(
     if quantity == "fidelity":
         if target is None and state is None:
             raise InputError("a plan for the fidelity of a pilot record needs a target")
-        target = as_target(state if target is None else target, (state or source).num_qubits)
+        if state is None:
+            target = target_for(target, source)
+        else:
+            target = as_target(state if target is None else target, state.num_qubits)
 
     def planned(pilot: Record, mask: int, exact_purity: float | None) -> Plan:
         run = Experiment.of([pilot], [mask], None, None, None if quadratic else "this plan")

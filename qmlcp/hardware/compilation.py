@@ -59,9 +59,7 @@ def compile_preparation(
     if optimization_level not in (None, 0, 1, 2, 3):
         raise InputError(f"optimization_level must be 0, 1, 2 or 3, got {optimization_level!r}")
     _check_registers(circuit)
-    logical = list(range(circuit.num_qubits))
-    if circuit.layout is not None:
-        logical = circuit.layout.final_index_layout()
+    logical = logical_qubits(circuit)
     with files.naming("qubits"):
         measured = [logical[qubit] for qubit in subsystem_qubits(qubits, len(logical))]
     if circuit.layout is not None:
@@ -86,6 +84,12 @@ def compile_preparation(
                 f"{circuit.num_qubits}, got {len(layout)}"
             )
     return place(circuit, measured, device, layout, optimization_level)
+
+
+def logical_qubits(circuit: QuantumCircuit) -> list[int]:
+    """The wire on which each of the user's qubits ends, which transpiling may have changed."""
+    layout = circuit.layout
+    return list(range(circuit.num_qubits)) if layout is None else layout.final_index_layout()
 
 
 def place(

@@ -94,6 +94,8 @@ def resolve(backend: Any) -> Device:
         return replace(_from_backend(backend._backend), route=backend)
     if isinstance(backend, BaseSamplerV2):
         return replace(_from_sampler(backend), route=backend)
+    if is_a(backend, "qiskit_aer", "NoiseModel"):
+        raise InputError("a noise model is no backend; pass AerSimulator(noise_model=model)")
     raise InputError(
         "backend must be a Qiskit backend, a SamplerV2, a Batch, a Session, a name or None, "
         f"got {backend!r:.60}"

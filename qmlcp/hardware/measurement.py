@@ -22,7 +22,7 @@ from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
 from qmlcp.hardware.circuits import state_preparation
-from qmlcp.hardware.compilation import Placed, compile_preparation
+from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits
 from qmlcp.hardware.designed import design_layout, design_of, designed_readouts
 from qmlcp.hardware.devices import Device, noise_digest, resolve
 from qmlcp.hardware.jobs import runner
@@ -33,7 +33,7 @@ from qmlcp.hardware.jobs.schedule import Schedule
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import Plan, Progress
 from qmlcp.hardware.readout import compile_readouts
-from qmlcp.records import Record, Seed, Settings, Subsystem, arrays
+from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -144,6 +144,7 @@ def prepare_run(
         "backend": device.name,
         "simulated": device.local,
         "physical_qubits": preparation.qubits,
+        **_choice(bound, qubits),
         "two_qubit_gates": preparation.circuit.num_nonlocal_gates(),
         "requested_shots": num_shots,
         "seed": int(seed) if isinstance(seed, Integral) else None,
@@ -276,6 +277,13 @@ def _settings(
         blank = np.zeros((len(ensemble), 1, ensemble.shape[1]), np.uint8)
         ensemble = Record(blank, ensemble)
     return settings_and_shots(ensemble, num_settings, num_qubits, seed)
+
+
+def _choice(circuit: QuantumCircuit, qubits: Subsystem) -> dict[str, Any]:
+    """What lets the whole circuit serve as the target, when the record has other columns."""
+    width = len(logical_qubits(circuit))
+    chosen = list(subsystem_qubits(qubits, width))
+    return {} if chosen == [*range(width)] else {"circuit_qubits": chosen, "circuit_width": width}
 
 
 def _digest(preparation: Placed) -> str:
