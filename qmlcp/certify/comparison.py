@@ -120,8 +120,8 @@ def compare(
     if any(corrects):
         uncorrected = matrix
         matrix = estimators.max_fidelity_matrix(records, qubits, calibration=corrects)
-        if not all(corrects):
-            left = ", ".join(n for n, done in zip(names, corrects, strict=True) if not done)
+        each = zip(names, records, corrects, strict=True)
+        if left := ", ".join(n for n, record, done in each if not (done or _is_ideal(record))):
             warnings.append(f"The corrected F_max still holds the readout errors of {left}.")
 
     pairs = list(combinations(range(len(records)), 2))
@@ -159,6 +159,11 @@ def distinct_labels(records: Sequence[Record], labels: Sequence[str] | None) -> 
     if len(set(names)) == len(names):
         return names
     return [f"{name} {number}" for number, name in enumerate(names, 1)]
+
+
+def _is_ideal(record: Record) -> bool:
+    """Whether ``measure`` took it on a simulator without noise."""
+    return record.provenance.get("simulated") is True and "noise_digest" not in record.provenance
 
 
 def _predictions(

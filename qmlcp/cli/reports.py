@@ -55,6 +55,8 @@ class Outputs:
 
     def check(self, inputs: Iterable[Path]) -> None:
         """Refuse, before any work, a path that cannot be written or that holds someone's data."""
+        from qmlcp.report.document import check_replaceable
+
         if self.json and self.html and self.json.resolve() == self.html.resolve():
             raise InputError(f"--json and --html both name {self.json}; give each its own")
         sources = [path for path in inputs if path.exists()]
@@ -68,11 +70,7 @@ class Outputs:
             if path.exists() and any(map(path.samefile, sources)):
                 raise InputError(f"{path} is one of the inputs; choose another name for the output")
             # In `qmlcp certify --json *.npz`, the first record would be taken for the output.
-            if path.is_file() and not _is_report(path):
-                raise InputError(
-                    f"{path} exists and is no report of qmlcp's, so it is not overwritten; "
-                    "choose another name for the output, or delete it"
-                )
+            check_replaceable(path)
 
     def deliver(self, result: "Reportable") -> None:
         """Write every file or none, print the result, and exit with the verdict's status."""
@@ -103,10 +101,3 @@ def file_labels(paths: Sequence[Path]) -> list[str]:
     """The files' names, or their whole paths if two names are the same."""
     names = [path.name for path in paths]
     return names if len(set(names)) == len(names) else [str(path) for path in paths]
-
-
-def _is_report(path: Path) -> bool:
-    """Whether the file is empty, or starts as the JSON and the pages written here do."""
-    with path.open("rb") as file:
-        start = file.read(200)
-    return not start or b'"qmlcp_version"' in start or b'content="qmlcp"' in start

@@ -4,12 +4,14 @@ import json
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import qmlcp
 from qmlcp import files
+from qmlcp.errors import InputError
 from qmlcp.records import Estimate, Record
 
 Document = dict[str, Any]
@@ -28,12 +30,12 @@ class Reportable(ABC):
         """What ``to_json`` writes, as Python values."""
         return self._build_document()
 
-    def to_json(self, path: files.PathLike | None = None) -> str:
-        """The result as JSON, also written to ``path`` if one is given."""
+    def to_json(self, path: files.PathLike | None = None) -> Any:
+        """The result as JSON text, or None after writing it to ``path``."""
         return _written(json.dumps(self.document, indent=2, allow_nan=False) + "\n", path)
 
-    def to_html(self, path: files.PathLike | None = None) -> str:
-        """The result as a page that needs no other file, also written to ``path`` if given."""
+    def to_html(self, path: files.PathLike | None = None) -> Any:
+        """The text of a page that needs no other file, or None after writing it to ``path``."""
         from qmlcp.report.html import page
 
         return _written(page(self), path)
@@ -114,12 +116,27 @@ def judged_fidelity(certificate: Document) -> Any:
     return target and best(target, "max_fidelity")
 
 
+def check_replaceable(path: Path) -> None:
+    """Refuse a file that is not empty, and does not start as the JSON and the pages do."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.read(200)
+    if start and b'"qmlcp_version"' not in start and b'content="qmlcp"' not in start:
+        raise InputError(
+            f"{path} exists and is no report of qmlcp's, so it is not overwritten; "
+            "choose another name for the output, or delete it"
+        )
+
+
 def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _written(text: str, path: files.PathLike | None) -> str:
-    if path is not None:
-        with files.atomic_write(path) as file:
-            file.write(text.encode())
-    return text
+def _written(text: str, path: files.PathLike | None) -> str | None:
+    if path is None:
+        return text
+    check_replaceable(Path(path))
+    with files.atomic_write(path) as file:
+        file.write(text.encode())
+    return None

@@ -186,7 +186,10 @@ def _comparison(document: Document) -> _Parts:
         [label, concise(record["purity"]), notation.size(record)]
         for label, record in zip(labels, records, strict=True)
     ]
-    methods = dict.fromkeys(f"Purity: {record['purity']['method']}." for record in records)
+    methods = [record["purity"]["method"] for record in records]
+    said = [f"Purity: {methods[0]}."]
+    if len(set(methods)) > 1:
+        said = [f"Purity of {label}: {m}." for label, m in zip(labels, methods, strict=True)]
     caption = f"{kind}F_max of each pair. Unresolved pairs are grey."
     known = [i for i, entry in enumerate(judged) if entry["resolved"]]
     lowest = min(known, key=lambda i: judged[i]["value"], default=0)
@@ -197,7 +200,7 @@ def _comparison(document: Document) -> _Parts:
         + " That is the lowest resolved." * (len(known) > 1),
         [
             Section("Cross-platform fidelity", [table], notes, {"fidelity_matrix": caption}),
-            Section("Records", [purities], list(methods)),
+            Section("Records", [purities], said),
         ],
         [(record["label"], record) for record in records],
     )
@@ -304,7 +307,7 @@ def _map_caption(pairs: list[Document], num_qubits: int) -> str:
 
 def _methods(rows: list[Document], key: str) -> list[str]:
     notes = [
-        f"{name.capitalize()}: {printable(row[key + suffix]['method'])}."
+        f"{name.capitalize()}: {printable(row[key + suffix]['method']).removesuffix(f', {name}')}."
         for suffix, name in _VARIANTS.items()
         for row in rows
         if isinstance(row.get(key + suffix), dict)

@@ -178,7 +178,8 @@ def _bars(ax: Axes, x: np.ndarray, entries: list[Document], **style: Any) -> Non
     values = np.array([_value(entry) for entry in entries])
     low, high = _ends(entries)
     # One broken line draws much faster than a collection of segments.
-    ax.plot(x.repeat(3), np.c_[low, high, np.nan * x].ravel(), color=style["color"], linewidth=1)
+    ends = np.c_[np.fmin(low, values), np.fmax(high, values), np.nan * x]
+    ax.plot(x.repeat(3), ends.ravel(), color=style["color"], linewidth=1)
     # An interval without an end is marked by an arrowhead on that side.
     for end, marker in ((low, "v"), (high, "^")):
         if (endless := np.isnan(end) & np.isfinite(values)).any():

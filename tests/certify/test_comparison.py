@@ -78,3 +78,11 @@ def test_a_ragged_series_is_refused():
             certify_series(records, **options)
     with pytest.raises(InputError, match="equally wide"):
         certify_series([records[0], qmlcp.Record([[[0], [1]]])])
+
+
+def test_an_ideal_simulator_has_no_readout_error_to_warn_of():
+    noisy = calibrated()
+    ideal = measured(seed=2, ensemble=noisy).replace(provenance={"simulated": True})
+    comparison = compare(noisy, ideal, labels=["device", "aer"])
+    assert not comparison.warnings
+    assert "Purity of aer: Hamming distances, raw." in repr(comparison)

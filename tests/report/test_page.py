@@ -112,3 +112,22 @@ def test_a_plot_without_data_says_so(results):
         drawn(plots.drift, certify(measured()[:4]))
     with pytest.raises(InputError, match="needs a comparison"):
         drawn(plots.fidelity_matrix, results["certificate"])
+
+
+def test_an_interval_with_one_end_shows_that_end():
+    ax = Figure().add_subplot()
+    entries = [{"value": 1.0, "interval": [0.2, None], "resolved": True}]
+    plots._bars(ax, np.zeros(1), entries)
+    assert ax.lines[0].get_ydata()[:2].tolist() == [0.2, 1.0]
+
+
+@pytest.mark.parametrize("method", ["to_json", "to_html"])
+def test_a_report_replaces_a_report_but_no_record(results, method, tmp_path):
+    write = getattr(results["comparison"], method)
+    assert write(tmp_path / "report") is write(tmp_path / "report") is None
+    assert (tmp_path / "report").read_text("utf-8") == write()
+    measured().save(path := tmp_path / "keep.npz")
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="not overwritten"):
+        write(path)
+    assert path.read_bytes() == before
