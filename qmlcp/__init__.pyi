@@ -1,3 +1,5 @@
+from . import estimators as estimators
+from . import hardware as hardware
 from . import simulation as simulation
 from .certify import Certificate as Certificate
 from .certify import Comparison as Comparison
