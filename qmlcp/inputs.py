@@ -21,19 +21,18 @@ def read_state(path: Path) -> Any:
     return read_circuit(path)
 
 
-def parse_qubits(text: str | None) -> list[int] | None:
+def parse_qubits(text: str | None, what: str = "the qubits") -> list[int] | None:
     """The qubits that a text names, or None, which stands for all.
 
-    >>> parse_qubits("0-2, 5")
-    [0, 1, 2, 5]
+    >>> parse_qubits("0-2, 5"), parse_qubits("[7 3-1]")
+    ([0, 1, 2, 5], [7, 3, 2, 1])
     """
     if text is None:
         return None
     qubits: list[int] = []
-    for part in text.split(","):
-        match = re.fullmatch(r"\s*(\d{1,5})(?:-(\d{1,5}))?\s*", part)
-        named = range(int(match[1]), int(match[2] or match[1]) + 1) if match else ()
-        if not named:
-            raise InputError(f"name the qubits as in 0,2,5 or 0-4, got {text!r}")
-        qubits += named
+    for part in re.sub(r"\s*-\s*", "-", text).strip("[]() ").replace(",", " ").split() or [""]:
+        if not (match := re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part)):
+            raise InputError(f"name {what} as in 0,2,5 or 0-4, got {text!r}")
+        first, last = int(match[1]), int(match[2] or match[1])
+        qubits += range(first, last + 1) if first <= last else range(first, last - 1, -1)
     return qubits

@@ -94,5 +94,5 @@ def test_the_command_plans_from_a_pilot_or_a_state(cli, tmp_path):
     simulated = cli("plan", "--state", circuit, "--stderr", 0.05, "--quantity", "fidelity")
     assert simulated.status == 0 and "give the fidelity to +/- 0.05" in simulated.out
     cli("plan", "--stderr", 0.02).assert_refused("either a pilot")
-    cli("plan", pilot, "--stderr", 0.02, "--subsystem", "2-0").assert_refused("0-4")
+    cli("plan", pilot, "--stderr", 0.02, "--subsystem", "2-").assert_refused("0-4")
     cli("plan", pilot, "--stderr", 0.02, "--subsystem", "3").assert_refused("out of range")

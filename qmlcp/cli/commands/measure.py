@@ -1,7 +1,6 @@
 """``qmlcp measure``."""
 
 import json
-import re
 import shlex
 from dataclasses import fields
 from functools import partial
@@ -12,6 +11,7 @@ import typer
 
 from qmlcp.cli import runs
 from qmlcp.errors import InputError
+from qmlcp.inputs import parse_qubits
 
 if TYPE_CHECKING:
     from qmlcp.hardware import Limits, Run
@@ -92,8 +92,8 @@ def command(
         runs.check_output(path, overwrite)
     options: dict[str, Any] = {
         "num_shots": num_shots,
-        "qubits": _indices(qubits, "--qubits"),
-        "layout": _indices(layout, "--layout"),
+        "qubits": parse_qubits(qubits, "--qubits"),
+        "layout": parse_qubits(layout, "--layout"),
         "optimization_level": optimization_level,
         "calibration_settings": calibration_settings,
         "engine": engine.lower(),
@@ -158,18 +158,6 @@ def _one_each(path: Path, backends: list[str]) -> list[Path]:
     if len(set(labels)) < len(labels):
         labels = [f"{i}-{label}" for i, label in enumerate(labels, 1)]
     return [path.with_stem(f"{path.stem}-{label}") for label in labels]
-
-
-def _indices(text: str | None, option: str) -> list[int] | None:
-    if text is None:
-        return None
-    indices: list[int] = []
-    for part in re.sub(r"\s*-\s*", "-", text).strip("[]() ").replace(",", " ").split():
-        if not (match := re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", part)):
-            raise InputError(f"{option} must list qubits, such as 0,1,2 or 0-3,7, got {text!r}")
-        first, last = int(match[1]), int(match[2] or match[1])
-        indices += range(first, last + 1) if first <= last else range(first, last - 1, -1)
-    return indices
 
 
 def _pairs(items: list[str] | None, option: str) -> dict[str, Any]:
