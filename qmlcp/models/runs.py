@@ -56,7 +56,7 @@ def evaluate(
     data: files.PathLike = "data",
     progress: Callable[..., None] = lambda *_: None,
 ) -> dict[str, Any]:
-    """Score a model on data that it never saw. The scores also go to ``folder/NAME.json``.
+    """Score a model on its test data. The scores also go to ``folder/NAME.json``.
 
     Args:
         model: a weights file, or the name of a shipped model. The rest is as for ``train``.

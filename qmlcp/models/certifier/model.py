@@ -13,6 +13,7 @@ from pydantic import Field
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.estimators.draws import require_record
+from qmlcp.estimators.replays import check_independent
 from qmlcp.models import storage
 from qmlcp.models.certifier import guard
 from qmlcp.models.certifier.calibration import Calibration, Widths, interpolate
@@ -89,6 +90,7 @@ class Model:
             return Prediction(self.name, reason=reason)
         if len(a) != len(b) or (a.settings and b.settings and not a.settings.matches(b.settings)):
             raise InputError("the two records must have the same settings, in the same order")
+        check_independent(a, b, (1 << self.num_qubits) - 1)
         if not self.header.scope.paired:
             return Prediction(self.name, reason="the model was not trained on pairs of states")
         if np.minimum(a.shots, b.shots).max() < self.header.scope.shots[0]:

@@ -48,6 +48,7 @@ class Sampling(Table):
         unitaries: the share of records that keep their unitaries.
         readout_error: the chance of a further misread bit, which the labels follow. It varies
             between qubits and between 0 and 1; the labels omit that asymmetry, a second-order effect.
+        faulty_qubit: a further such chance, on one qubit taken at random.
         axis_error: the standard deviation, in radians, of an error in each recorded axis.
         mirror: whether half of the states are reflected and spin-flipped, which keeps a Neel state.
         foreign: the kinds of record from which the guard learns what the family is not.
@@ -57,6 +58,7 @@ class Sampling(Table):
     sizes: tuple[Size, ...] = Field(min_length=1)
     unitaries: Probability = 0.75
     readout_error: Fraction = fixed(0)
+    faulty_qubit: Fraction = fixed(0)
     axis_error: Fraction = fixed(0)
     mirror: bool = False
     foreign: tuple[ForeignKind, ...] = ("shuffled qubits", "uniform bits", "wrong unitaries")
@@ -161,13 +163,13 @@ class CertifierRecipe(Table):
         ):
             if needed > stored:
                 raise ValueError(f"sizes and cases can have at most {stored} {what}, not {needed}")
+        misread = max(sampling.readout_error.extremes + sampling.faulty_qubit.extremes)
         for recipe in recipes:
             mixed = self.paired or not _pure(recipe)
-            relabelled = (sampling.mirror and mixed) or sampling.readout_error != fixed(0)
-            if relabelled and not recipe.all_subsets:
-                raise ValueError("mirror and readout_error need all_subsets = true in all data")
-        if sampling.readout_error.extremes[1] > 0.2:
-            raise ValueError("sampling.readout_error is limited to 0.2")
+            if ((sampling.mirror and mixed) or misread) and not recipe.all_subsets:
+                raise ValueError("mirror and readout errors need all_subsets = true in all data")
+        if misread > 0.2:
+            raise ValueError("sampling.readout_error and faulty_qubit are limited to 0.2")
         if sampling.unitaries and not self.architecture.statistics:
             raise ValueError("a network without statistics reads no unitaries; set unitaries = 0")
         if any(case.unitaries not in self.unitaries for case in self.cases):

@@ -152,4 +152,7 @@ def _readout_errors(
     spread, bias = rng.random((2, count, 1)) ** 2
     errors = mean * (1 + spread * rng.uniform(-1, 1, (count, num_qubits)))
     bias = bias * rng.choice([-0.8, 0.8], (count, 1))
-    return np.stack([errors * (1 - bias), errors * (1 + bias)], -1)
+    chances = np.stack([errors * (1 - bias), errors * (1 + bias)], -1)
+    for row, qubit in zip(chances, rng.integers(num_qubits, size=count), strict=True):
+        row[qubit] += sampling.faulty_qubit(rng)
+    return chances

@@ -53,6 +53,12 @@ def test_it_measures_the_noise_from_a_few_settings(model, ensemble, noise_scale)
     np.testing.assert_allclose(prediction.purity.interval(0.99), [2**-high, 2**-low])
 
 
+def test_it_finds_an_ideal_simulator_pure(model):
+    (state,) = evolve(CHAIN, [0.002])
+    entropy = model.predict(state.measure(num_settings=200, num_shots=150, seed=1)).entropy
+    assert entropy.interval(0.95)[0][-1] <= 0
+
+
 def test_it_identifies_disorder_without_unitaries(model):
     state = quench(XYChain(CHAIN.couplings, FIELDS), 1, 0.006)
     record = state.measure(num_settings=16, num_shots=150, seed=1).replace(unitaries=None)
@@ -82,6 +88,8 @@ def test_it_predicts_f_max_between_devices(model, state):
         largest = np.maximum(state.prefix_overlaps(state), other.prefix_overlaps(other))
         learned = model.predict_pair(first, second).max_fidelity
         np.testing.assert_allclose(learned.value, state.prefix_overlaps(other) / largest, atol=0.2)
+    with pytest.raises(InputError, match="identical shots"):
+        model.predict_pair(first, first)
     with pytest.raises(InputError, match="same settings"):
         model.predict_pair(first, state.measure(num_settings=32, num_shots=150, seed=6))
 
