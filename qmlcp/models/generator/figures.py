@@ -12,7 +12,7 @@ from qmlcp.design.gates import ISWAP, SWAP
 from qmlcp.design.weights import clifford_alpha
 from qmlcp.models.generator.model import Generator
 
-_MARKS = {
+_MARKS: dict[int, dict[str, Any]] = {
     SWAP: {"label": "SWAP", "marker": "x", "color": "C0"},
     ISWAP: {"label": "iSWAP", "marker": "o", "color": "C1"},
 }
@@ -28,6 +28,7 @@ def dictionary(studies: Sequence[DictionaryStudy]) -> Figure:
     left.set(
         xlabel="Adam step", ylabel="mean alpha", title="Dashed: random Clifford", xscale="symlog"
     )
+    left.set_xlim(0)
     left.legend()
     # The region's rim: the powers of SWAP, then the straight edges from vertex to vertex.
     t = np.linspace(0, 1, 50)[:, None]

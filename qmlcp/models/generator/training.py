@@ -38,7 +38,7 @@ def train(table: dict[str, Any], name: str, folder: Path, progress: Callable[...
         trainer.learn_from_search(progress)
     history = state["history"] if state else [[0, *trainer.mean_alphas()]]
     with _flushing_denormals():
-        for step in range(history[-1][0] + 1, plan.steps + 1):
+        for step in range(int(history[-1][0]) + 1, plan.steps + 1):
             trainer.step(step)
             if step % _CHECKPOINT_EVERY == 0 or step == plan.steps:
                 history.append([step, *trainer.mean_alphas()])
