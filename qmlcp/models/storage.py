@@ -45,7 +45,7 @@ def read_weights(
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except safetensors.SafetensorError as error:
         raise InputError(f"truncated, damaged or not a safetensors file ({error})") from error
-    if "sha256" in metadata and metadata["sha256"] != _checksum(metadata["header"], tensors):
+    if metadata.get("sha256") != _checksum(metadata["header"], tensors):
         raise InputError("the file is damaged: its checksum does not match its content")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError("the file is damaged: some of its weights are not finite")

@@ -1,4 +1,4 @@
-"""A certifier's scores as text, and as the figures of Xiao et al. (2022)."""
+"""A model's scores as text, and a certifier's as the figures of Xiao et al. (2022)."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,7 +16,7 @@ _STYLES = {"LTL": "o-", "textbook": "s--", "ridge": "^:", "mean": "x:"}
 
 
 def summary(name: str, scores: Scores) -> str:
-    """The main scores of one model, a line each."""
+    """The main scores of one certifier, a line each."""
     lines = [f"{name}: {scores['family']}, on {scores['test states']:,} test states"]
     for case in scores["cases"]:
         lines.append(f"{_title(case)}, {case['records']:,} records")
@@ -36,6 +36,19 @@ def summary(name: str, scores: Scores) -> str:
     lines.append(f"Withheld at {guard['settings']} settings: {guard['in family']:.1%} in family")
     for kinds in ("seen in training", "never seen"):
         lines.append(f"  {kinds}: {_listed(guard[kinds], '.0%') or 'none'}")
+    return "\n".join(lines)
+
+
+def generator_summary(name: str, scores: Scores) -> str:
+    """The main scores of one circuit generator."""
+    lines = [f"{name}: a generator of shadow circuits"]
+    for sizes in ("trained", "unseen"):
+        if table := scores.get(sizes):
+            lines.append(f"{sizes.capitalize()} sizes, {table['supports']} supports")
+            methods = {key: row for key, row in table.items() if isinstance(row, Mapping)}
+            for score in ("mean_norm", "mean_alpha"):
+                values = {key: row[score] for key, row in methods.items()}
+                lines.append(f"  {score}: {_listed(values)}".replace("_", " "))
     return "\n".join(lines)
 
 

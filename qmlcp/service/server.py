@@ -34,7 +34,9 @@ def serve(
         ready: called with the service's URL once the workers are warm.
     """
     if missing := [name for name in _EXTRA if find_spec(name) is None]:
-        raise InputError(f"the service needs {missing[0]}: pip install 'qmlcp[service]'")
+        raise InputError(
+            f"the service needs {missing[0]}: in qmlcp's folder, run pip install '.[service]'"
+        )
     import uvicorn
 
     from qmlcp.service.app import create_app

@@ -43,7 +43,7 @@ def test_the_default_is_loopback(cli, no_sockets):
 
 def test_a_missing_extra_is_named(cli, no_sockets, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastapi", None)
-    cli("serve").assert_refused("fastapi", "pip install 'qmlcp[service]'")
+    cli("serve").assert_refused("fastapi", "pip install '.[service]'")
 
 
 def test_a_wrong_limit_is_named(cli, no_sockets):

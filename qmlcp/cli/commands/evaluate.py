@@ -1,4 +1,4 @@
-"""``qmlcp evaluate``: score trained models on data that they never saw."""
+"""``qmlcp evaluate``: score trained models on held-out data."""
 
 from pathlib import Path
 from typing import Annotated
@@ -31,7 +31,8 @@ def command(
     with progress_bar("Preparing") as progress:
         scores = {path.stem: evaluate(path, folder, data=data, progress=progress) for path in paths}
     certifiers = {name: table for name, table in scores.items() if "cases" in table}
-    for name, table in certifiers.items():
-        typer.echo(learning.summary(name, table))
+    for name, table in scores.items():
+        summary = learning.summary if name in certifiers else learning.generator_summary
+        typer.echo(summary(name, table))
     learning.save_figures(certifiers, folder)
     typer.echo(f"Scores and figures are in {folder}")

@@ -60,7 +60,7 @@ class Foreigners:
             axes = axes.astype(np.float32).reshape(batch.axes.shape)
         else:
             stored, axes = self._measured[kind]
-            rows = rng.integers(len(stored), size=count)
+            rows = rng.integers(len(stored), size=(count,))
             settings = rng.random((count, stored.shape[1])).argsort()[:, :num_settings].copy()
             outcomes = kernels.draw_shots(stored, rows, settings, outcomes.shape[2], rng)
             axes = axes[rows[:, None], settings]
