@@ -35,7 +35,7 @@ def textbook(batch: Batch, num_prefixes: int, pairs: bool) -> tuple[np.ndarray, 
 
 
 def scrambled(batch: Batch, rng: np.random.Generator) -> Batch:
-    """Each qubit's bits dealt anew over all shots of its record, which leaves nothing to learn."""
+    """Each qubit's bits dealt anew over all shots of its record, so that only its mean is left."""
     words = batch.outcomes.reshape(len(batch.outcomes), -1)
     bits = 1 << np.arange(batch.axes.shape[2], dtype=np.uint64)
     mixed = sum(rng.permuted(words & bit, axis=1) for bit in bits)

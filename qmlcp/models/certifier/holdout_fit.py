@@ -17,7 +17,7 @@ from qmlcp.models.certifier.scoring import Guesses, Results
 _BAND_SLACK = 1.4
 
 # The share of held-out records that the network's own test of the domain lets through.
-_PASS_RATE = 0.99
+_PASS_RATE = 0.975
 
 # A validation, or a row of the calibration, reads at most about this many qubits times settings.
 _SITES = 2 * 10**6
@@ -37,7 +37,7 @@ def calibrate(
     rows = []
     for index, case in enumerate(cases):
         progress(index, len(cases), "Calibrating")
-        rows.append(_row(case, held_out(recipe, network, pools, case, 2000)))
+        rows.append(_row(recipe, case, held_out(recipe, network, pools, case, 2000)))
     progress(len(cases), len(cases), "Calibrating")
     return tuple(rows)
 
@@ -50,14 +50,15 @@ def held_out(
     return scoring.run(network, sampling.draw_case(recipe, pools, case, count, 0), recipe.paired)
 
 
-def _row(case: Case, results: Results) -> Calibration:
-    bands = results.noise_bands
+def _row(recipe: CertifierRecipe, case: Case, results: Results) -> Calibration:
+    bands, share = results.noise_bands, max(recipe.sampling.foreign_share, 1e-3)
+    # The log-odds before any data. Above it, the shots are likelier from a foreign record.
+    prior = np.log(share / (1 - share))
     return Calibration(
         case=case,
         entropy=_widths(results.entropy, bands),
         max_fidelity=None if results.max_fidelity is None else _widths(results.max_fidelity, bands),
-        # Never withhold a record that the network itself finds likelier in the family than not.
-        foreign_limit=max(float(np.quantile(results.foreign, _PASS_RATE)), 0.0),
+        foreign_limit=max(float(np.quantile(results.foreign, _PASS_RATE)), prior),
     )
 
 

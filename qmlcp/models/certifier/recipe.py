@@ -50,8 +50,11 @@ class Sampling(Table):
             between qubits and between 0 and 1; the labels omit that asymmetry, a second-order effect.
         faulty_qubit: a further such chance, on one qubit taken at random.
         axis_error: the standard deviation, in radians, of an error in each recorded axis.
+        frame_error: the same for a rotation of each qubit that is the same in all settings, such
+            as a coherent error of its preparation. It leaves every entropy as it is.
         mirror: whether half of the states are reflected and spin-flipped, which keeps a Neel state.
-        foreign: the kinds of record from which the guard learns what the family is not.
+        foreign: the kinds of record from which the guard learns what the family is not. A kind
+            that is listed twice is drawn twice as often.
         foreign_share: their share of each batch.
     """
 
@@ -60,6 +63,7 @@ class Sampling(Table):
     readout_error: Fraction = fixed(0)
     faulty_qubit: Fraction = fixed(0)
     axis_error: Fraction = fixed(0)
+    frame_error: Fraction = fixed(0)
     mirror: bool = False
     foreign: tuple[ForeignKind, ...] = ("shuffled qubits", "uniform bits", "wrong unitaries")
     foreign_share: float = Field(0.1, ge=0, le=0.5)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from qmlcp.dense.paulis import after_shrink, prefix_masks
 from qmlcp.models.certifier import kernels
@@ -11,6 +12,7 @@ from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.pools import Pool
 from qmlcp.models.certifier.recipe import CertifierRecipe, Sampling
 from qmlcp.models.certifier.scope import Case
+from qmlcp.models.datasets.draws import Draw
 
 # Scoring goes in batches of about this many qubits times settings, which stay in cache.
 _BATCH_SITES = 20_000
@@ -137,11 +139,20 @@ def _from_pool(
 
 
 def _tilted(axes: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
-    if not sampling.axis_error.extremes[1]:
-        return axes
-    widths = np.array([sampling.axis_error(rng) for _ in axes], np.float32).reshape(-1, 1, 1, 1)
-    axes = axes + widths * rng.standard_normal(axes.shape, np.float32)
-    return axes / np.sqrt(np.einsum("...k,...k", axes, axes))[..., None]
+    """(records, settings, qubits, 3) axes as a miscalibrated device would record them."""
+
+    def errors(width: Draw, shape: tuple[int, ...]) -> np.ndarray:
+        widths = np.array([width(rng) for _ in axes], np.float32).reshape(-1, 1, 1, 1)
+        return widths * rng.standard_normal((len(axes), *shape), np.float32)
+
+    if sampling.frame_error.extremes[1]:
+        turns = errors(sampling.frame_error, (1, *axes.shape[2:])).reshape(-1, 3)
+        matrices = Rotation.from_rotvec(turns).as_matrix().reshape(len(axes), -1, 3, 3)
+        axes = (axes.swapaxes(1, 2) @ matrices.astype(np.float32)).swapaxes(1, 2).copy()
+    if sampling.axis_error.extremes[1]:
+        axes = axes + errors(sampling.axis_error, axes.shape[1:])
+        axes /= np.sqrt(np.einsum("...k,...k", axes, axes))[..., None]
+    return axes
 
 
 def _readout_errors(
