@@ -68,17 +68,17 @@ def test_outputs_ignore_the_order_of_settings_shots_and_a_pair(num_qubits):
     assert (first.entropy.mean[0] != first.entropy.mean[1]).all()
 
 
-def test_the_optimizer_beats_adam_on_correlated_inputs():
-    def final_loss(make):
-        torch.manual_seed(0)
-        mixing = torch.linalg.qr(torch.randn(12, 12)).Q * torch.logspace(-1.5, 0, 12)[:, None]
-        truth, weights = torch.randn(12, 12), torch.zeros(12, 12, requires_grad=True)
-        optimizer = make([weights], lr=0.05, weight_decay=0)
-        for step in range(300):
-            optimizer.param_groups[0]["lr"] = 0.05 * (1 - step / 300)
-            optimizer.zero_grad()
-            (torch.randn(64, 12) @ mixing @ (weights - truth)).square().mean().backward()
-            optimizer.step()
-        return (mixing @ (weights - truth)).square().sum().item()
-
-    assert final_loss(Soap) < final_loss(torch.optim.AdamW) / 3
+def test_the_optimizer_descends_in_the_eigenbasis_of_its_gradients():
+    torch.manual_seed(0)
+    mixing = torch.linalg.qr(torch.randn(12, 12)).Q * torch.logspace(-1.5, 0, 12)[:, None]
+    truth, weights = torch.randn(12, 5), torch.zeros(12, 5, requires_grad=True)
+    optimizer = Soap([weights], lr=0.05, weight_decay=0)
+    for _ in range(280):  # the last step refreshes the bases
+        optimizer.zero_grad()
+        (torch.randn(64, 12) @ mixing @ (weights - truth)).square().mean().backward()
+        optimizer.step()
+    assert (mixing @ (weights - truth)).norm() < 0.1 * (mixing @ truth).norm()
+    state = optimizer.state[weights]
+    for side in ("left", "right"):
+        gram = state[side].T @ state[f"{side}_gram"] @ state[side]
+        assert (gram - gram.diag().diag()).norm() < 1e-4 * gram.norm()
