@@ -41,14 +41,14 @@ def entropies(state):
 
 
 @pytest.mark.parametrize("ensemble", ["cue", "pauli"])
-@pytest.mark.parametrize("noise_scale", [0, 14])
-def test_it_measures_the_noise_from_a_few_settings(model, ensemble, noise_scale):
+@pytest.mark.parametrize(("noise_scale", "other_scale"), [(0, 14), (14, 0)])
+def test_it_measures_the_noise_from_a_few_settings(model, ensemble, noise_scale, other_scale):
     state = quench(CHAIN, noise_scale)
     record = state.measure(num_settings=64, num_shots=150, ensemble=ensemble, seed=1)
     prediction = model.predict(record)
     low, high = prediction.entropy.interval(0.99)
     assert (low < entropies(state)).all() and (entropies(state) < high).all()
-    assert (high - low).max() < 1.2
+    assert not low[-1] < entropies(quench(CHAIN, other_scale))[-1] < high[-1]
     assert prediction.probabilities["clean"] > 0.9
     np.testing.assert_allclose(prediction.purity.interval(0.99), [2**-high, 2**-low])
 
