@@ -47,7 +47,7 @@ class Sampling(Table):
     Attributes:
         unitaries: the share of records that keep their unitaries.
         readout_error: the chance of a further misread bit, which the labels follow. It varies
-            between qubits and between 0 and 1; the labels omit that asymmetry, a second-order effect.
+            between qubits and between 0 and 1; the labels omit that asymmetry, which is small.
         faulty_qubit: a further such chance, on one qubit taken at random.
         axis_error: the standard deviation, in radians, of an error in each recorded axis.
         frame_error: the same for a rotation of each qubit that is the same in all settings, such
