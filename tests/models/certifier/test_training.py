@@ -12,7 +12,7 @@ from qmlcp.models.recipes import read_recipe
 from qmlcp.simulation import XYChain, evolve
 from tests.models.certifier.conftest import SMALL
 
-RECIPES = sorted((Path(__file__).parents[3] / "models").glob("*.toml"))
+SHIPPED = ["xy10", "paper", "heisenberg20", "heisenberg30"]
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(small, data, tmp_path):
@@ -85,14 +85,18 @@ def test_a_recipe_cannot_extend_itself(tmp_path):
         read_recipe(tmp_path / "loop.toml")
 
 
-@pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)
-def test_shipped_weights_come_from_the_built_in_recipe(path):
-    table = read_recipe(path.stem)
-    if table["kind"] != "certifier":
-        pytest.skip("not a certifier")
-    recipe = CertifierRecipe.checked(table)
-    if path.stem in ("xy10", "paper", "heisenberg20", "heisenberg30"):
-        assert CertifierRecipe.checked(qmlcp.load_model(path.stem).header.recipe) == recipe
+@pytest.mark.parametrize("name", SHIPPED)
+def test_shipped_weights_come_from_the_built_in_recipe(name):
+    stored = qmlcp.load_model(name).header.recipe
+    assert CertifierRecipe.checked(stored) == CertifierRecipe.checked(read_recipe(name))
+
+
+def test_the_papers_network_trains_as_long_with_and_without_pre_training():
+    first, second = (
+        CertifierRecipe.checked(read_recipe(name)) for name in ("paper-original", "paper-scratch")
+    )
+    assert first.architecture == second.architecture and not first.architecture.statistics
+    assert first.training.pretraining_steps + first.training.steps == second.training.steps
 
 
 def test_a_version_1_model_file_still_predicts():
