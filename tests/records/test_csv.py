@@ -1,6 +1,6 @@
 import pytest
 
-from qmlcp import load
+from qmlcp import InputError, load
 from tests.records.samples import (
     csv_text,
     q0_left,
@@ -206,3 +206,11 @@ def test_an_index_written_as_floats_is_not_read_as_shots(write, form):
         load(write(text), num_qubits=4, **LEFT)
     header = "," + ",".join(map(form.format, range(3))) + "\n"
     assert rows_of(load(write(header + text), num_qubits=4, **LEFT)) == SHOTS
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_row_for_each_shot_after_its_settings_number_is_refused(write, first):
+    path = write("".join(f"{first + row // 4},{7 * row % 16}\n" for row in range(12)))
+    with pytest.raises(InputError, match="all shots of a setting in one row"):
+        load(path, num_qubits=4, **LEFT)
+    assert load(path, num_qubits=4, index_column=False, **LEFT).shots.tolist() == [2] * 12

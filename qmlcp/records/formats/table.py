@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from itertools import compress, pairwise, zip_longest
+from itertools import compress, groupby, pairwise, zip_longest
 
 import numpy as np
 
@@ -212,7 +212,20 @@ def _has_labels(lines: list[str], names: list[str], separator: str, told: bool |
             "give index_column=True (--index-column) if so, or index_column=False "
             "(--no-index-column)"
         )
+    if _counts_up_in_runs(labels):
+        raise InputError(
+            f"the first column runs from {labels[0]} to {labels[-1]} with repeats, as if each row "
+            "were one shot of that setting; put all shots of a setting in one row, or give "
+            "index_column=False (--no-index-column) if the column holds outcomes"
+        )
     return False
+
+
+def _counts_up_in_runs(labels: list[str]) -> bool:
+    """Whether they run as 0, 0, 0, 1, 1, 1, ..., over too many rows for chance."""
+    runs = [(label, len(list(rows))) for label, rows in groupby(labels)]
+    repeated = all(length > 1 for _, length in runs)
+    return len(labels) >= 12 and repeated and _counts_up([label for label, _ in runs], 2)
 
 
 def _check_labels(labels: list[str]) -> None:
