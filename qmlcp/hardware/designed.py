@@ -11,7 +11,7 @@ from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import template
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError
-from qmlcp.hardware.compilation import place
+from qmlcp.hardware.compilation import logical_qubits, place
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import find_line
 from qmlcp.hardware.readout import Readout, bound_readout
@@ -44,7 +44,7 @@ def design_layout(
 ) -> Sequence[int] | None:
     """The user's ``layout``, or else one with the measured qubits along a line of the device."""
     transpiled = circuit.layout is not None
-    width = len(circuit.layout.final_index_layout()) if transpiled else circuit.num_qubits
+    width = len(logical_qubits(circuit))
     measured = subsystem_qubits(qubits, width)
     check_width(design, len(measured))
     too_wide = width > (device.target.num_qubits or width)

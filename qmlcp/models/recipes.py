@@ -20,7 +20,9 @@ def read_recipe(name_or_path: files.PathLike, changes: Iterable[str] = ()) -> di
     """
     table = _read(name_or_path, ())
     for change in changes:
-        table = _merged(table, _parse(change, f"{change!r} is not a TOML line, key = value"))
+        table = _merged(
+            table, _parse(change.encode(), f"{change!r} is not a TOML line, key = value")
+        )
     return table
 
 
@@ -42,12 +44,12 @@ def _read(name_or_path: files.PathLike, children: tuple[Path, ...]) -> dict[str,
         return _merged(_read(parent, (*children, path)), table)
 
     with files.naming(name_or_path):
-        return resolved(_parse(path.read_text("utf-8-sig", "replace"), "not a TOML recipe"))
+        return resolved(_parse(path.read_bytes(), "not a TOML recipe"))
 
 
-def _parse(text: str, complaint: str) -> dict[str, Any]:
+def _parse(content: bytes, complaint: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{complaint}: {error}") from error
 

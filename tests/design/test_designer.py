@@ -1,7 +1,7 @@
 import json
-import pickle
 import subprocess
 import sys
+from copy import deepcopy
 from itertools import combinations, pairwise
 from pathlib import Path
 
@@ -165,7 +165,7 @@ def test_bad_requests_are_refused(supports, options, message):
 def test_a_saved_design_draws_the_same_circuits(method, tmp_path):
     design = design_shadow([[0, 2, 3], [1, 2]], 4, method=method, noise=0.002)
     design.save(tmp_path / "design.json")
-    for copy in ShadowDesign.load(tmp_path / "design.json"), pickle.loads(pickle.dumps(design)):
+    for copy in ShadowDesign.load(tmp_path / "design.json"), deepcopy(design):
         assert copy == design
         assert copy.noisy_norm([1, 2]) == design.noisy_norm([1, 2])
         assert all(copy.circuit(seed) == design.circuit(seed) for seed in range(5))

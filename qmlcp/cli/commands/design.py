@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qmlcp.cli import runs
+from qmlcp.cli.options import option
 from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
 
@@ -16,30 +17,26 @@ if TYPE_CHECKING:
 _MAX_EXPORTED = 100_000
 
 
-def _option(metavar: str, text: str, *names: str, **limits: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, **limits)
-
-
 def command(
     supports: Annotated[
         list[str],
         typer.Argument(help="Each as qubits, such as 0-3,7, or as a Pauli label, such as IXXZ."),
     ],
     num_qubits: Annotated[
-        int | None, _option("N", "The line's length; by default up to the last qubit named.")
+        int | None, option("N", "The line's length; by default up to the last qubit named.")
     ] = None,
-    method: Annotated[str, _option("NAME", "auto, pinned, search, rnn or pauli.")] = "auto",
-    depth: Annotated[int, _option("N", "The most layers of two-qubit gates.")] = 8,
+    method: Annotated[str, option("NAME", "auto, pinned, search, rnn or pauli.")] = "auto",
+    depth: Annotated[int, option("N", "The most layers of two-qubit gates.")] = 8,
     error_rate: Annotated[
-        float | None, _option("RATE", "The infidelity of a two-qubit gate, such as 0.003.")
+        float | None, option("RATE", "The infidelity of a two-qubit gate, such as 0.003.")
     ] = None,
     backend: Annotated[
-        str | None, _option("NAME", "Take the line and error rates from it.", "--backend", "-b")
+        str | None, option("NAME", "Take the line and error rates from it.", "--backend", "-b")
     ] = None,
-    stderr: Annotated[float, _option("ERROR", "Count the shots for this standard error.")] = 0.01,
+    stderr: Annotated[float, option("ERROR", "Count the shots for this standard error.")] = 0.01,
     output: Annotated[
         list[Path] | None,
-        _option(
+        option(
             "FILE",
             "Save the design (.json), or drawn circuits as QPY (.qpy) or OpenQASM 3 (.qasm). "
             "It may be repeated.",
@@ -48,9 +45,9 @@ def command(
         ),
     ] = None,
     num_settings: Annotated[
-        int, _option("N", "How many circuits a .qpy file holds.", min=1, max=_MAX_EXPORTED)
+        int, option("N", "How many circuits a .qpy file holds.", min=1, max=_MAX_EXPORTED)
     ] = 1,
-    seed: Annotated[int, _option("N", "Fixes the drawn circuits.", min=0)] = 0,
+    seed: Annotated[int, option("N", "Fixes the drawn circuits.", min=0)] = 0,
     overwrite: runs.Overwrite = False,
 ) -> None:
     """Design a shadow measurement, draw it, and count its shots."""

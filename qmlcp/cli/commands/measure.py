@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qmlcp.cli import runs
+from qmlcp.cli.options import option
 from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
 
@@ -20,15 +21,11 @@ _NUM_SETTINGS = 500
 _PAIR = "NAME=VALUE"
 
 
-def _text(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
-
-
 def command(
     circuit: Annotated[Path, typer.Argument(help="The preparation: OpenQASM 2 or 3, or QPY.")],
     backend: Annotated[
         list[str] | None,
-        _text(
+        option(
             "NAME",
             "aer (the default), ion_trap, superconducting_chain, a profile's path, fake_fez, "
             "ibm_fez, ... Repeat it to use the same settings on each.",
@@ -38,38 +35,40 @@ def command(
     ] = None,
     output: Annotated[
         Path | None,
-        _text("FILE", "The record; by default named after the circuit.", "--output", "-o"),
+        option("FILE", "The record; by default named after the circuit.", "--output", "-o"),
     ] = None,
     num_settings: Annotated[
-        int | None, _text("N", f"How many settings; {_NUM_SETTINGS} by default.")
+        int | None, option("N", f"How many settings; {_NUM_SETTINGS} by default.")
     ] = None,
-    num_shots: Annotated[int, _text("N", "The shots in each setting.")] = 150,
+    num_shots: Annotated[int, option("N", "The shots in each setting.")] = 150,
     ensemble: Annotated[
-        str, _text("KIND", "cue, pauli, a design's .json, or a record whose settings are reused.")
+        str, option("KIND", "cue, pauli, a design's .json, or a record whose settings are reused.")
     ] = "cue",
-    seed: Annotated[int | None, _text("N", "Fixes the settings, and a simulator's shots.")] = None,
-    parameter: Annotated[list[str] | None, _text(_PAIR, "A parameter of the circuit.")] = None,
-    qubits: Annotated[str | None, _text("LIST", "Measure only these, such as 0-3,7.")] = None,
-    layout: Annotated[str | None, _text("LIST", "The physical qubit of each qubit.")] = None,
-    optimization_level: Annotated[int | None, _text("N", "The transpiler's, 0 to 3.")] = None,
+    seed: Annotated[int | None, option("N", "Fixes the settings, and a simulator's shots.")] = None,
+    parameter: Annotated[list[str] | None, option(_PAIR, "A parameter of the circuit.")] = None,
+    qubits: Annotated[str | None, option("LIST", "Measure only these, such as 0-3,7.")] = None,
+    layout: Annotated[str | None, option("LIST", "The physical qubit of each qubit.")] = None,
+    optimization_level: Annotated[int | None, option("N", "The transpiler's, 0 to 3.")] = None,
     calibration_settings: Annotated[
-        int | None, _text("N", "Settings that measure |0...0>; by default a quarter as many.")
+        int | None, option("N", "Settings that measure |0...0>; by default a quarter as many.")
     ] = None,
-    engine: Annotated[str, _text("NAME", "auto, or sampler to simulate every setting.")] = "auto",
-    mode: Annotated[str | None, _text("KIND", "Runtime's batch (default), session or job.")] = None,
+    engine: Annotated[str, option("NAME", "auto, or sampler to simulate every setting.")] = "auto",
+    mode: Annotated[
+        str | None, option("KIND", "Runtime's batch (default), session or job.")
+    ] = None,
     sampler_option: Annotated[
         list[str] | None,
-        _text(_PAIR, "For Runtime's Sampler, such as dynamical_decoupling.enable=true."),
+        option(_PAIR, "For Runtime's Sampler, such as dynamical_decoupling.enable=true."),
     ] = None,
     limit: Annotated[
-        list[str] | None, _text(_PAIR, "A limit on each job, such as settings_per_job=300.")
+        list[str] | None, option(_PAIR, "A limit on each job, such as settings_per_job=300.")
     ] = None,
     journal: Annotated[
         Path | None,
-        _text("FOLDER", "Where to keep the run; for a paid one, by default beside the record."),
+        option("FOLDER", "Where to keep the run; for a paid one, by default beside the record."),
     ] = None,
     account: runs.Account = None,
-    instance: Annotated[str | None, _text("NAME", "The account's instance.")] = None,
+    instance: Annotated[str | None, option("NAME", "The account's instance.")] = None,
     timeout: runs.Timeout = None,
     max_attempts: runs.MaxAttempts = 3,
     dry_run: Annotated[

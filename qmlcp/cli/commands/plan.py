@@ -3,49 +3,46 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from qmlcp.cli.options import option
 from qmlcp.cli.record_options import Load, reads_records
 from qmlcp.errors import InputError
 from qmlcp.inputs import STATE_FILES, parse_qubits, read_state
 
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 @reads_records
 def command(
     load: Load,
-    stderr: Annotated[float, _option("ERROR", "The standard error to reach, such as 0.02.")],
+    stderr: Annotated[float, option("ERROR", "The standard error to reach, such as 0.02.")],
     pilot: Annotated[
         Path | None, typer.Argument(help="A small run: at least 20 settings of 8 shots.")
     ] = None,
     state: Annotated[
-        Path | None, _option("FILE", f"Simulate the pilot from this state: {STATE_FILES}.")
+        Path | None, option("FILE", f"Simulate the pilot from this state: {STATE_FILES}.")
     ] = None,
     quantity: Annotated[
-        str | None, _option("NAME", "entropy (in bits, the default), purity or fidelity.")
+        str | None, option("NAME", "entropy (in bits, the default), purity or fidelity.")
     ] = None,
     subsystem: Annotated[
-        str | None, _option("QUBITS", "Such as 0-4 or 0,2; by default all.")
+        str | None, option("QUBITS", "Such as 0-4 or 0,2; by default all.")
     ] = None,
     target: Annotated[
-        Path | None, _option("FILE", "Plan for the fidelity to this state, a file as for --state.")
+        Path | None, option("FILE", "Plan for the fidelity to this state, a file as for --state.")
     ] = None,
     observable: Annotated[
-        str | None, _option("LABEL", "Plan for a Pauli string such as IXZ; qubit 0 is rightmost.")
+        str | None, option("LABEL", "Plan for a Pauli string such as IXZ; qubit 0 is rightmost.")
     ] = None,
     num_shots: Annotated[
-        int | None, _option("N", "The shots in each setting; by default the cheapest number.")
+        int | None, option("N", "The shots in each setting; by default the cheapest number.")
     ] = None,
     setting_cost: Annotated[
-        float, _option("SHOTS", "The time that a change of setting takes, counted in shots.")
+        float, option("SHOTS", "The time that a change of setting takes, counted in shots.")
     ] = 100,
     ensemble: Annotated[
-        str | None, _option("KIND", "For --state: cue (the default) or pauli.")
+        str | None, option("KIND", "For --state: cue (the default) or pauli.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
 ) -> None:

@@ -79,6 +79,12 @@ def test_a_bad_recipe_is_refused_before_any_work(change, words, tmp_path, cli):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_recipe_that_is_not_utf_8_is_refused(tmp_path):
+    (tmp_path / "old.toml").write_bytes('family = "Néel"'.encode("latin-1"))
+    with pytest.raises(qmlcp.InputError, match="not a TOML recipe"):
+        read_recipe(tmp_path / "old.toml")
+
+
 def test_a_recipe_cannot_extend_itself(tmp_path):
     (tmp_path / "loop.toml").write_text('extends = "loop.toml"')
     with pytest.raises(qmlcp.InputError, match="extends itself"):
