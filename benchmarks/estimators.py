@@ -22,8 +22,8 @@ from timing import Row, print_ratios, seconds
 
 import qmlcp
 from qmlcp import Estimate, Record
-from qmlcp.dense.sampler import sample
 from qmlcp.records import Settings
+from qmlcp.states.sampler import sample
 
 JOBS = {
     "all": ("all 1023 purities, 10 qubits, 500 x 150", "qurrium", 2000),

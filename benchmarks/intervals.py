@@ -24,8 +24,8 @@ from qiskit.quantum_info import (
 )
 
 from qmlcp import estimators as est
-from qmlcp.dense.sampler import sample
 from qmlcp.records import Estimate, Record, Settings
+from qmlcp.states.sampler import sample
 
 SHRINK = 0.9
 

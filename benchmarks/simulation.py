@@ -15,12 +15,12 @@ from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
 from timing import Row, print_ratios, seconds
 
-from qmlcp.dense.sampler import sample
 from qmlcp.hardware import trotter_circuit
 from qmlcp.records import Settings
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain, evolve
 from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.reference import problem
+from qmlcp.states.sampler import sample
 
 RNG = np.random.default_rng(0)
 NOTES: list[str] = []

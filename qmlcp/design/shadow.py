@@ -13,7 +13,6 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from qmlcp import files
-from qmlcp.dense.seeds import split_seed
 from qmlcp.design import display
 from qmlcp.design.circuits import Circuit, Pinned, Scrambled
 from qmlcp.design.gates import ISWAP, SWAP
@@ -29,6 +28,7 @@ from qmlcp.design.supports import (
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.records import DesignedSettings, Record, Seed
 from qmlcp.records.designed import DESIGN_FORMAT, DESIGN_VERSION, NUM_CLIFFORDS
+from qmlcp.records.seeds import split_seed
 from qmlcp.schema import Table
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from qmlcp.estimators.entropies import (
 from qmlcp.estimators.fidelities import fidelity
 from qmlcp.estimators.observables import expectation
 from qmlcp.estimators.planning import Plan, plan
-from qmlcp.estimators.subsets import subsystem_list
-from qmlcp.estimators.targets import Target, as_target
 from qmlcp.estimators.tomography import MatrixEstimate, density_matrix, ppt_violation
+from qmlcp.records.subsystems import subsystem_list
+from qmlcp.states.targets import Target, as_target
 
 __all__ = [
     "MatrixEstimate",

@@ -16,8 +16,8 @@ from qmlcp.estimators.fidelities import max_fidelity_to_target, over_larger_puri
 from qmlcp.estimators.intervals import estimate
 from qmlcp.estimators.replays import check_independent
 from qmlcp.estimators.spread import Sample
-from qmlcp.estimators.subsets import subsystem_masks
 from qmlcp.records import Estimate, Record, Subsystem
+from qmlcp.records.subsystems import subsystem_masks
 
 Calibrations = Calibration | Sequence[Calibration]
 """One calibration for each record, or True for their own, or one that they share."""

@@ -17,8 +17,8 @@ from qmlcp.estimators.calibration import Calibration
 from qmlcp.estimators.designed_kernels import readings
 from qmlcp.estimators.intervals import Tails, estimate, in_figures
 from qmlcp.estimators.spread import Spread, blocks, jackknife, split
-from qmlcp.estimators.strings import Strings
 from qmlcp.records import DesignedSettings, Estimate, Record
+from qmlcp.records.pauli_strings import Strings
 
 _NUM_BATCHES = 64
 

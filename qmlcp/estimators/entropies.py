@@ -13,9 +13,9 @@ from qmlcp.estimators.draws import require_record
 from qmlcp.estimators.experiment import PAIRS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, estimate, logarithm
 from qmlcp.estimators.spread import Spread, blocks
-from qmlcp.estimators.subsets import Subsystems, disjoint_masks, subsystem_masks
 from qmlcp.files import check_size
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
+from qmlcp.records.subsystems import Subsystems, disjoint_masks, subsystem_masks
 
 _SELF = [(0, 0)]
 

@@ -12,14 +12,14 @@ import numpy as np
 from qmlcp.errors import InputError
 from qmlcp.estimators import products
 from qmlcp.estimators.calibration import RAW, Readout, Spins, fit_readout
-from qmlcp.estimators.columns import target_for
 from qmlcp.estimators.draws import NUM_BATCHES, Draws, checked
 from qmlcp.estimators.intervals import Tails, in_figures, setting_tails
 from qmlcp.estimators.products import Shots
 from qmlcp.estimators.spread import Sample, Spread, controlled
-from qmlcp.estimators.subsets import hosts, qubits_of, widths_of
-from qmlcp.estimators.targets import Target
 from qmlcp.records import Record
+from qmlcp.records.subsystems import hosts, qubits_of, widths_of
+from qmlcp.states.columns import target_for
+from qmlcp.states.targets import Target
 
 PAIRS_METHOD, SHADOWS_METHOD = "Hamming distances", "classical shadows"
 

@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from qmlcp.dense import paulis
 from qmlcp.errors import InputError
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spin_matrices
-from qmlcp.estimators.columns import target_for
 from qmlcp.estimators.draws import axes_of, require_record
 from qmlcp.estimators.entropies import purity_estimate
 from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, bounds, estimate
 from qmlcp.estimators.products import CACHED_ENTRIES, Shots
 from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
-from qmlcp.estimators.subsets import qubits_of, subsystem_masks
-from qmlcp.estimators.targets import (
+from qmlcp.records import Estimate, Record, Subsystem
+from qmlcp.records.subsystems import qubits_of, subsystem_masks
+from qmlcp.states import paulis
+from qmlcp.states.columns import target_for
+from qmlcp.states.targets import (
     MAX_MATRIX_QUBITS,
     MAX_ROTATED_QUBITS,
     MAX_WIDE_PART_QUBITS,
     PURE,
     Target,
 )
-from qmlcp.records import Estimate, Record, Subsystem
 
 
 def fidelity(

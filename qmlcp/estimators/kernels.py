@@ -6,6 +6,8 @@ import numpy as np
 from numba import njit
 from numba.extending import intrinsic
 
+from qmlcp.states.kernels import apply_local
+
 
 @intrinsic
 def _popcount(_: Any, word: Any) -> Any:
@@ -41,20 +43,6 @@ def frequencies(outcomes: np.ndarray, offsets: np.ndarray, size: int) -> np.ndar
         for shot in range(offsets[setting], offsets[setting + 1]):
             table[outcomes[shot], setting] += share
     return table
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def apply_local(table: np.ndarray, matrices: np.ndarray) -> None:
-    """Apply ``matrices[q]`` to bit q of the row index of a (2^k, columns) table, in place."""
-    flat = table.reshape(-1)
-    stride = np.uint64(table.shape[1])
-    for q in range(len(matrices)):
-        a, b, c, d = matrices[q, 0, 0], matrices[q, 0, 1], matrices[q, 1, 0], matrices[q, 1, 1]
-        for start in range(np.uint64(0), np.uint64(len(flat)), stride + stride):
-            for i in range(stride):
-                x, y = flat[start + i], flat[start + stride + i]
-                flat[start + i], flat[start + stride + i] = a * x + b * y, c * x + d * y
-        stride += stride
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -152,54 +140,6 @@ def add_shadows(
                     count += before
         for i in range(count):
             tensor[strings[i]] += weights[i] * means[supports[i], 0]
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def contract(tensor: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """(2^k, settings): the mean product of spins on each subset, from a state's Pauli tensor."""
-    num_qubits = axes.shape[1]
-    means = np.empty((1 << num_qubits, len(axes)))
-    work = np.empty(len(tensor) // 2)
-    for setting in range(len(axes)):
-        source = tensor
-        for q in range(num_qubits - 1, -1, -1):
-            x, y, z = axes[setting, q, 0], axes[setting, q, 1], axes[setting, q, 2]
-            size = np.uint64(1 << 2 * q)
-            for group in range(1 << num_qubits - 1 - q):
-                old, new = np.uint64(4 * group) * size, np.uint64(2 * group) * size
-                for i in range(size):
-                    work[new + i] = source[old + i]
-                for i in range(size):
-                    j = old + size + i
-                    work[new + size + i] = (
-                        x * source[j] + y * source[j + size] + z * source[j + size + size]
-                    )
-            source = work
-        for i in range(len(means)):
-            means[i, setting] = work[i]
-    return means
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def rotated_probabilities(vector: np.ndarray, unitaries: np.ndarray) -> np.ndarray:
-    """(2^k, settings): the distribution of outcomes of a pure state."""
-    table = np.empty((len(vector), len(unitaries)))
-    half = np.uint64(len(vector) // 2)
-    source, target = np.empty_like(vector), np.empty_like(vector)
-    for setting in range(len(unitaries)):
-        for i in range(len(vector)):
-            source[i] = vector[i]
-        for q in range(unitaries.shape[1]):
-            # Each pass moves the lowest qubit to the top, so that every pass has one long loop.
-            u = unitaries[setting, q]
-            a, b, c, d = u[0, 0], u[0, 1], u[1, 0], u[1, 1]
-            for j in range(half):
-                x, y = source[j + j], source[j + j + np.uint64(1)]
-                target[j], target[half + j] = a * x + b * y, c * x + d * y
-            source, target = target, source
-        for i in range(len(vector)):
-            table[i, setting] = source[i].real ** 2 + source[i].imag ** 2
-    return table
 
 
 @njit(cache=True, nogil=True)

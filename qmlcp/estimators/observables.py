@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from qmlcp.dense.paulis import pauli_tensor
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.estimators import pauli_kernels
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spin_matrices
@@ -17,10 +16,11 @@ from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, estimate, in_figures
 from qmlcp.estimators.products import CACHED_ENTRIES, MAX_THEORY_QUBITS
 from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
-from qmlcp.estimators.strings import MAX_WEIGHT, Strings
-from qmlcp.estimators.subsets import hosts
-from qmlcp.estimators.targets import Target
 from qmlcp.records import Estimate, Record
+from qmlcp.records.pauli_strings import MAX_WEIGHT, Strings
+from qmlcp.records.subsystems import hosts
+from qmlcp.states.paulis import pauli_tensor
+from qmlcp.states.targets import Target
 
 
 def expectation(

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.estimators.columns import target_for
 from qmlcp.estimators.draws import split_shots
 from qmlcp.estimators.entropies import purity
 from qmlcp.estimators.experiment import Experiment
 from qmlcp.estimators.fidelities import TargetShadows
 from qmlcp.estimators.observables import setting_expectations
 from qmlcp.estimators.products import Shots, setting_overlaps
-from qmlcp.estimators.strings import Strings
-from qmlcp.estimators.subsets import qubits_of, subsystem_masks
-from qmlcp.estimators.targets import Target, as_target
 from qmlcp.records import Record, Seed, Subsystem
+from qmlcp.records.pauli_strings import Strings
+from qmlcp.records.subsystems import qubits_of, subsystem_masks
+from qmlcp.states.columns import target_for
+from qmlcp.states.targets import Target, as_target
 
 QUANTITIES = ("entropy", "purity", "fidelity", "expectation")
 
@@ -204,8 +204,8 @@ def _simulate(
     source: Any, state: Target, mask: int | None, ensemble: str, shots: int, seed: Seed
 ) -> Record:
     """A pilot on the qubits of ``mask`` alone where that is cheaper, and otherwise on all."""
-    from qmlcp.dense.sampler import sample
-    from qmlcp.dense.seeds import settings_and_shots
+    from qmlcp.records.seeds import settings_and_shots
+    from qmlcp.states.sampler import sample
 
     qubits = qubits_of(mask or 0)
     if not (qubits and state.has_reduced(len(qubits))):

@@ -13,9 +13,10 @@ from qmlcp.estimators import kernels
 from qmlcp.estimators.calibration import Spins, spin_matrices
 from qmlcp.estimators.draws import axes_of
 from qmlcp.estimators.spread import blocks
-from qmlcp.estimators.subsets import hosts, qubits_of
-from qmlcp.estimators.targets import Target
 from qmlcp.records import Record
+from qmlcp.records.subsystems import hosts, qubits_of
+from qmlcp.states.kernels import apply_local
+from qmlcp.states.targets import Target
 
 MAX_PAIR_QUBITS = 64
 MAX_HISTOGRAM_QUBITS = 20
@@ -47,7 +48,7 @@ class Shots(NamedTuple):
         """(2^k, settings): the mean product of spins on each subset, for a block of settings."""
         offsets = self.record.offsets[block.start : block.stop + 1]
         table = kernels.frequencies(outcomes, offsets, 1 << len(matrices))
-        kernels.apply_local(table, matrices)
+        apply_local(table, matrices)
         return table
 
 
@@ -98,7 +99,7 @@ def subset_sums(products: np.ndarray) -> np.ndarray:
     The overlap on A is 2^-|A| times the sum over subsets B of A of 3^|B| times the product on B.
     """
     num_qubits = len(products).bit_length() - 1
-    kernels.apply_local(products, _SUBSET_STEPS[:num_qubits])
+    apply_local(products, _SUBSET_STEPS[:num_qubits])
     return products
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.estimators import kernels
-from qmlcp.estimators.subsets import qubits_of
 from qmlcp.records import Record
+from qmlcp.records.subsystems import qubits_of
 
 # The first settings and shots are enough to tell.
 _NUM_SETTINGS, _NUM_SHOTS = 128, 64

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qmlcp.dense import paulis
 from qmlcp.errors import InputError
 from qmlcp.estimators.calibration import Calibration, Spins, readout_errors
 from qmlcp.estimators.draws import require_record
@@ -13,8 +12,9 @@ from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
 from qmlcp.estimators.intervals import Tails, estimate
 from qmlcp.estimators.products import batch_shadows
 from qmlcp.estimators.spread import Sample, Spread, jackknife
-from qmlcp.estimators.subsets import disjoint_masks, qubits_of
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
+from qmlcp.records.subsystems import disjoint_masks, qubits_of
+from qmlcp.states import paulis
 
 MAX_QUBITS = 8
 

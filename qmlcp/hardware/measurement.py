@@ -17,7 +17,6 @@ from qiskit.quantum_info import DensityMatrix, Statevector
 
 import qmlcp
 from qmlcp import files
-from qmlcp.dense.seeds import settings_and_shots, split_seed
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
@@ -34,6 +33,7 @@ from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import Plan, Progress
 from qmlcp.hardware.readout import compile_readouts
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
+from qmlcp.records.seeds import settings_and_shots, split_seed
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel

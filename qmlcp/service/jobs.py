@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qmlcp import files
-from qmlcp.certify import certify, compare
+from qmlcp.certificates import certify, compare
 from qmlcp.errors import InputError, TooLarge
 from qmlcp.inputs import parse_qubits, read_state
 from qmlcp.models.prediction import default_model

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from qmlcp.dense.paulis import pauli_tensor
 from qmlcp.errors import InputError
 from qmlcp.records import Subsystem, subsystem_qubits
 from qmlcp.simulation import mps_sampler
 from qmlcp.simulation.engines import MAX_VECTOR_QUBITS
 from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.states import State, check_qubits, shrunk_matrix
+from qmlcp.states.paulis import pauli_tensor
 
 # The most complex numbers in the largest array of a contraction.
 _MAX_ENTRIES = 2**24

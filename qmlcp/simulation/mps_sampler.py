@@ -3,9 +3,9 @@
 import numpy as np
 from numba import njit
 
-from qmlcp.dense import readout
-from qmlcp.dense.sampler import empty_words
 from qmlcp.records.arrays import num_words
+from qmlcp.states import readout
+from qmlcp.states.sampler import empty_words
 
 # Shots in a batch: few enough to stay in cache, and no power of two, whose rows would collide.
 _BATCH = 1008

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from qmlcp.dense import paulis, sampler
-from qmlcp.dense.seeds import settings_and_shots
 from qmlcp.errors import InputError
 from qmlcp.records import Record, Seed, Subsystem, subsystem_qubits
+from qmlcp.records.seeds import settings_and_shots
 from qmlcp.simulation.engines import MAX_MATRIX_QUBITS
 from qmlcp.simulation.quench import Quench
+from qmlcp.states import paulis, sampler
 
 if TYPE_CHECKING:
     from qiskit.quantum_info import DensityMatrix, Statevector

@@ -3,9 +3,9 @@ import pytest
 
 import qmlcp
 from qmlcp import InputError, Record
-from tests.dense.twins import random_state
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, measured, sem
+from tests.states.twins import random_state
 
 RHO = random_state(3, 2, seed=1)
 SIGMA = 0.7 * RHO + 0.3 * random_state(3, 4, seed=2)

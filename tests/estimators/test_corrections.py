@@ -7,9 +7,9 @@ from qiskit.quantum_info import SparsePauliOp
 import qmlcp
 from qmlcp import InputError, Record
 from qmlcp.estimators.products import Shots, setting_overlaps
-from tests.dense.twins import as_matrix, random_state
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, measured
+from tests.states.twins import as_matrix, random_state
 
 PURE, OTHER, ZERO = random_state(3, 1, seed=3), random_state(3, 1, seed=8), np.eye(8)[0]
 RHO = 0.9 * as_matrix(PURE) + 0.1 * as_matrix(OTHER)

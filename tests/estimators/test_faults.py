@@ -9,9 +9,9 @@ from qiskit.quantum_info import Pauli, Statevector
 import qmlcp
 from qmlcp import Record
 from qmlcp.records import Settings
-from tests.dense.twins import kron, random_state
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, ghz, measured
+from tests.states.twins import kron, random_state
 
 
 @pytest.mark.parametrize("ensemble", ["cue", "pauli"])

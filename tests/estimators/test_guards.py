@@ -13,8 +13,8 @@ from qiskit.primitives import StatevectorSampler
 import qmlcp
 from qmlcp import InputError, Record
 from qmlcp.records import Settings
-from tests.dense.twins import random_state
 from tests.estimators.twins import assert_within, ghz, measured
+from tests.states.twins import random_state
 
 
 def rotations(polar, azimuth):

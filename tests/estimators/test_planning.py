@@ -7,8 +7,8 @@ from qiskit import QuantumCircuit
 import qmlcp
 from qmlcp import InputError
 from qmlcp.simulation import XYChain, evolve
-from tests.dense.twins import random_state
 from tests.estimators.twins import ghz, measured
+from tests.states.twins import random_state
 
 MIXED = random_state(4, 3, seed=5)
 CASES = {

@@ -4,9 +4,9 @@ import pytest
 import qmlcp
 from qmlcp import InputError, Record
 from qmlcp.estimators import subsystem_list
-from tests.dense.twins import random_state
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, ghz, measured, sem
+from tests.states.twins import random_state
 
 MIXED = random_state(4, 2, seed=1)
 

@@ -16,9 +16,9 @@ import qmlcp
 from qmlcp import InputError, Record
 from qmlcp.estimators import as_target
 from qmlcp.simulation import Noise, XYChain, evolve
-from tests.dense.twins import as_matrix, random_state
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, ghz, measured, sem
+from tests.states.twins import as_matrix, random_state
 
 PURE, MIXED = random_state(3, 1, seed=3), random_state(3, 3, seed=4)
 OBSERVABLES = [

@@ -5,9 +5,9 @@ from itertools import permutations, product
 import numpy as np
 from qiskit.quantum_info import DensityMatrix, partial_trace
 
-from qmlcp.dense.sampler import sample
 from qmlcp.records import Record, Settings
-from tests.dense.twins import kron
+from qmlcp.states.sampler import sample
+from tests.states.twins import kron
 
 
 def ghz(num_qubits):

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from qmlcp import InputError, certify, certify_series, compare
 from qmlcp.report import plots
-from tests.certify.samples import TIMES, calibrated, measured, states
+from tests.certificates.samples import TIMES, calibrated, measured, states
 
 MARKUP = '</title><script>$\\frac{"&'
 

@@ -4,8 +4,8 @@ from qiskit.quantum_info import partial_trace
 
 import qmlcp
 from qmlcp.simulation import Noise, evolve
-from tests.dense.twins import assert_follows, effects_of, probabilities
 from tests.simulation.support import neighbours
+from tests.states.twins import assert_follows, effects_of, probabilities
 
 SHRINK = Noise(measurement_shrink=[0.9, 1, 0.8, 0.95, 0.7, 1])
 NOISY = Noise(flip_rate=0.02, decay_rate=0.1, measurement_shrink=0.9)

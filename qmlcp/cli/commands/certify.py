@@ -37,7 +37,7 @@ def command(
     html: reports.Html = None,
 ) -> None:
     """Estimate purities, entropies and the fidelity to a target."""
-    from qmlcp.certify import certify, certify_series
+    from qmlcp.certificates import certify, certify_series
 
     outputs = reports.Outputs(json, html)
     outputs.check([*files, *(target or [])])

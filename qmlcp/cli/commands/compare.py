@@ -25,7 +25,7 @@ def command(
     html: reports.Html = None,
 ) -> None:
     """Estimate F_max between devices, or between runs of one."""
-    from qmlcp.certify import compare
+    from qmlcp.certificates import compare
 
     outputs = reports.Outputs(json, html)
     outputs.check(files)

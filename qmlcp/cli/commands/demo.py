@@ -29,7 +29,7 @@ def command(
         import numpy as np
 
         from qmlcp import files
-        from qmlcp.certify import certify
+        from qmlcp.certificates import certify
         from qmlcp.hardware import measure, trotter_circuit
         from qmlcp.simulation import XYChain, evolve
 

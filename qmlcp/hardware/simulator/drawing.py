@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qmlcp.dense.readout import misread
 from qmlcp.hardware.compilation import Placed
 from qmlcp.hardware.plan import Plan, Progress, Shots
 from qmlcp.hardware.simulator import entangling, evolution
 from qmlcp.hardware.simulator.stabilizer import StabilizerCircuit
 from qmlcp.hardware.simulator.steps import NoisyGates, NotExact, Step
 from qmlcp.records import PAULIS, arrays
+from qmlcp.states.readout import misread
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -53,7 +53,7 @@ def draw(plan: Plan, noise: NoiseModel | None, progress: Progress) -> tuple[str,
 
 def state_before_readout(preparation: Placed, noise: NoiseModel | None) -> np.ndarray:
     """The state vector or density matrix of the measured qubits."""
-    from qmlcp.dense.paulis import density_matrix, reduced_state
+    from qmlcp.states.paulis import density_matrix, reduced_state
 
     measured = preparation.qubits
     steps = NoisyGates(noise).steps(preparation.circuit)
@@ -129,7 +129,7 @@ def _sample_dense(
     rng: np.random.Generator,
     report: _Report,
 ) -> np.ndarray:
-    from qmlcp.dense.sampler import sample, sample_tensor
+    from qmlcp.states.sampler import sample, sample_tensor
 
     num_settings, num_measured, _ = effects.shape
     if state.pure:

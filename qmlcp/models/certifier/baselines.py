@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmlcp.dense.paulis import prefix_masks
 from qmlcp.estimators.products import Shots, setting_overlaps
 from qmlcp.models.certifier.features import Batch, Features
 from qmlcp.models.certifier.sampling import Labels
 from qmlcp.records import Record
+from qmlcp.states.paulis import prefix_masks
 
 _PENALTIES = 10.0 ** np.arange(-4, 2)
 

@@ -6,7 +6,6 @@ from typing import Any, get_args
 
 import numpy as np
 
-from qmlcp.dense.readout import rotations
 from qmlcp.models.certifier import baselines, sampling, scoring
 from qmlcp.models.certifier.calibration import Widths, interpolate
 from qmlcp.models.certifier.features import Batch
@@ -18,6 +17,7 @@ from qmlcp.models.certifier.sampling import Labels
 from qmlcp.models.certifier.scope import Case
 from qmlcp.models.certifier.scoring import Guesses, Results, rms
 from qmlcp.records import Record
+from qmlcp.states.readout import rotations
 
 Scores = dict[str, Any]
 

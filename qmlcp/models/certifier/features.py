@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmlcp.dense.paulis import walsh_rows
 from qmlcp.models.certifier import kernels
 from qmlcp.models.certifier.kernels import NUM_PARTNERS, PAIR_MOMENTS
+from qmlcp.states.paulis import walsh_rows
 
 # Inverse prior variance of a fitted correlation, in shots. It keeps the fit finite at one setting.
 _RIDGE = 8.0

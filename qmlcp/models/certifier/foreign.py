@@ -8,13 +8,13 @@ from qiskit.circuit.library import CZGate
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_statevector, random_unitary
 from scipy.sparse.linalg import expm_multiply
 
-from qmlcp.dense.sampler import sample
 from qmlcp.errors import InputError
 from qmlcp.models.certifier import kernels, sampling
 from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.recipe import ForeignKind
 from qmlcp.records import Settings
 from qmlcp.simulation import HeisenbergChain, evolve
+from qmlcp.states.sampler import sample
 
 MAX_STATE_QUBITS = 14
 """Kinds that are states, rather than spoiled records, are simulated up to this size."""

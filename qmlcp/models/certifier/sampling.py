@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from qmlcp.dense.paulis import after_shrink, prefix_masks
 from qmlcp.models.certifier import kernels
 from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.pools import Pool
 from qmlcp.models.certifier.recipe import CertifierRecipe, Sampling
 from qmlcp.models.certifier.scope import Case
 from qmlcp.models.datasets.draws import Draw
+from qmlcp.states.paulis import after_shrink, prefix_masks
 
 # Scoring goes in batches of about this many qubits times settings, which stay in cache.
 _BATCH_SITES = 20_000

@@ -8,7 +8,6 @@ import numpy as np
 from qiskit import QuantumCircuit
 
 from qmlcp import files
-from qmlcp.dense import paulis, sampler
 from qmlcp.errors import InputError
 from qmlcp.hardware import devices
 from qmlcp.hardware.circuits import load_circuit, state_preparation
@@ -17,6 +16,7 @@ from qmlcp.hardware.simulator import NotExact
 from qmlcp.models.datasets.circuit_recipe import Attachment, CircuitClass
 from qmlcp.models.datasets.device_noise import ScaledDevice
 from qmlcp.models.datasets.draws import Draw, Parameters
+from qmlcp.states import paulis, sampler
 
 
 class CircuitState:

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from qmlcp.dense.paulis import pauli_tensor
-from qmlcp.dense.readout import bias_and_axes, rotations
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.compilation import Placed
 from qmlcp.hardware.devices import Device
@@ -15,6 +13,8 @@ from qmlcp.hardware.simulator import evolution
 from qmlcp.hardware.simulator.drawing import readout_effects
 from qmlcp.hardware.simulator.steps import RESET, NoisyGates, Process, Step
 from qmlcp.records import PAULIS, Settings
+from qmlcp.states.paulis import pauli_tensor
+from qmlcp.states.readout import bias_and_axes, rotations
 
 # The readout circuit and the noise take longer to build than an instance to simulate, and depend
 # only on the device and on where the circuit lands.

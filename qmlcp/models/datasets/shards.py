@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from qmlcp import files
-from qmlcp.dense.readout import rotations
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.models.datasets.recipe import DataRecipe
 from qmlcp.records import Record
 from qmlcp.records.arrays import num_words
+from qmlcp.states.readout import rotations
 
 MANIFEST = "dataset.json"
 SHARDS = "shard-*.npz"

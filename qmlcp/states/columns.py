@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from qmlcp.estimators.targets import Target, as_target
 from qmlcp.records import Record
+from qmlcp.states.targets import Target, as_target
 
 
 class ChosenQubits(Target):

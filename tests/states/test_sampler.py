@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from qmlcp import InputError, Record
-from qmlcp.dense.sampler import sample
-from qmlcp.dense.seeds import settings_and_shots, split_seed
 from qmlcp.records import Settings
-from tests.dense import twins
+from qmlcp.records.seeds import settings_and_shots, split_seed
+from qmlcp.states.sampler import sample
+from tests.states import twins
 
 
 @pytest.mark.parametrize("rank", [1, 3])

@@ -11,7 +11,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford, DensityMatrix, Pauli, StabilizerState, Statevector
 
 from qmlcp.errors import InputError
-from qmlcp.estimators.targets import MAX_MATRIX_QUBITS, MAX_VECTOR_QUBITS, Target
+from qmlcp.states.targets import MAX_MATRIX_QUBITS, MAX_VECTOR_QUBITS, Target
 
 _IDLE = ("barrier", "delay")
 

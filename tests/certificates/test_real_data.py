@@ -5,7 +5,7 @@ import pytest
 
 from qmlcp.report.notation import concise
 from qmlcp.simulation import XYChain, evolve
-from tests.certify.samples import strict
+from tests.certificates.samples import strict
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@
 import numpy as np
 from numba import njit
 
-from qmlcp.dense import readout
-from qmlcp.dense.paulis import count_qubits, pauli_tensor, supports, walsh_rows
 from qmlcp.errors import positive_integer
 from qmlcp.files import check_size
+from qmlcp.states import readout
+from qmlcp.states.paulis import count_qubits, pauli_tensor, supports, walsh_rows
 
 # Settings that share one pass over the Pauli tensor.
 _BATCH = 128

@@ -5,7 +5,7 @@ from qmlcp import Estimate, InputError, Record, certify, certify_series, compare
 from qmlcp.models.certifier.model import Model, load_model
 from qmlcp.models.prediction import Prediction
 from qmlcp.simulation import Noise, XYChain, evolve
-from tests.certify.samples import measured, states
+from tests.certificates.samples import measured, states
 
 
 class Flatterer(Model):

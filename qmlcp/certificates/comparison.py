@@ -6,10 +6,10 @@ from itertools import combinations
 from typing import Any
 
 from qmlcp import estimators
-from qmlcp.certify.certificate import default_label, provenance_warnings
-from qmlcp.certify.learned import ModelChoice, choose_model, model_entry
-from qmlcp.certify.variants import usable_calibration
-from qmlcp.certify.verdict import Verdict, check_question, judge, worst
+from qmlcp.certificates.certificate import default_label, provenance_warnings
+from qmlcp.certificates.learned import ModelChoice, choose_model, model_entry
+from qmlcp.certificates.variants import usable_calibration
+from qmlcp.certificates.verdict import Verdict, check_question, judge, worst
 from qmlcp.errors import InputError
 from qmlcp.estimators.draws import require_record
 from qmlcp.models.prediction import Prediction

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from qiskit.quantum_info import partial_trace
 
-from qmlcp.dense import paulis
 from qmlcp.records import PAULIS
-from tests.dense.twins import as_matrix, kron, random_state
+from qmlcp.states import paulis
+from tests.states.twins import as_matrix, kron, random_state
 
 
 @pytest.mark.parametrize(("num_qubits", "rank"), [(1, 1), (3, 1), (4, 3)])

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from qmlcp.dense import paulis
-from qmlcp.dense.readout import rotations
 from qmlcp.errors import InputError
-from qmlcp.estimators import kernels
-from qmlcp.estimators.calibration import spin_matrices
-from qmlcp.estimators.subsets import Subsystems, qubits_of, subsystem_masks
 from qmlcp.records import arrays
+from qmlcp.records.subsystems import Subsystems, qubits_of, subsystem_masks
+from qmlcp.states import kernels, paulis
+from qmlcp.states.readout import rotations
 
 MAX_VECTOR_QUBITS = 24
 MAX_MATRIX_QUBITS = 12
@@ -66,7 +64,7 @@ class Target:
 
         def of_vector(axes: np.ndarray) -> np.ndarray:
             table = kernels.rotated_probabilities(state, rotations(axes))
-            kernels.apply_local(table, spin_matrices(None, qubits))
+            kernels.apply_local(table, np.tile([[1.0, 1.0], [1.0, -1.0]], (len(qubits), 1, 1)))
             return table
 
         return of_vector
@@ -151,7 +149,7 @@ def _converted(state: Any) -> Target:
             return WideTarget(state)
         state = state.to_qiskit()
     if not isinstance(state, np.ndarray | list | tuple):
-        from qmlcp.estimators.qiskit_targets import from_qiskit
+        from qmlcp.states.qiskit_targets import from_qiskit
 
         state = from_qiskit(state)
     return state if isinstance(state, Target) else DenseTarget(_checked_array(state))

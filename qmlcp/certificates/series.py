@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from qmlcp import files
-from qmlcp.certify.certificate import Certificate, certify
-from qmlcp.certify.comparison import distinct_labels
-from qmlcp.certify.learned import ModelChoice, choose_model
-from qmlcp.certify.verdict import Verdict, check_question, worst
+from qmlcp.certificates.certificate import Certificate, certify
+from qmlcp.certificates.comparison import distinct_labels
+from qmlcp.certificates.learned import ModelChoice, choose_model
+from qmlcp.certificates.verdict import Verdict, check_question, worst
 from qmlcp.errors import InputError
 from qmlcp.records import Record
 from qmlcp.report.document import Document, Reportable, header

@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 
 from qmlcp import estimators
-from qmlcp.certify import checks
-from qmlcp.certify.learned import ModelChoice, choose_model, model_entry
-from qmlcp.certify.variants import best, in_each, purities_in_each, usable_calibration, variants_for
-from qmlcp.certify.verdict import Verdict, check_question, judge
+from qmlcp.certificates import checks
+from qmlcp.certificates.learned import ModelChoice, choose_model, model_entry
+from qmlcp.certificates.variants import (
+    best,
+    in_each,
+    purities_in_each,
+    usable_calibration,
+    variants_for,
+)
+from qmlcp.certificates.verdict import Verdict, check_question, judge
 from qmlcp.errors import InputError
-from qmlcp.estimators.columns import ChosenQubits, circuit_qubits, target_for
 from qmlcp.estimators.draws import require_record
-from qmlcp.estimators.targets import PURE
 from qmlcp.models.prediction import Prediction
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.report.document import Document, Reportable, estimate_entries, header, record_entry
 from qmlcp.report.notation import concise, named_qubits
+from qmlcp.states.columns import ChosenQubits, circuit_qubits, target_for
+from qmlcp.states.targets import PURE
 
 MAX_MAPPED_QUBITS = 32
 """The mutual-information map covers at most the first so many qubits."""

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from qmlcp import Record, certify
-from qmlcp.certify.checks import drift
+from qmlcp.certificates.checks import drift
 from qmlcp.simulation import evolve
-from tests.certify.samples import CHAIN, joined, measured
+from tests.certificates.samples import CHAIN, joined, measured
 
 KINDS = {
     "cue": lambda seed: measured(num_settings=64, num_shots=20, seed=seed),

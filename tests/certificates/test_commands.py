@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.certify.samples import calibrated, measured, states, strict
+from tests.certificates.samples import calibrated, measured, states, strict
 
 NEEL = 'OPENQASM 2.0;\ninclude "qelib1.inc";\nqreg q[4];\nx q[0];\nx q[2];\n'
 

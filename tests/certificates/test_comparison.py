@@ -2,7 +2,7 @@ import pytest
 
 import qmlcp
 from qmlcp import InputError, certify_series, compare
-from tests.certify.samples import TIMES, calibrated, measured, states, strict
+from tests.certificates.samples import TIMES, calibrated, measured, states, strict
 
 
 def twin(record, index=1, shrink=1.0, seed=9):

@@ -9,9 +9,9 @@ from qiskit import QuantumCircuit
 
 import qmlcp
 from qmlcp import Estimate, InputError, Record, certify
-from qmlcp.certify.verdict import judge
+from qmlcp.certificates.verdict import judge
 from qmlcp.report import terminal
-from tests.certify.samples import calibrated, estimates_in, measured, states, strict
+from tests.certificates.samples import calibrated, estimates_in, measured, states, strict
 
 TARGET = states()[1]
 
@@ -218,12 +218,12 @@ def test_a_version_1_document_still_prints():
     assert "PASS: The fidelity to the target is" in terminal.text(document)
 
 
-@pytest.mark.parametrize("first", ["import qmlcp.certify.certificate", "qmlcp.certify"])
+@pytest.mark.parametrize("first", ["import qmlcp.certificates.certificate", "qmlcp.certify"])
 def test_the_function_outlives_any_import_of_its_package(first):
     script = f"""
 import sys, qmlcp
 {first}
-from qmlcp.certify import compare
+from qmlcp.certificates import compare
 repr(qmlcp.certify(qmlcp.Record([[[0], [1]], [[0], [0]]])))
 assert not {{"torch", "qiskit", "qutip", "matplotlib"}} & set(sys.modules)
 """

@@ -6,9 +6,9 @@ from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import Statevector
 
 import qmlcp
-from qmlcp.estimators.columns import target_for
 from qmlcp.hardware import prepared_state
-from tests.dense.twins import as_matrix
+from qmlcp.states.columns import target_for
+from tests.states.twins import as_matrix
 
 CIRCUIT = random_circuit(4, 4, max_operands=2, seed=3)
 
