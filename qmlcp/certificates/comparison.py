@@ -1,21 +1,44 @@
-"""``compare``: F_max between records of the same settings, as from different devices."""
+"""``compare``: F_max between records, as from different devices."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
-from typing import Any
+
+import numpy as np
 
 from qmlcp import estimators
-from qmlcp.certificates.certificate import default_label, provenance_warnings
-from qmlcp.certificates.learned import ModelChoice, choose_model, model_entry
-from qmlcp.certificates.variants import usable_calibration
-from qmlcp.certificates.verdict import Verdict, check_question, judge, worst
+from qmlcp.certificates.certificate import default_label
+from qmlcp.certificates.claims import Claim, pair_claim
+from qmlcp.certificates.sections.checks import drift_entry, drift_warnings, record_warnings
+from qmlcp.certificates.sections.learned import (
+    ModelChoice,
+    choose_model,
+    model_entry,
+    withheld_notes,
+)
+from qmlcp.certificates.variants import distinct, usable_calibration, variant_entries
+from qmlcp.certificates.verdict import Question, Verdict, worst
 from qmlcp.errors import InputError
-from qmlcp.estimators.draws import require_record
+from qmlcp.estimators.assumptions import Assumptions
+from qmlcp.estimators.entropies import symmetric_matrix
 from qmlcp.models.prediction import Prediction
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
-from qmlcp.report.document import Document, Reportable, estimate_entries, header, record_entry
-from qmlcp.report.notation import printable, qubit_ranges
+from qmlcp.records.record import require_record
+from qmlcp.report import notation
+from qmlcp.report.document import Document, best, estimate_entries, header, record_entry
+from qmlcp.report.layout import (
+    BRACKETS,
+    Block,
+    Layout,
+    arranged,
+    method_notes,
+    unresolved_note,
+    variant_table,
+    with_column,
+)
+from qmlcp.report.notation import concise, printable, qubit_ranges
+from qmlcp.report.result import Reportable
 
 Pair = tuple[int, int]
 
@@ -26,34 +49,56 @@ class Comparison(Reportable):
 
     Attributes:
         verdict: whether every pair reaches ``min_fidelity``, or None if none was given.
-        verdicts: the verdict on each pair (i, j) with i < j.
         qubits: the qubits compared.
-        max_fidelity: (records, records), corrected for readout errors where that is possible.
-        raw_max_fidelity: the same without corrections, or None if none was made.
-        purities: of ``qubits`` in each record, corrected like ``max_fidelity``.
+        claims: the estimates and the verdict of each pair (i, j) with i < j.
+        purities: of ``qubits`` in each record, corrected if its calibration is assumed.
         predictions: the learned model's answer for each pair; empty if there was no model.
     """
 
     records: Sequence[Record]
     labels: list[str]
-    confidence: float
+    question: Question
     verdict: Verdict | None
-    verdicts: Mapping[Pair, Verdict]
     qubits: list[int]
-    max_fidelity: Estimate
-    raw_max_fidelity: Estimate | None
-    purities: list[Estimate]
+    claims: Mapping[Pair, Claim]
+    purities: list[Estimate[float]]
     predictions: Mapping[Pair, Prediction]
-    warnings: list[str]
+
+    @property
+    def max_fidelity(self) -> Estimate[np.ndarray]:
+        """(records, records): what each pair's verdict judges."""
+        judged = Estimate.joined([claim.judged for claim in self.claims.values()])
+        return symmetric_matrix(judged, len(self.records), 1.0)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What a reader must know before trusting the figures."""
+        warnings = [
+            f"{label}: {text}"
+            for label, record in zip(self.labels, self.records, strict=True)
+            for text in (
+                *record_warnings(record),
+                *usable_calibration(record, self.question.raw)[1],
+            )
+        ]
+        for (i, j), claim in self.claims.items():
+            texts = [*drift_warnings(claim.drift), claim.reversal]
+            if any(claim.corrects) and not claim.like:
+                texts.append("Only one has a calibration, so both are compared uncorrected.")
+            if claim.cannot_fail:
+                texts.append("It cannot be checked that they share their settings.")
+            warnings += [f"{self.labels[i]} and {self.labels[j]}: {text}" for text in texts if text]
+        return warnings
 
     def _build_document(self) -> Document:
-        return header("comparison", self.confidence) | {
-            "verdict": None if self.verdict is None else asdict(self.verdict),
+        confidence = self.question.confidence
+        return header("comparison", confidence) | {
+            "verdict": None if self.verdict is None else self.verdict.entry,
             "warnings": self.warnings,
             "qubits": self.qubits,
-            "pairs": [self._pair(pair) for pair in combinations(range(len(self.records)), 2)],
+            "pairs": [self._pair(pair, claim) for pair, claim in self.claims.items()],
             "records": [
-                {"label": label, "purity": estimate_entries(purity, self.confidence)}
+                {"label": label, "purity": estimate_entries(purity, confidence)}
                 | record_entry(record)
                 for label, purity, record in zip(
                     self.labels, self.purities, self.records, strict=True
@@ -61,38 +106,78 @@ class Comparison(Reportable):
             ],
         }
 
-    def _pair(self, pair: Pair) -> Document:
-        values = {"max_fidelity": self.max_fidelity[pair]}
-        if self.raw_max_fidelity is not None:
-            values = {
-                "max_fidelity": self.raw_max_fidelity[pair],
-                "max_fidelity_corrected": self.max_fidelity[pair],
-            }
+    def _pair(self, pair: Pair, claim: Claim) -> Document:
+        values = {"raw": claim.measured, "corrected": claim.corrected if claim.like else None}
         answer = self.predictions.get(pair)
         if answer is not None and answer.max_fidelity is not None:
-            values["max_fidelity_learned"] = answer.max_fidelity[len(self.qubits) - 1]
+            values["learned"] = answer.max_fidelity[len(self.qubits) - 1]
         return {
             "records": list(pair),
-            "outcome": self.verdicts[pair].outcome if self.verdicts else None,
-            **{key: estimate_entries(value, self.confidence) for key, value in values.items()},
+            "outcome": None if claim.verdict is None else claim.verdict.outcome,
+            **variant_entries("max_fidelity", distinct(values), self.question),
+            "drift": drift_entry(claim.drift, self.question.confidence),
             "model": answer and model_entry(answer),
         }
 
+    @staticmethod
+    def arrange(document: Document) -> Layout:
+        records, pairs = document["records"], document["pairs"]
+        labels = [printable(record["label"]) for record in records]
+        names = [" and ".join(labels[i] for i in pair["records"]) for pair in pairs]
+        judged = [best(pair, "max_fidelity") for pair in pairs]
+        table = variant_table(
+            ["Records"], [[name] for name in names], pairs, "max_fidelity", "F_max"
+        )
+        kind = "Raw " if judged[0] is pairs[0]["max_fidelity"] else "Corrected "
+        level = f"{kind}{notation.percent(document['confidence'])} interval"
+        table = with_column(table, level, [notation.interval(entry) for entry in judged])
+        table = with_column(table, "Verdict", [pair["outcome"] for pair in pairs])
+        notes = [f"F_max is 1 for equal states and 0 for orthogonal ones. {BRACKETS}"]
+        notes += method_notes(pairs, "max_fidelity") + unresolved_note(
+            zip(names, judged, strict=True)
+        )
+        notes += withheld_notes(zip(names, pairs, strict=True))
+        purities = [["Record", "Purity", "Size"]] + [
+            [label, concise(record["purity"]), notation.size(record)]
+            for label, record in zip(labels, records, strict=True)
+        ]
+        methods = [record["purity"]["method"] for record in records]
+        said = [f"Purity: {methods[0]}."]
+        if len(set(methods)) > 1:
+            said = [f"Purity of {label}: {m}." for label, m in zip(labels, methods, strict=True)]
+        caption = f"{kind}F_max of each pair. Unresolved pairs are grey."
+        known = [i for i, entry in enumerate(judged) if entry["resolved"]]
+        lowest = min(known, key=lambda i: judged[i]["value"], default=0)
+        summary = f"F_max between {names[lowest]} is {concise(judged[lowest])}"
+        summary += f" ({judged[lowest]['method']})."
+        return arranged(
+            document,
+            f"Comparison of {len(records)} records",
+            notation.named_qubits(document["qubits"]),
+            f"{summary} That is the lowest resolved." if len(known) > 1 else summary,
+            [
+                Block("Cross-platform fidelity", [table], notes, {"fidelity_matrix": caption}),
+                Block("Records", [purities], said),
+            ],
+            [(record["label"], record) for record in records],
+        )
+
 
 def compare(
-    *records: Any,
+    *records: Record | Sequence[Record],
     min_fidelity: float | None = None,
     confidence: float = 0.95,
     subsystem: Subsystem = None,
+    assume: Assumptions = (),
     raw: bool = False,
     model: ModelChoice = "auto",
     labels: Sequence[str] | None = None,
 ) -> Comparison:
     """Estimate F_max = Tr(rho sigma) / max(Tr rho^2, Tr sigma^2) for every pair of records.
 
-    The records, given one by one or in a list, must share their settings. With ``min_fidelity``,
-    the verdict passes if every pair does. ``labels`` name the records, and the other options are
-    those of ``certify``.
+    The records are given one by one or in a list. Shared settings give the smallest errors. With
+    ``min_fidelity``, the verdict passes if every pair does. ``labels`` name the records, and the
+    other options are those of ``certify``. A pair is corrected only if both records can be.
 
     >>> from qmlcp.simulation import XYChain, evolve
     >>> early, late = evolve(XYChain([400.0, 400.0]), [0, 2e-3])
@@ -100,53 +185,37 @@ def compare(
     >>> compare(a, late.measure(ensemble=a, num_shots=100), min_fidelity=0.8).verdict.outcome
     'fail'
     """
-    if len(records) == 1 and isinstance(records[0], list | tuple):
-        records = tuple(records[0])
-    if len(records) < 2:
-        raise InputError(f"a comparison needs at least 2 records, got {len(records)}")
-    names = distinct_labels(records, labels)
-    for record in records:
-        record.require_local("a comparison")
-    size = records[0].num_qubits
-    qubits = sorted(subsystem_qubits(subsystem, size))
-    check_question(min_fidelity, confidence)
-
-    matrix, uncorrected = estimators.max_fidelity_matrix(records, qubits), None
-    corrects, warnings = [], []
-    for name, record in zip(names, records, strict=True):
-        usable, own = usable_calibration(record, raw)
-        corrects.append(usable)
-        warnings += [f"{name}: {text}" for text in (*provenance_warnings(record), *own)]
-    if any(corrects):
-        uncorrected = matrix
-        matrix = estimators.max_fidelity_matrix(records, qubits, calibration=corrects)
-        each = zip(names, records, corrects, strict=True)
-        if left := ", ".join(n for n, record, done in each if not (done or _is_ideal(record))):
-            warnings.append(f"The corrected F_max still holds the readout errors of {left}.")
-
-    pairs = list(combinations(range(len(records)), 2))
-    verdicts: dict[Pair, Verdict] = {}
-    verdict = None
-    if min_fidelity is not None:
-        name = "F_max" + ("" if len(qubits) == size else f" on qubits {qubit_ranges(qubits)}")
-        verdicts = {pair: judge(name, matrix[pair], min_fidelity, confidence) for pair in pairs}
-        named = {printable(f"{names[i]} and {names[j]}"): v for (i, j), v in verdicts.items()}
-        verdict = worst(named, "pairs")
+    listed = [r for each in records for r in (each if isinstance(each, list | tuple) else [each])]
+    if len(listed) < 2:
+        raise InputError(f"a comparison needs at least 2 records, got {len(listed)}")
+    names = distinct_labels(listed, labels)
+    for record in listed:
+        record.local_settings("a comparison")
+    qubits = sorted(subsystem_qubits(subsystem, listed[0].num_qubits))
+    pairs = list(combinations(range(len(listed)), 2))
+    question = replace(Question.checked(min_fidelity, confidence, assume, raw), among=len(pairs))
+    claims = {(i, j): pair_claim(listed[i], listed[j], qubits, question) for i, j in pairs}
+    for claim in claims.values():
+        # Records that cannot be compared are refused here, and not when the result is first shown.
+        _ = claim.measured
+    verdicts = {
+        printable(f"{names[i]} and {names[j]}"): claim.verdict
+        for (i, j), claim in claims.items()
+        if claim.verdict is not None
+    }
+    corrects = [question.trusts_calibration and usable_calibration(r, raw)[0] for r in listed]
     return Comparison(
-        records=records,
+        records=listed,
         labels=names,
-        confidence=float(confidence),
-        verdict=verdict,
-        verdicts=verdicts,
+        question=question,
+        verdict=worst(verdicts, "pairs") if verdicts else None,
         qubits=qubits,
-        max_fidelity=matrix,
-        raw_max_fidelity=uncorrected,
+        claims=claims,
         purities=[
-            estimators.purity(record, qubits, calibration=calibrated)
-            for record, calibrated in zip(records, corrects, strict=True)
+            estimators.purity(record, qubits, calibration=corrected)
+            for record, corrected in zip(listed, corrects, strict=True)
         ],
-        predictions=_predictions(model, records, pairs, qubits),
-        warnings=warnings,
+        predictions=_predictions(model, listed, pairs, qubits),
     )
 
 
@@ -159,11 +228,6 @@ def distinct_labels(records: Sequence[Record], labels: Sequence[str] | None) -> 
     if len(set(names)) == len(names):
         return names
     return [f"{name} {number}" for number, name in enumerate(names, 1)]
-
-
-def _is_ideal(record: Record) -> bool:
-    """Whether ``measure`` took it on a simulator without noise."""
-    return record.provenance.get("simulated") is True and "noise_digest" not in record.provenance
 
 
 def _predictions(

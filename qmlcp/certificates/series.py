@@ -1,19 +1,38 @@
 """``certify_series``: the certificates of several records, against time."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from qmlcp import files
-from qmlcp.certificates.certificate import Certificate, certify
+from qmlcp.certificates.certificate import Certificate, answer
 from qmlcp.certificates.comparison import distinct_labels
-from qmlcp.certificates.learned import ModelChoice, choose_model
-from qmlcp.certificates.verdict import Verdict, check_question, worst
+from qmlcp.certificates.sections.learned import ModelChoice, choose_model, withheld_notes
+from qmlcp.certificates.verdict import Question, Verdict, worst
 from qmlcp.errors import InputError
-from qmlcp.records import Record
-from qmlcp.report.document import Document, Reportable, header
-from qmlcp.report.notation import printable
+from qmlcp.estimators.assumptions import Assumptions
+from qmlcp.records import Record, Subsystem
+from qmlcp.report import notation
+from qmlcp.report.document import Document, best, chosen_row, header, judged_fidelity, plotted_row
+from qmlcp.report.layout import (
+    BRACKETS,
+    Block,
+    Layout,
+    arranged,
+    bars_note,
+    method_notes,
+    unresolved_note,
+    variant_table,
+    with_column,
+)
+from qmlcp.report.notation import concise, printable
+from qmlcp.report.result import Reportable
 from qmlcp.simulation.chains import real_array
+
+if TYPE_CHECKING:
+    from qmlcp.states.targets import StateLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,31 +50,91 @@ class Series(Reportable):
     verdict: Verdict | None
 
     def _build_document(self) -> Document:
-        return header("series", self.certificates[0].confidence) | {
-            "verdict": None if self.verdict is None else asdict(self.verdict),
+        return header("series", self.certificates[0].subject.question.confidence) | {
+            "verdict": None if self.verdict is None else self.verdict.entry,
             "warnings": [f"{c.label}: {text}" for c in self.certificates for text in c.warnings],
             "times": self.times,
             "certificates": [certificate.document for certificate in self.certificates],
         }
+
+    @staticmethod
+    def arrange(document: Document) -> Layout:
+        certificates, times = document["certificates"], document["times"]
+        labels = [printable(certificate["label"]) for certificate in certificates]
+        rows = [plotted_row(certificate) for certificate in certificates]
+        names = with_column(
+            [["Record"], *([label] for label in labels)],
+            "Time (s)",
+            [f"{time:g}" for time in times or []],
+        )
+        part, whole = (notation.named_qubits(d["qubits"]) for d in (rows[0], certificates[0]))
+        notes = [f"S2 is the Renyi-2 entropy in bits. {BRACKETS}", *method_notes(rows, "entropy")]
+        entropies = [best(row, "entropy") for row in rows]
+        notes += unresolved_note(zip(labels, entropies, strict=True))
+        notes += withheld_notes(zip(labels, certificates, strict=True))
+        entropy = variant_table(names[0], names[1:], rows, "entropy", "S2")
+
+        purities = [best(chosen_row(certificate), "purity") for certificate in certificates]
+        fidelities = [judged_fidelity(certificate) for certificate in certificates]
+        outcomes = [c["verdict"] and c["verdict"]["outcome"] for c in certificates]
+        table = with_column(names, "Purity", [concise(entry) for entry in purities])
+        table = with_column(table, "Fidelity", [entry and concise(entry) for entry in fidelities])
+        level = f"{notation.percent(document['confidence'])} interval"
+        table = with_column(
+            table, level, [entry and notation.interval(entry) for entry in fidelities]
+        )
+        methods = [f"Purity: {entry['method']}." for entry in purities]
+        methods += [f"Fidelity: {entry['method']}." for entry in fidelities if entry]
+        if any(c["target"] and not c["target"]["pure"] for c in certificates):
+            methods.append("Where the target is mixed, the fidelity is F_max.")
+        entropy_plots = {
+            "entropy_series": f"Entropy of {part}. {bars_note(document)}",
+            "entropy_profiles": "Entropy along the chain in each record, with every correction.",
+        }
+        plots = {"purity_series": f"Purity of {whole}. {bars_note(document)}"}
+        if any(fidelities):
+            plots["fidelity_series"] = "Fidelity to each record's target."
+        return arranged(
+            document,
+            f"Series of {notation.count(len(certificates), 'record')}",
+            "; ".join(dict.fromkeys(notation.size(c["record"]) for c in certificates)),
+            f"The Renyi-2 entropy of {part}, in bits, is {concise(entropies[0])} in the first "
+            f"record and {concise(entropies[-1])} in the last.",
+            [
+                Block(f"Entropy of {part}", [entropy], notes, entropy_plots),
+                Block(
+                    f"Purity{' and fidelity' if any(fidelities) else ''} of {whole}",
+                    [with_column(table, "Verdict", outcomes)],
+                    list(dict.fromkeys(methods)),
+                    plots,
+                ),
+            ],
+            [(certificate["label"], certificate["record"]) for certificate in certificates],
+        )
 
 
 def certify_series(
     records: Sequence[Record],
     times: Sequence[float] | None = None,
     *,
-    targets: Sequence[Any] | None = None,
+    target: StateLike | None = None,
+    targets: Sequence[StateLike | None] | None = None,
+    min_fidelity: float | None = None,
+    confidence: float = 0.95,
+    subsystem: Subsystem = None,
+    assume: Assumptions = (),
+    raw: bool = False,
     labels: Sequence[str] | None = None,
     model: ModelChoice = "auto",
-    **options: Any,
 ) -> Series:
-    """Certify each of several records of the same qubits.
+    """Certify each of several records of the same qubits. The verdict passes if all do.
+
+    The options that are not listed here are those of ``certify``.
 
     Args:
         times: in seconds. By default each record's ``provenance["time"]``, if all have one.
-        targets: a target for each record.
+        targets: a target for each record, in place of one ``target`` for all.
         labels: a name for each record.
-        options: ``min_fidelity``, ``confidence``, ``subsystem``, ``raw``, or one ``target`` for
-            all, as in ``certify``. The verdict passes if every record does.
     """
     if not isinstance(records, Sequence) or not records:
         raise InputError("a series needs a list of at least one record")
@@ -65,26 +144,23 @@ def certify_series(
             f"the records of a series must be equally wide, but these have {min(widths)} to "
             f"{max(widths)} qubits; certify them one at a time"
         )
-    check_question(options.get("min_fidelity"), options.get("confidence", 0.95))
+    question = replace(Question.checked(min_fidelity, confidence, assume, raw), among=len(records))
     seconds = _times(records, times)
-    if targets is None:
-        targets = [options.pop("target", None)] * len(records)
-    if len(targets) != len(records) or "target" in options:
+    if targets is not None and (len(targets) != len(records) or target is not None):
         raise InputError(f"give one target for all {len(records)} records, or one for each")
+    each = [target] * len(records) if targets is None else targets
     network = choose_model(model, records[0].num_qubits)
     certificates = []
-    for record, target, name in zip(records, targets, names, strict=True):
+    for record, own, name in zip(records, each, names, strict=True):
         with files.naming(name):
-            certificates.append(
-                certify(record, target=target, model=network, label=name, **options)
-            )
+            certificates.append(answer(question, record, own, subsystem, network, name))
     verdicts = {printable(c.label): c.verdict for c in certificates if c.verdict is not None}
     return Series(certificates, seconds, worst(verdicts, "records") if verdicts else None)
 
 
 def _times(records: Sequence[Record], times: Sequence[float] | None) -> list[float] | None:
     if times is None:
-        stored: list[Any] = [record.provenance.get("time") for record in records]
+        stored: list = [record.provenance.get("time") for record in records]
         return stored if all(isinstance(time, int | float) for time in stored) else None
     array = real_array(times, "times")
     if array.shape != (len(records),):

@@ -1,18 +1,65 @@
 """Pass, fail or unresolved, from the two-sided interval of a model-free estimate."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Literal
 
 from qmlcp.errors import InputError
+from qmlcp.estimators.assumptions import MEANINGS, Assumptions, assumed
+from qmlcp.estimators.uncertainty.resolution import MAX_STDERR
 from qmlcp.records import Estimate
 from qmlcp.report import notation
-from qmlcp.report.document import estimate_entries
+from qmlcp.report.document import Document, estimate_entries
 
 Outcome = Literal["pass", "fail", "unresolved"]
 
 _WORST_FIRST = ("fail", "unresolved", "pass")
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the user asked: "is the fidelity at least ``min_fidelity``?".
+
+    Attributes:
+        raw: whether a record's calibration is ignored.
+        among: how many verdicts are reached together. Any one fails the whole, so each needs
+            stronger evidence for a fail, by Bonferroni's rule.
+    """
+
+    min_fidelity: float | None
+    confidence: float
+    assume: tuple[str, ...] = ()
+    raw: bool = False
+    among: int = 1
+
+    @classmethod
+    def checked(
+        cls, min_fidelity: float | None, confidence: float, assume: Assumptions, raw: bool
+    ) -> Question:
+        """Refuse a threshold or a confidence level that is no fraction, and unknown names."""
+        if min_fidelity is not None and not (
+            isinstance(min_fidelity, Real) and 0 <= min_fidelity <= 1
+        ):
+            raise InputError(
+                f"the minimum fidelity must lie between 0 and 1, such as 0.9, got {min_fidelity!r}"
+            )
+        if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
+            raise InputError(
+                f"confidence must be at least 0.5 and below 1, such as 0.95, got {confidence!r}"
+            )
+        names = assumed(assume)
+        if raw and "calibration" in names:
+            raise InputError("raw ignores the calibration, so it cannot be assumed; leave one out")
+        minimum = None if min_fidelity is None else float(min_fidelity)
+        return cls(minimum, float(confidence), names, bool(raw))
+
+    @property
+    def trusts_calibration(self) -> bool:
+        """Whether corrected values may decide on their own."""
+        return "calibration" in self.assume
 
 
 @dataclass(frozen=True)
@@ -23,52 +70,67 @@ class Verdict:
         outcome: "pass" if the whole interval reaches the minimum, "fail" if all of it lies below,
             and otherwise "unresolved".
         summary: the evidence, in words.
+        assumed: the names of the user's assumptions.
     """
 
     outcome: Outcome
     min_fidelity: float
     summary: str
+    assumed: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         """Only a pass is true."""
         return self.outcome == "pass"
 
+    def noting(self, remark: str, outcome: Outcome | None = None) -> Verdict:
+        """With one more sentence, which may change the outcome."""
+        return replace(self, outcome=outcome or self.outcome, summary=f"{self.summary} {remark}")
 
-def check_question(min_fidelity: float | None, confidence: float) -> None:
-    """Refuse a threshold or a confidence level that is no fraction."""
-    if min_fidelity is not None and not (isinstance(min_fidelity, Real) and 0 <= min_fidelity <= 1):
-        raise InputError(
-            f"the minimum fidelity must lie between 0 and 1, such as 0.9, got {min_fidelity!r}"
-        )
-    if not (isinstance(confidence, Real) and 0.5 <= confidence < 1):
-        raise InputError(
-            f"confidence must be at least 0.5 and below 1, such as 0.95, got {confidence!r}"
-        )
+    def under(self, names: Iterable[str]) -> Verdict:
+        """With its assumptions spelt out."""
+        verdict = replace(self, assumed=tuple(names))
+        for name in verdict.assumed:
+            verdict = verdict.noting(f"It is assumed that {MEANINGS[name]}.")
+        return verdict
+
+    @property
+    def entry(self) -> Document:
+        """The verdict in a JSON document."""
+        return vars(self) | {"assumed": list(self.assumed)}
 
 
-def judge(name: str, estimate: Estimate, min_fidelity: float, confidence: float) -> Verdict:
+def judge(name: str, estimate: Estimate[float], question: Question) -> Verdict:
     """The verdict on one estimate, which the summary calls ``name``.
 
-    An unresolved estimate never passes. It fails if even its wide interval lies too low.
+    An estimate that the data are too few to resolve never passes, but one that missing strings
+    leave between bounds can. Either fails if even its wide interval lies too low.
 
-    >>> judge("Fidelity", Estimate(0.9, 0.01, "raw"), 0.8, 0.95).outcome
+    >>> judge("Fidelity", Estimate(0.9, 0.01, "raw"), Question(0.8, 0.95)).outcome
     'pass'
     """
+    assert question.min_fidelity is not None
+    least, confidence = question.min_fidelity, question.confidence
     low, high = estimate.interval(confidence)
     entry = estimate_entries(estimate, confidence)
-    interval = f"Its {notation.percent(confidence)} interval, {notation.interval(entry)},"
+    bounded = estimate.slack > 0 and estimate.stderr <= MAX_STDERR
     facts = f"{name} is {notation.concise(entry)} ({estimate.method})."
-    minimum = f"the minimum of {min_fidelity:g}"
-    outcome: Outcome = "unresolved"
-    if high < min_fidelity:
-        outcome, summary = "fail", f"{facts} {interval} lies below {minimum}."
-    elif not estimate.resolved:
+    if not estimate.resolved:
+        facts = f"{name} is unresolved: {estimate.reason}."
+    facts += f" Its {notation.percent(confidence)} interval, {notation.interval(entry)},"
+    minimum = f"the minimum of {least:g}"
+    if high < least:
+        if estimate.interval(1 - (1 - confidence) / question.among)[1] < least:
+            return Verdict("fail", least, f"{facts} lies below {minimum}.")
+        summary = f"{facts} lies below {minimum}, but one of {question.among} may do so by chance."
+    elif not (estimate.resolved or bounded):
         summary = f"{name} cannot be held against {minimum}: {estimate.reason}."
-    elif low >= min_fidelity:
-        outcome, summary = "pass", f"{facts} {interval} lies above {minimum}."
+    elif low >= least:
+        return Verdict("pass", least, f"{facts} lies above {minimum}.")
+    elif estimate.slack > 0:
+        summary = f"{facts} contains {minimum}; measuring the missing bases would narrow it."
     else:
-        summary = f"{facts} {interval} contains {minimum}; more settings would narrow it."
-    return Verdict(outcome, float(min_fidelity), summary)
+        summary = f"{facts} contains {minimum}; more settings or shots would narrow it."
+    return Verdict("unresolved", least, summary)
 
 
 def worst(verdicts: Mapping[str, Verdict], noun: str) -> Verdict:
@@ -80,5 +142,5 @@ def worst(verdicts: Mapping[str, Verdict], noun: str) -> Verdict:
         summary = f"All {len(verdicts)} {noun} lie above the minimum of {verdict.min_fidelity:g}."
     else:
         passed = sum(map(bool, verdicts.values()))
-        summary = f"{passed} of {len(verdicts)} {noun} passed. {name}: {verdict.summary}"
-    return Verdict(verdict.outcome, verdict.min_fidelity, summary)
+        summary = f"{passed} of {len(verdicts)} {noun} passed."
+    return replace(verdict, summary=f"{summary} {name}: {verdict.summary}")

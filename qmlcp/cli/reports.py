@@ -11,7 +11,7 @@ import typer
 from qmlcp.errors import InputError
 
 if TYPE_CHECKING:
-    from qmlcp.report.document import Reportable
+    from qmlcp.report.result import Reportable
 
 _EXIT_STATUS = {"fail": 3, "unresolved": 4}
 
@@ -38,8 +38,10 @@ Qubits = Annotated[
     str | None,
     typer.Option(metavar="QUBITS", help="The qubits to judge, such as 0-3,7; by default all."),
 ]
-Raw = Annotated[
-    bool, typer.Option("--raw", help="Do not correct readout errors from a record's calibration.")
+Raw = Annotated[bool, typer.Option("--raw", help="Ignore the record's calibration.")]
+Assume = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Take for granted: calibration, to go by corrected values."),
 ]
 ModelName = Annotated[
     str, typer.Option(metavar="NAME", help="The learned model: auto, none, a name or a file.")
@@ -55,7 +57,7 @@ class Outputs:
 
     def check(self, inputs: Iterable[Path]) -> None:
         """Refuse, before any work, a path that cannot be written or that holds someone's data."""
-        from qmlcp.report.document import check_replaceable
+        from qmlcp.report.result import check_replaceable
 
         if self.json and self.html and self.json.resolve() == self.html.resolve():
             raise InputError(f"--json and --html both name {self.json}; give each its own")

@@ -8,7 +8,8 @@ from functools import reduce
 import numpy as np
 
 from qmlcp.records import PAULIS
-from qmlcp.records.designed import NUM_CLIFFORDS
+
+NUM_CLIFFORDS = 24
 
 WORDS = [
     f"{pauli} {turn}".strip()

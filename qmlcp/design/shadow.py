@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,9 +15,11 @@ from pydantic import Field, NonNegativeInt
 from qmlcp import files
 from qmlcp.design import display
 from qmlcp.design.circuits import Circuit, Pinned, Scrambled
+from qmlcp.design.cliffords import NUM_CLIFFORDS
 from qmlcp.design.gates import ISWAP, SWAP
 from qmlcp.design.supports import (
     MAX_QUBITS,
+    MAX_WEIGHT,
     Support,
     checked_error_rates,
     checked_support,
@@ -26,13 +28,16 @@ from qmlcp.design.supports import (
     masks_of,
 )
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.records import DesignedSettings, Record, Seed
-from qmlcp.records.designed import DESIGN_FORMAT, DESIGN_VERSION, NUM_CLIFFORDS
+from qmlcp.records import Record, Seed, Settings, arrays
+from qmlcp.records.pauli_strings import Strings
 from qmlcp.records.seeds import split_seed
+from qmlcp.records.settings import Readings, chosen_rows
 from qmlcp.schema import Table
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
+
+DESIGN_FORMAT, DESIGN_VERSION = "qmlcp.design", 1
 
 _LETTERS = {0: ".", SWAP: "s", ISWAP: "i"}
 
@@ -101,7 +106,7 @@ class ShadowDesign:
         rng = split_seed(seed)[0]
         cliffords = rng.integers(NUM_CLIFFORDS, size=shape, dtype=np.uint8)
         choices = rng.choice(len(self.circuits), shape[0], p=self.probabilities).astype(np.uint16)
-        return DesignedSettings(self.to_json(), self.num_qubits, choices, cliffords)
+        return DesignedSettings(self, choices, cliffords)
 
     def circuit(self, seed: Seed = None) -> QuantumCircuit:
         """One draw, as a Clifford circuit of H, S^dagger, X, Y, Z, SWAP and iSWAP.
@@ -125,11 +130,7 @@ class ShadowDesign:
         settings = source.settings if isinstance(source, Record) else source
         if not isinstance(settings, DesignedSettings):
             raise InputError(f"{source!r:.80} was not measured with a shadow design")
-        design = ShadowDesign.from_json(settings.design)
-        slots = settings.cliffords.shape[1]
-        if settings.choices.max() >= len(design.circuits) or slots != design._num_slots:
-            raise InputError("the record is damaged: its drawn circuits do not fit its design")
-        return design
+        return settings.design
 
     def to_json(self) -> str:
         """The design as the text that ``save`` writes."""
@@ -193,6 +194,78 @@ class ShadowDesign:
 
     def _repr_html_(self) -> str:
         return display.fragment(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DesignedSettings(Settings):
+    """For each setting, a circuit of a design and its random Cliffords, from ``design.draw``.
+
+    Attributes:
+        choices: (settings,), which of the design's circuits each setting ran.
+        cliffords: (settings, slots), the Clifford in each of that circuit's random slots.
+    """
+
+    design: ShadowDesign
+    choices: np.ndarray
+    cliffords: np.ndarray
+
+    drawn = True
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, np.ndarray]) -> DesignedSettings:
+        design = ShadowDesign.from_json(stored["design"].tobytes())
+        choices, cliffords = stored["choices"], stored["cliffords"]
+        shaped = choices.size and cliffords.shape == (*choices.shape, design._num_slots)
+        if not shaped or choices.dtype != np.uint16 or choices.max() >= len(design.circuits):
+            raise InputError("the record is damaged: its drawn circuits do not fit its design")
+        expected = f"the record is damaged: a Clifford must be 0 to {NUM_CLIFFORDS - 1}"
+        return cls(design, choices, arrays.small_integers(cliffords, NUM_CLIFFORDS - 1, expected))
+
+    @property
+    def stored(self) -> dict[str, np.ndarray]:
+        design = np.frombuffer(self.design.to_json().encode(), np.uint8)
+        return {"design": design, "choices": self.choices, "cliffords": self.cliffords}
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.choices), self.design.num_qubits
+
+    @property
+    def ensemble(self) -> str:
+        return "designed"
+
+    def drawn_like(self, other: Settings) -> bool:
+        return isinstance(other, DesignedSettings) and other.design == self.design
+
+    def chances(self, strings: Strings) -> np.ndarray:
+        masks, supports = np.unique(strings.supports(self.shape[1]), axis=0, return_inverse=True)
+        chances = self.design.weights(masks)[supports]
+        if (blind := chances < 3.0**-MAX_WEIGHT / 2).any():
+            qubits = (strings.factors_of(blind.argmax()) // 3).tolist()
+            raise InputError(
+                f"the design cannot see observable {strings.owners[blind.argmax()]}: no setting "
+                f"can measure its term on qubits {qubits}; design it again with that support "
+                "among its own, and measure anew"
+            )
+        return chances
+
+    def readings(self, strings: Strings) -> Iterator[Readings]:
+        from qmlcp.design.propagation import images
+
+        words = arrays.num_words(self.shape[1])
+        for index in np.unique(self.choices):
+            chosen, steps = np.flatnonzero(self.choices == index), self.design.circuits[index].steps
+            for block in arrays.slices(len(chosen), len(strings.starts) + self.shape[1], 2**20):
+                cliffords = np.ascontiguousarray(self.cliffords[chosen[block]].T)
+                signs, masks = images(steps, cliffords, strings.starts, strings.factors, words)
+                rows, found = np.nonzero(signs)
+                yield Readings(
+                    chosen[block][rows], found, masks[rows, found], signs[rows, found] * 1.0
+                )
+
+    def __getitem__(self, index: int | slice | np.ndarray) -> DesignedSettings:
+        rows = chosen_rows(self, index)[0]
+        return DesignedSettings(self.design, self.choices[rows], self.cliffords[rows])
 
 
 class _Circuit(Table):

@@ -1,6 +1,5 @@
 """Model-free estimates from randomized measurements, each with an error and an interval."""
 
-from qmlcp.estimators.comparisons import max_fidelity, max_fidelity_matrix, overlap
 from qmlcp.estimators.entropies import (
     entropy_of,
     mutual_information,
@@ -12,6 +11,7 @@ from qmlcp.estimators.entropies import (
 )
 from qmlcp.estimators.fidelities import fidelity
 from qmlcp.estimators.observables import expectation
+from qmlcp.estimators.overlaps import max_fidelity, max_fidelity_matrix, overlap
 from qmlcp.estimators.planning import Plan, plan
 from qmlcp.estimators.tomography import MatrixEstimate, density_matrix, ppt_violation
 from qmlcp.records.subsystems import subsystem_list

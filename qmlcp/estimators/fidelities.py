@@ -1,21 +1,27 @@
 """The fidelity and F_max of a record to an exact state."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spin_matrices
-from qmlcp.estimators.draws import axes_of, require_record
-from qmlcp.estimators.entropies import purity_estimate
-from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
-from qmlcp.estimators.intervals import Tails, bounds, estimate
-from qmlcp.estimators.products import CACHED_ENTRIES, Shots
-from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
+from qmlcp.estimators.assumptions import Assumptions, granted
+from qmlcp.estimators.kernels import CACHED_ENTRIES
+from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
+from qmlcp.estimators.pairs.hamming import SpinShots
+from qmlcp.estimators.pooled_fidelity import PooledOverlap, pooled_fidelity, pools_fidelity
+from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_matrices
+from qmlcp.estimators.uncertainty.intervals import Tails, bounds, estimate
+from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
+from qmlcp.estimators.uncertainty.resolution import at_most_one
 from qmlcp.records import Estimate, Record, Subsystem
+from qmlcp.records.arrays import slices, split
+from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
 from qmlcp.states import paulis
 from qmlcp.states.columns import target_for
@@ -27,149 +33,179 @@ from qmlcp.states.targets import (
     Target,
 )
 
+if TYPE_CHECKING:
+    from qmlcp.states.targets import StateLike
+
 
 def fidelity(
     record: Record,
-    target: Any,
+    target: StateLike,
     subsystem: Subsystem = None,
     *,
-    theory: Any = None,
+    theory: StateLike | None = None,
     calibration: Calibration = None,
-) -> Estimate:
-    """Unbiased Tr(rho sigma) from classical shadows: <psi| rho |psi> for a pure target.
+    assume: Assumptions = (),
+) -> Estimate[float]:
+    """Tr(rho sigma), which is <psi| rho |psi> for a pure target.
+
+    Random settings give it from classical shadows. Pauli bases give each string of the target as
+    the mean of the shots that measure it, however they were chosen; where they leave strings out,
+    the value is unresolved and its interval holds the worst case of those.
 
     For a mixed target even a perfect copy gives only Tr(sigma^2); ``max_fidelity`` scales that
     to 1. ``target`` is anything that ``as_target`` takes, on all of the record's qubits, and
     ``subsystem`` compares the two reduced states. The options are those of ``purities``.
 
-    >>> record = Record.from_paulis([[0], [1], [0], [0]], [[0], [0], [1], [2]])
+    >>> record = Record.from_paulis([[0], [0], [1], [0], [0]], [[0], [2], [2], [2], [2]])
     >>> round(fidelity(record, [1, 0]).value, 6)
-    0.875
+    0.75
     """
-    run, target = _experiment(record, target, subsystem, theory, calibration)
-    if not target.has_reduced(run.widths[0]):
-        return _out_of_reach(run)
-    shadows = TargetShadows(run, target)
-    errors = readout_errors(lambda spins: shadows.thinned.sample(spins).value, *run.readouts)
-    spread = shadows.sample(run.readouts[0].spins, run.theory).with_errors(errors).spread()
-    tails = shadows.tails()
-    reasons = run.reasons(spread.value, tails.stderr(spread), replace(tails, floor=0.0))
-    name = SHADOWS_METHOD + ("" if shadows.purity > PURE else " of Tr(rho sigma)")
-    return estimate(spread, tails, run.method(name), reasons)[0]
+    run, exact = _experiment(record, target, subsystem, theory, granted(calibration, assume))
+    if (unreachable := _out_of_reach(run, exact)) is not None:
+        return unreachable
+    suffix = "" if exact.mask_purities(run.masks)[0] > PURE else " of Tr(rho sigma)"
+    if pools_fidelity(run.screened[0]):
+        return run.vetted(at_most_one(pooled_fidelity(run, exact, POOLED_METHOD + suffix)))
+    shadows, thinned = TargetShadows(run, exact), TargetShadows(run.thinned, exact)
+    errors = readout_errors(lambda spins: thinned.sample(spins)[0].value, *run.corrections)
+    sample, tails = shadows.sample(run.corrections[0].spins)
+    moments = sample.with_errors(errors).moments()
+    reasons = run.reasons(moments.value, tails.stderr(moments), replace(tails, floor=0.0))
+    method = run.method(SHADOWS_METHOD + suffix, with_theory=shadows.theory is not None)
+    return run.vetted(at_most_one(estimate(moments, tails, method, reasons)[0]))
 
 
 def max_fidelity_to_target(
-    record: Record, target: Any, subsystem: Subsystem, theory: Any, calibration: Any
-) -> Estimate:
+    record: Record,
+    target: StateLike,
+    subsystem: Subsystem,
+    theory: StateLike | None,
+    calibration: Calibration,
+) -> Estimate[float]:
     """``max_fidelity`` where the second state is exact."""
-    run, target = _experiment(record, target, subsystem, theory, calibration)
-    if not target.has_reduced(run.widths[0]):
-        return _out_of_reach(run)
-    run = run.paired()
-    shadows = TargetShadows(run, target)
-
-    def sample_of(run: Experiment, shadows: TargetShadows, spins: Spins) -> Sample:
-        both = Sample.joined(shadows.sample(spins, run.theory), run.sample([(0, 0)], [spins]))
-        return Sample.joined(both, both[[0]].combined(both[[0]], np.array([shadows.purity]), 0, 0))
-
-    errors = readout_errors(
-        lambda spins: sample_of(run.thinned, shadows.thinned, spins).value, *run.readouts
-    )
-    sample = sample_of(run, shadows, run.readouts[0].spins).with_errors(errors)
-    each = [purity_estimate(run, sample[[1]].spread())[0], Estimate(shadows.purity, 0.0, "exact")]
-    if shadows.purity > PURE:
+    run, exact = _experiment(record, target, subsystem, theory, calibration)
+    if (unreachable := _out_of_reach(run, exact)) is not None:
+        return unreachable
+    purity = exact.mask_purities(run.masks)
+    if purity[0] > PURE:
         # No state is purer than a pure one, whatever its estimate says.
-        sample, each = sample[[0, 2]], each[1:]
-    return over_larger_purity(run, sample, each, shadows.tails(), run.method(SHADOWS_METHOD))
+        return fidelity(record, exact, subsystem, theory=run.theory, calibration=calibration)
+    run = run.paired()
+    kind = PooledOverlap if run.pooled else TargetShadows
+    overlap, thinned = kind(run, exact), kind(run.thinned, exact)
+
+    def values(spins: Spins) -> np.ndarray:
+        own = run.thinned.sample([(0, 0)], [spins])
+        return np.r_[thinned.sample(spins)[0].value, own.value, purity]
+
+    spins = run.corrections[0].spins
+    sample, tails = overlap.sample(spins)
+    sample = Sample.joined(
+        sample, run.sample([(0, 0)], [spins]), sample.combined(sample, purity, 0, 0)
+    )
+    sample = sample.with_errors(readout_errors(values, *run.corrections))
+    method = run.method(POOLED_METHOD)
+    shared = estimate(sample[[0]].moments(), tails, method)[0]
+    if isinstance(overlap, PooledOverlap):
+        shared = overlap.bounded(shared)
+    else:
+        shared = shared.replace(
+            method=run.method(SHADOWS_METHOD, with_theory=overlap.theory is not None)
+        )
+    each = [run.overlap_estimate(sample[[1]].moments())[0], Estimate(purity[0], 0.0, "exact")]
+    return over_larger_purity(run, sample, shared, each, tails)
 
 
 def over_larger_purity(
-    run: Experiment, sample: Sample, purities: Sequence[Estimate], tails: Tails, method: str = ""
-) -> Estimate:
-    """F_max, from a sample of the overlap followed by the ``purities``."""
-    order = np.argsort([-purity.value for purity in purities])
-    larger = purities[order[0]]
-    if not 0 < larger.value < np.inf or (run.widths[0] > run.widest and len(purities) > 1):
-        return Estimate(np.inf, np.inf, method, larger.reason)
-    columns = [1 + order[0]]
-    if len(purities) > 1:
-        # Unless the smaller purity is clearly so, the interval has to hold for either.
-        gap = sample[[1]].combined(sample[[2]], sample.value[1:2] - sample.value[2:], 1, -1)
-        if gap.value**2 < 9 * gap.spread().variance:
-            columns.append(1 + order[1])
-    denominators = sample[columns]
+    run: Experiment,
+    sample: Sample,
+    overlap: Estimate[float],
+    purities: Sequence[Estimate[float]],
+    tails: Tails,
+) -> Estimate[float]:
+    """F_max, from a sample of the ``overlap`` followed by the two ``purities``."""
+    order = np.argsort([-purity.value for purity in purities]).tolist()
+    larger, method = purities[order[0]], overlap.method
+    if not 0 < larger.value < np.inf:
+        return run.vetted(Estimate(np.inf, np.inf, method, larger.reason))
+    # Unless the smaller purity is clearly so, the interval has to hold for either.
+    gap = sample[[1]].combined(sample[[2]], sample.value[1:2] - sample.value[2:], 1, -1)
+    close = gap.value[0] ** 2 < 9 * gap.moments().variance[0]
+    denominators = sample[[1 + i for i in order[: 1 + close]]]
     denominators = replace(denominators, value=np.maximum(denominators.value, 1e-9))
-    ratios = sample[[0] * len(columns)].over(denominators)
+    ratios = sample[[0] * len(denominators.value)].over(denominators)
     scaled = tails.per(denominators.value)
-    value, stderr = ratios.value[0], scaled.stderr(ratios)[0]
-    own = run.reasons(value, stderr, tails.per(larger.value))[0]
-    limits = partial(_least_bounds, ratios, scaled)
-    return Estimate(value, stderr, method, larger.reason or own, bounds=limits)
+    value, stderr = ratios.value[:1], scaled.stderr(ratios)[:1]
+    reason = larger.reason or run.reasons(value, stderr, tails.per(larger.value))[0]
+    limits, slack = partial(_least_bounds, ratios, scaled), 0.0
+    if partly := [part for part in (overlap, *purities) if part.slack]:
+        reason = next((part.reason for part in partly if part.reason), reason)
+        limits, slack = partial(_ratio_bounds, overlap, purities), 1e-12
+    found = Estimate(value[0], stderr[0], method, reason, bounds=limits, slack=(slack, slack))
+    return run.vetted(at_most_one(found))
 
 
 class TargetShadows:
-    """Each setting's estimate of the overlap of a record with a target, on one subsystem."""
+    """Each random setting's estimate of a record's overlap with a target, on one subsystem."""
 
     def __init__(self, run: Experiment, target: Target) -> None:
         self._run, self._target, self._qubits = run, target, qubits_of(run.masks[0])
-        self.purity = float(target.mask_purities(run.masks)[0])
+        usable = run.theory is not None and run.theory.has_reduced(len(self._qubits))
+        self.theory = run.theory if usable else None
         size = 1 << len(self._qubits)
         self._weights = 3.0 ** np.bitwise_count(np.arange(size)) / size
-        self._blocks = blocks(len(run.record), size, CACHED_ENTRIES)
+        self._blocks = slices(len(run.record), size, CACHED_ENTRIES)
         # Batches of shots and replicas of a calibration all come back to the same settings.
         self._means = lru_cache(2**24 // max(size, CACHED_ENTRIES))(self._exact_means(target))
-        self._own = np.zeros((len(run.record), 1))
-
-    @cached_property
-    def thinned(self) -> "TargetShadows":
-        """The same for ``Experiment.thinned``."""
-        return TargetShadows(self._run.thinned, self._target)
 
     def rows(self, record: Record, spins: Spins = None) -> np.ndarray:
-        """(settings, 1), for the experiment's record or a part of its shots."""
-        shots, matrices = Shots(record, spins), spin_matrices(spins, self._qubits)
+        """(settings, 2): the estimate from the run's shots or a part, and a perfect copy's."""
+        shots, matrices = SpinShots(record, spins), spin_matrices(spins, self._qubits)
         outcomes = shots.outcomes(self._qubits)
-        rows = np.empty_like(self._own)
+        rows = np.empty((len(record), 2))
         for index, block in enumerate(self._blocks):
             exact = self._means(index)
             rows[block, 0] = self._weights @ (exact * shots.means(outcomes, block, matrices))
-            self._own[block, 0] = self._weights @ exact**2
+            rows[block, 1] = self._weights @ exact**2
         return rows
 
-    def sample(self, spins: Spins, theory: Target | None = None) -> Sample:
-        """The overlap, resampled in the same way as the experiment's purity."""
+    def sample(self, spins: Spins) -> tuple[Sample, Tails]:
+        """The overlap, resampled in the same way as the experiment's purity, and its tails."""
         run = self._run
-        if theory is None or not theory.has_reduced(len(self._qubits)):
-            most = run.num_batches if run.across else None
-            return run.draws[0].mean(partial(self.rows, spins=spins), most)
-        rows = self.rows(run.record, spins)
-        if theory is self._target:
-            return Sample.of_mean(controlled(rows, self._own - self.purity))
+        rows, own = np.hsplit(self.rows(run.record, spins), 2)
+        purity = self._target.mask_purities(run.masks)
+        if self.theory is not None:
+            control = own - purity if self.theory is self._target else self._control(self.theory)
+            rows = controlled(rows, control)
+        value = rows.mean(axis=0)
+        if run.across:
+            rows = np.array([rows[part].mean(axis=0) for part in split(len(rows), run.num_batches)])
+        # The settings can hide only as much of the overlap as they hide of the target itself.
+        seen = Moments.of_mean([own])
+        unseen = np.maximum(purity - seen.value + 2 * np.sqrt(seen.variance), 0)
+        # One shot that went the other way would move the estimate by about half this much.
+        floor = 2 * min(1.5, 2 * np.abs(own).max()) / run.record.total_shots
+        below = unseen if self.theory is None else 2 * unseen
+        tails = replace(run.setting_tails(), below=below, above=unseen, floor=floor)
+        return Sample.of_mean(rows, value), tails
+
+    def _control(self, theory: Target) -> np.ndarray:
         means = self._exact_means(theory)
         control = [self._weights @ (means(i) * self._means(i)) for i in range(len(self._blocks))]
         exact = _overlap(theory.reduced(self._qubits), self._target.reduced(self._qubits))
-        return Sample.of_mean(controlled(rows, np.concatenate(control)[:, None] - exact))
-
-    def tails(self) -> Tails:
-        """The tails of the overlap; call ``sample`` first."""
-        run = self._run
-        # One shot that went the other way would move the estimate by about this much.
-        floor = min(1.5, 2 * np.abs(self._own).max()) / run.record.total_shots
-        if run.draws[0].by_shots:
-            return Tails(floor=floor)
-        # The settings can hide only as much of the overlap as they hide of the target itself.
-        own = Spread.of_mean([self._own])
-        unseen = np.maximum(self.purity - own.value + 2 * np.sqrt(own.variance), 0)
-        below = unseen * (1 if run.theory is None else 2)
-        return Tails(**run.rare_settings(), below=below, above=unseen, floor=floor)
+        return np.concatenate(control)[:, None] - exact
 
     def _exact_means(self, state: Target) -> Callable[[int], np.ndarray]:
-        means = state.spin_means(self._qubits)
-        return lambda index: means(axes_of(self._run.record, self._qubits, self._blocks[index]))
+        settings, means = self._run.screened[0].settings, lru_cache(1)(state.spin_means)
+        return lambda i: means(self._qubits)(settings.axes_on(self._qubits, self._blocks[i]))
 
 
 def _experiment(
-    record: Record, target: Any, subsystem: Subsystem, theory: Any, calibration: Calibration
+    record: Record,
+    target: StateLike,
+    subsystem: Subsystem,
+    theory: StateLike | None,
+    calibration: Calibration,
 ) -> tuple[Experiment, Target]:
     masks = subsystem_masks([subsystem], require_record(record).num_qubits)
     checked = target_for(target, record)
@@ -177,24 +213,37 @@ def _experiment(
     return Experiment.of([record], masks, theory, calibration, "a fidelity"), checked
 
 
-def _out_of_reach(run: Experiment) -> Estimate:
-    width = int(run.widths[0])
-    if width <= MAX_ROTATED_QUBITS:
+def _out_of_reach(run: Experiment, target: Target) -> Estimate[float] | None:
+    width, screened = int(run.widths[0]), run.screened[0]
+    if target.has_reduced(width):
+        if screened.random or pools_fidelity(screened):
+            return None
+        reason = f"the bases are not random, and {width} qubits are too many for chosen bases"
+    elif width > MAX_ROTATED_QUBITS:
+        reason = (
+            f"{width} qubits are too many: a fidelity is limited to {MAX_ROTATED_QUBITS} qubits"
+        )
+    else:
         raise InputError(
             f"the target's state on {width} of its {run.record.num_qubits} qubits is out of reach: "
             f"a part may have {MAX_MATRIX_QUBITS} qubits, or {MAX_WIDE_PART_QUBITS} of a simulated "
             f"state of over {MAX_ROTATED_QUBITS}"
         )
-    reason = (
-        f"{width} qubits are too many: a fidelity is limited to {MAX_ROTATED_QUBITS} qubits; "
-        "choose a small subsystem"
-    )
     return Estimate(np.inf, np.inf, run.method(SHADOWS_METHOD), reason)
 
 
-def _least_bounds(ratios: Spread, tails: Tails, level: float) -> tuple[float, float]:
+def _least_bounds(ratios: Moments, tails: Tails, level: float) -> tuple[float, float]:
     low, high = bounds(ratios, tails, level)
     return low.min(), high.min()
+
+
+def _ratio_bounds(
+    overlap: Estimate[float], purities: Sequence[Estimate[float]], level: float
+) -> tuple[float, float]:
+    """The ends of F_max where missing strings leave its parts only bounded."""
+    low, high = overlap.interval(level)
+    least, most = np.max([purity.interval(level) for purity in purities], axis=0)
+    return low / most if low > 0 else low, high / least if least > 0 else np.inf
 
 
 def _overlap(a: np.ndarray, b: np.ndarray) -> float:

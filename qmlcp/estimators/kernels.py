@@ -1,5 +1,6 @@
 """The compiled loops over shots. Setting i owns the shots ``offsets[i]:offsets[i + 1]``."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ from numba.extending import intrinsic
 
 from qmlcp.states.kernels import apply_local
 
+CACHED_ENTRIES = 2**15
+"""Tables of this many entries stay in the processor's cache."""
+
 
 @intrinsic
 def _popcount(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-popcount: Any = _popcount
+popcount: Callable[[np.uint64], np.uint64] = _popcount
 """The number of set bits of an integer, as one machine instruction."""
 
 
@@ -166,3 +170,86 @@ def shot_hashes(words: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.
             count, last = count + (word != last), word
         hashes[setting], changes[setting] = total, count
     return hashes, changes
+
+
+@njit(cache=True, nogil=True)
+def parity_means(words: np.ndarray, edges: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The mean product of the spins in a packed ``mask``, over each ``edges[i]:edges[i + 1]``."""
+    means, columns = np.empty(len(edges) - 1), np.flatnonzero(mask)
+    for i in range(len(means)):
+        odd = np.uint64(0)
+        for shot in range(edges[i], edges[i + 1]):
+            word = np.uint64(0)
+            for column in columns:
+                word ^= words[shot, column] & mask[column]
+            odd += popcount(word) & np.uint64(1)
+        means[i] = 1 - 2 * odd / max(edges[i + 1] - edges[i], 1)
+    return means
+
+
+@njit(cache=True, nogil=True)
+def deal(offsets: np.ndarray, number: int, uniforms: np.ndarray) -> np.ndarray:
+    """A batch for each shot: dealt in turn, then shuffled in each setting, which may be sorted."""
+    batches = np.empty(offsets[-1], np.int64)
+    batch = 0
+    for setting in range(len(offsets) - 1):
+        first = offsets[setting]
+        for shot in range(first, offsets[setting + 1]):
+            other = first + int(uniforms[shot] * (shot - first + 1))
+            batches[shot], batches[other] = batches[other], batch
+            batch = batch + 1 if batch + 1 < number else 0
+    return batches
+
+
+@njit(cache=True, nogil=True)
+def add_by_string(
+    table: np.ndarray, strings: np.ndarray, signs: np.ndarray, sums: np.ndarray, shots: np.ndarray
+) -> None:
+    """Add each basis's sums of spins (2^k, bases, batches), and its shots, to its strings' rows."""
+    for subset in range(len(table)):
+        for basis in range(table.shape[1]):
+            row = strings[subset, basis]
+            for batch in range(table.shape[2]):
+                sums[row, batch] += signs[subset, basis] * table[subset, basis, batch]
+                shots[row, batch] += table[0, basis, batch]
+
+
+@njit(cache=True, nogil=True)
+def likeness(table: np.ndarray) -> np.ndarray:
+    """(columns / 2, 2): by how much outcomes agree more within a column than with the next one.
+
+    The first measure counts equal outcomes, and the second equal bits and neighbours' parities.
+    Shots of one row are never paired, so both have mean 0 if those of a row are exchangeable.
+    """
+    excess = np.zeros((table.shape[1] // 2, 2))
+    cells, bits, one = np.zeros(4096, np.int64), np.zeros(64, np.int64), np.uint64(1)
+    for pair in range(len(excess)):
+        bits[:] = 0
+        for row in range(len(table)):
+            a, b = table[row, 2 * pair], table[row, 2 * pair + 1]
+            i, j = _cell(a), _cell(b)
+            excess[pair, 0] += cells[i] - cells[j]
+            cells[i] += 1
+            cells[j] -= 1
+            a, b = _local_parities(a), _local_parities(b)
+            differing = a ^ b
+            while differing:
+                place = popcount((differing & ~differing + one) - one)
+                sign = 2 * np.int64(a >> place & one) - 1
+                excess[pair, 1] += sign * bits[place]
+                bits[place] += sign
+                differing &= differing - one
+        for row in range(len(table)):
+            cells[_cell(table[row, 2 * pair])] = cells[_cell(table[row, 2 * pair + 1])] = 0
+    return excess
+
+
+@njit(inline="always")
+def _cell(word: np.uint64) -> np.uint64:
+    return word * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(52)
+
+
+@njit(inline="always")
+def _local_parities(word: np.uint64) -> np.uint64:
+    low = word & np.uint64(2**32 - 1)
+    return low | (low ^ low >> np.uint64(1)) << np.uint64(32)

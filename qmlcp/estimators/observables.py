@@ -1,41 +1,73 @@
-"""Expectation values from classical shadows."""
+"""Expectation values, from any kind of settings.
+
+Random settings weight each string by one over the chance of measuring it, and their errors
+resample settings. Pauli bases give each string the mean of its shots, and resample shots.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.estimators import pauli_kernels
-from qmlcp.estimators.calibration import Calibration, Spins, readout_errors, spin_matrices
-from qmlcp.estimators.designed import designed_expectation
-from qmlcp.estimators.draws import axes_of, check_hits, require_record
-from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
-from qmlcp.estimators.intervals import Tails, estimate, in_figures
-from qmlcp.estimators.products import CACHED_ENTRIES, MAX_THEORY_QUBITS
-from qmlcp.estimators.spread import Sample, Spread, blocks, controlled
-from qmlcp.records import Estimate, Record
+from qmlcp.estimators import string_kernels
+from qmlcp.estimators.assumptions import Assumptions, granted
+from qmlcp.estimators.checks.consistency import error_scale
+from qmlcp.estimators.checks.screening import split_shots
+from qmlcp.estimators.damping import Damping, fit_damping
+from qmlcp.estimators.kernels import CACHED_ENTRIES
+from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
+from qmlcp.estimators.pairs.hamming import theory_reach
+from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_matrices
+from qmlcp.estimators.strings import string_powers, string_sums
+from qmlcp.estimators.uncertainty.intervals import Tails, estimate
+from qmlcp.estimators.uncertainty.resampling import Moments, controlled
+from qmlcp.estimators.uncertainty.resolution import in_figures, missing
+from qmlcp.records import Estimate, LocalSettings, Record
+from qmlcp.records.arrays import slices
 from qmlcp.records.pauli_strings import MAX_WEIGHT, Strings
+from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import hosts
 from qmlcp.states.paulis import pauli_tensor
 from qmlcp.states.targets import Target
 
+if TYPE_CHECKING:
+    from qmlcp.records.pauli_strings import Observable
+    from qmlcp.states.targets import StateLike
+
+
+class _Mean(NamedTuple):
+    """The observables' moments, and two facts of each string.
+
+    Attributes:
+        unseen: whether nothing is known of it, so that it may have any value.
+        steps: how far one shot that went the other way would have moved its observable.
+    """
+
+    moments: Moments
+    unseen: np.ndarray
+    steps: np.ndarray
+
 
 def expectation(
     record: Record,
-    observables: Any,
+    observables: Observable | Iterable[Observable],
     *,
     median_of_means: int | None = None,
-    theory: Any = None,
+    theory: StateLike | None = None,
     calibration: Calibration = None,
+    assume: Assumptions = (),
 ) -> Estimate:
     """Unbiased Tr(rho O) of a SparsePauliOp or Pauli label, or arrays for a list of them.
 
-    A shot gives a Pauli string the product over its qubits of 3 s n_P, where s is the spin and
-    n_P the component of the measurement axis. The options are those of ``purities``, but a record
-    measured with a ShadowDesign uses its own calibration unless ``calibration=False``.
+    Pauli bases may have been chosen in any way: a string is the mean of the shots that measure
+    it, and one that none measures adds its worst case to the interval. Under Haar settings a shot
+    gives a string the product over its qubits of 3 s n_P, where s is the spin and n_P a component
+    of the axis. The options are those of ``purities``, but a record measured with a ShadowDesign
+    uses its own calibration unless ``calibration=False``.
 
     Args:
         median_of_means: report the median of this many batches' means. It resists outliers, but
@@ -43,76 +75,173 @@ def expectation(
 
     >>> record = Record.from_paulis([[0], [1], [0], [0]], [[0], [0], [1], [2]])
     >>> expectation(record, ["X", "Z"]).value.tolist()
-    [0.0, 0.75]
+    [0.0, 1.0]
     """
-    many = isinstance(observables, Iterable) and not isinstance(observables, str)
-    many = many and not hasattr(observables, "coeffs")
-    strings = Strings.of(
-        list(observables) if many else [observables], require_record(record).num_qubits
-    )
-    if record.designed:
-        options = {"median_of_means": median_of_means, "theory": theory}
-        found = designed_expectation(record, strings, calibration, **options)
-        return found if many else found[0]
-    mask = sum(1 << q for q in np.unique(strings.factors // 3).tolist()) or 1
-    run = Experiment.of([record], [mask], theory, calibration, "an expectation value")
-    draws, spins = run.draws[0], run.readouts[0].spins
-    spread, hits = _spread(run.record, strings, spins, run.theory)
-    if run.record.bases is not None:
-        check_hits(hits, strings.weights, len(run.record))
-    if draws.by_shots:
-        means = [_spread(batch, strings, spins)[0].value for batch in draws.batches()]
-        spread = Sample.of_mean(np.array(means), spread.value).spread()
-    errors = readout_errors(
-        lambda s: _spread(run.thinned.record, strings, s)[0].value, *run.readouts
-    )
-    spread = spread.with_errors(errors)
-    tails = _tails(run, strings, spread, hits)
-    reasons = _reasons(run, strings, tails.stderr(spread), tails.above)
-    result = estimate(spread, tails, run.method(SHADOWS_METHOD), reasons)
-    if median_of_means is not None:
-        result = _median_of_means(run, strings, result, median_of_means)
-    return result if many else result[0]
+    from qiskit.quantum_info import Pauli, SparsePauliOp
+
+    one = isinstance(observables, str | Pauli | SparsePauliOp) or not np.iterable(observables)
+    listed = [observables] if one else list(observables)
+    strings = Strings.of(listed, require_record(record).num_qubits)
+    calibration = granted(calibration, assume)
+    if isinstance(record.settings, LocalSettings | None):
+        found = _from_local(record, strings, theory, calibration, median_of_means)
+    else:
+        for name, value in {"median_of_means": median_of_means, "theory": theory}.items():
+            if value is not None:
+                record.local_settings(f"{name}=")
+        found = _from_entangling(record, strings, calibration)
+    return found[0] if one else found
+
+
+def _from_local(
+    record: Record,
+    strings: Strings,
+    theory: StateLike | None,
+    calibration: Calibration,
+    median_of: int | None,
+) -> Estimate[np.ndarray]:
+    masks = [mask or 1 for mask in strings.masks]
+    run = Experiment.of([record], masks, theory, calibration, "an expectation value")
+    screened, spins = run.screened[0], run.corrections[0].spins
+    chances = screened.settings.chances(strings)
+
+    def mean_of(record: Record, spins: Spins, theory: Target | None = None) -> _Mean:
+        if chances is None:
+            return _over_shots(record, strings, spins)
+        return _over_axes(record, strings, spins, theory)
+
+    mean = mean_of(run.record, spins, run.theory)
+    moments, method = mean.moments, run.method(SHADOWS_METHOD, with_theory=run.theory is not None)
+    if chances is None:
+        moments = moments.inflated(error_scale(screened.misfits, screened.qubits))
+        method = run.method(POOLED_METHOD)
+
+    def value(spins: Spins) -> np.ndarray:
+        if chances is None:
+            return _pooled_values(strings, *string_sums(run.record, strings, spins))
+        return mean_of(run.thinned.record, spins).moments.value
+
+    mean = mean._replace(moments=moments.with_errors(readout_errors(value, *run.corrections)))
+    drawn = screened.settings.drawn or chances is not None
+    # A theory may have guessed an unseen string wrong.
+    worst = 1 if chances is None or run.theory is None else 2
+    found = _estimate(run.record, strings, mean, method, strings.rarities if drawn else None, worst)
+    if median_of is not None:
+        count = positive_integer(median_of, "median_of_means")
+        most = run.record.total_shots if chances is None else len(run.record)
+        if most < count:
+            raise InputError(f"median_of_means is {count}, but the record splits {most} ways")
+        batches = split_shots(run.record, count) if chances is None else screened.batches(count)
+        found = _median(found, [mean_of(part, spins, run.theory).moments.value for part in batches])
+    return run.vetted(found)
+
+
+def _from_entangling(
+    record: Record, strings: Strings, calibration: Calibration
+) -> Estimate[np.ndarray]:
+    """A setting that measures a string gives its mean outcome over the chance and the damping."""
+    assert record.settings is not None
+    chances = record.settings.chances(strings)
+    assert chances is not None
+    damping = fit_damping(record, strings, calibration)
+    weights = strings.coefficients / chances / damping.value
+    shots, sums = string_sums(record, strings, None)
+    powers = string_powers(record, strings, None, weights, 0 * weights, by_shots=False)
+    moments = Moments.from_sums(len(record), powers, strings.constants)
+    slopes = -weights * sums / record.total_shots / damping.value
+    moments = moments.with_errors(damping.errors(strings, slopes))
+    mean = _Mean(moments, (shots == 0) | ~damping.known, 2 * abs(weights) / record.total_shots)
+    method = f"designed shadows, {damping.label}"
+    return _estimate(record, strings, mean, method, 1 / chances, damping=damping)
+
+
+def _estimate(
+    record: Record,
+    strings: Strings,
+    mean: _Mean,
+    method: str,
+    rarities: np.ndarray | None,
+    worst: float = 1,
+    damping: Damping | None = None,
+) -> Estimate[np.ndarray]:
+    """``rarities`` are one over each string's chance, where the settings were drawn at random."""
+    sizes = abs(strings.coefficients)
+    scale, slack = strings.total(sizes), worst * strings.total(sizes * mean.unseen)
+    tails = Tails(floor=2 * strings.largest(np.minimum(mean.steps, sizes / 2) * ~mean.unseen))
+    stderr = tails.stderr(mean.moments)
+    reasons = np.full(len(scale), "", object)
+    for i in np.flatnonzero((stderr > scale) | (slack > np.minimum(2 * stderr, scale / 2))):
+        own = np.arange(*np.searchsorted(strings.owners, [i, i + 1]))
+        absent = own[mean.unseen[own]]
+        absent = absent[np.argsort(-sizes[absent], kind="stable")]
+        if rarities is not None and damping is not None and not damping.known[own].all():
+            reasons[i] = damping.reason(16 * rarities[own].max())
+        elif rarities is None and len(absent):
+            factors = [strings.factors_of(string) for string in absent]
+            reasons[i] = missing(factors, len(absent), record.num_qubits)
+        elif rarities is None:
+            reasons[i] = "too few shots measure its strings"
+        else:
+            reasons[i] = (
+                f"too few settings measure a string of weight {strings.weights[own].max()}: about "
+                f"{in_figures(16 * rarities[own].max())} settings would resolve it, and the record "
+                f"has {len(record):,}"
+            )
+    return estimate(mean.moments, tails, method, reasons).replace(slack=(slack, slack))
+
+
+def _pooled_values(strings: Strings, shots: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    return strings.constants + strings.total(strings.coefficients * sums / np.maximum(shots, 1))
+
+
+def _over_shots(record: Record, strings: Strings, spins: Spins) -> _Mean:
+    shots, sums = string_sums(record, strings, spins)
+    means = sums / np.maximum(shots, 1)
+    weights = strings.coefficients / np.sqrt(np.maximum(shots * (shots - 1), 1))
+    if spins is None and np.diff(strings.owners).all():
+        square = weights**2 * shots * (1 - means**2)
+        variance, third = strings.total(square), strings.total(-2 * weights * means * square)
+    else:
+        _, variance, third = string_powers(record, strings, spins, weights, means, by_shots=True)
+    # A lone shot shows no scatter, so its string gets the most that there can be.
+    variance = variance + strings.total(weights**2 * (shots == 1))
+    # Welch and Satterthwaite's degrees of freedom, for strings of equal variance.
+    parts = strings.coefficients**2 / np.maximum(shots, 1) * (shots > 0)
+    spread = strings.total(parts**2 / np.maximum(shots - 1, 1))
+    dof = np.divide(strings.total(parts) ** 2, spread, out=np.ones_like(spread), where=spread > 0)
+    moments = Moments(_pooled_values(strings, shots, sums), variance, third, dof)
+    return _Mean(moments, shots == 0, 2 * abs(strings.coefficients) / np.maximum(shots, 1))
 
 
 def setting_expectations(
     record: Record, strings: Strings, spins: Spins = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Block by block: the axes, and each setting's estimates (settings, observables)."""
+    """Block by block: the axes, and each random setting's estimates (settings, observables)."""
+    assert isinstance(record.settings, LocalSettings)
     qubits = range(record.num_qubits)
     values = np.ascontiguousarray(spin_matrices(spins, qubits)[:, 1])
     coefficients = np.where(strings.weights > MAX_WEIGHT, 0, strings.coefficients)
-    for block in blocks(len(record), len(strings.constants) + 3 * len(qubits), 2**20):
-        axes = axes_of(record, qubits, block)
+    for block in slices(len(record), len(strings.constants) + 3 * len(qubits), 2**20):
+        axes = record.settings.axes_on(qubits, block)
         table = np.repeat(strings.constants[:, None], len(axes), axis=1)
         offsets = record.offsets[block.start : block.stop + 1]
         layout = (strings.starts, strings.factors, coefficients, strings.owners)
-        pauli_kernels.setting_values(record.words, offsets, axes, values, *layout, table)
+        string_kernels.setting_values(record.words, offsets, axes, values, *layout, table)
         yield axes, table.T
 
 
-def _spread(
-    record: Record, strings: Strings, spins: Spins, theory: Target | None = None
-) -> tuple[Spread, np.ndarray]:
-    """The mean over settings, and for each string the number of settings that measure it."""
+def _over_axes(record: Record, strings: Strings, spins: Spins, theory: Target | None) -> _Mean:
     hits = np.zeros(len(strings.owners))
-    if record.bases is not None:
-        words, bases = record.words[: len(record)], np.ascontiguousarray(record.bases)
-        hits, odd = pauli_kernels.snapshot_counts(words, bases, strings.starts, strings.factors)
-        plain = spins is None and theory is None and np.diff(strings.owners).all()
-        if plain and record.total_shots == len(record):
-            size, net = strings.coefficients * strings.rarities, hits - 2 * odd
-            sums = [strings.total(s) for s in (size * net, size**2 * hits, size**3 * net)]
-            return Spread.from_sums(len(record), np.array(sums), strings.constants), hits
     control = None if theory is None else _Control(theory, strings)
 
     def rows() -> Iterator[np.ndarray]:
         for axes, table in setting_expectations(record, strings, spins):
-            if record.bases is None:
-                pauli_kernels.add_hits(axes, strings.starts, strings.factors, hits)
+            string_kernels.add_hits(axes, strings.starts, strings.factors, hits)
             yield table if control is None else controlled(table, control(axes))
 
-    return Spread.of_mean(rows()), hits
+    moments = Moments.of_mean(rows())
+    steps = abs(strings.coefficients) * strings.rarities / record.total_shots
+    return _Mean(moments, hits < 1 - 1e-9, steps)
 
 
 class _Control:
@@ -120,11 +249,10 @@ class _Control:
 
     def __init__(self, theory: Target, strings: Strings) -> None:
         self._strings, self._hosts = strings, []
-        self._factors = np.split(strings.factors, strings.starts[1:-1])[: len(strings.owners)]
+        self._factors = [strings.factors_of(string) for string in range(len(strings.owners))]
         masks = [sum(1 << q for q in (factors // 3).tolist()) for factors in self._factors]
-        widest = MAX_THEORY_QUBITS if theory.has_reduced(MAX_THEORY_QUBITS) else 0
         self._exact = np.zeros(len(masks))
-        for qubits, positions, served in hosts(masks, widest):
+        for qubits, positions, served in hosts(masks, theory_reach(theory)):
             tensor = pauli_tensor(theory.reduced(qubits))
             for t in positions:
                 places = np.searchsorted(qubits, self._factors[t] // 3)
@@ -136,7 +264,7 @@ class _Control:
         table = np.zeros((len(strings.constants), len(axes)))
         components = 3 * axes.reshape(len(axes), -1)
         for qubits, positions, served, spin_means in self._hosts:
-            for block in blocks(len(axes), 1 << len(qubits), 16 * CACHED_ENTRIES):
+            for block in slices(len(axes), 1 << len(qubits), 16 * CACHED_ENTRIES):
                 means = spin_means(axes[block].take(qubits, axis=1))
                 for t, subset in zip(positions, served, strict=True):
                     miss = components[block, self._factors[t]].prod(axis=1) * means[subset]
@@ -145,58 +273,14 @@ class _Control:
         return table.T
 
 
-def _tails(run: Experiment, strings: Strings, spread: Spread, hits: np.ndarray) -> Tails:
-    record, sizes = run.record, abs(strings.coefficients)
-    steps = sizes * strings.rarities
-    # A string that no setting measures may have any value, and theory may have guessed wrong.
-    unseen = strings.total(sizes * (hits < 1 - 1e-9)) * (1 if run.theory is None else 2)
-    # Even if every shot agrees, one that went the other way would have moved the estimate.
-    floor = strings.largest(np.minimum(2 * steps / record.total_shots, sizes))
-    if run.draws[0].by_shots:
-        return Tails(below=unseen, above=unseen, floor=floor)
-    # The skew of one string under Pauli settings is real, as far as it is not shot noise.
-    noise = strings.total(sizes * steps) * np.mean(1 / record.shots) / len(record)
-    single = run.draws[0].pauli & (strings.total(sizes > 0) == 1) & (run.theory is None)
-    return Tails(
-        step=strings.largest(steps) / len(record),
-        rarity=np.where(unseen > 0, 1.0, 0.0),
-        below=unseen,
-        above=unseen,
-        narrowing=single * (1 - 4 * noise / np.maximum(spread.variance, 4 * noise + 1e-300)),
-        floor=floor / 2,
-    )
-
-
-def _reasons(run: Experiment, strings: Strings, stderr: np.ndarray, unseen: Any) -> np.ndarray:
-    scale = strings.total(abs(strings.coefficients))
-    weights = strings.largest(strings.weights)
-    reasons = np.full(len(scale), "", object)
-    for i in np.flatnonzero((stderr > scale) | (unseen > np.minimum(2 * stderr, scale / 2))):
-        amount = in_figures(16 * 3.0 ** min(weights[i], 600))
-        reasons[i] = (
-            f"too few settings measure a string of weight {weights[i]:.0f}: about {amount} "
-            f"settings would resolve it, and the record has {len(run.record):,}"
-        )
-    return reasons
-
-
-def _median_of_means(run: Experiment, strings: Strings, mean: Estimate, count: int) -> Estimate:
-    batches = run.draws[0].batches(positive_integer(count, "median_of_means"))
-    if len(batches) < count:
-        raise InputError(f"median_of_means is {count}, but the record splits {len(batches)} ways")
-    spins = run.readouts[0].spins
-    values = [_spread(batch, strings, spins, run.theory)[0].value for batch in batches]
+def _median(mean: Estimate[np.ndarray], values: list[np.ndarray]) -> Estimate[np.ndarray]:
     median = np.median(values, axis=0)
-    return replace(
-        mean,
-        value=median,
-        stderr=np.sqrt(mean.stderr**2 + (count > 2) * (np.pi / 2 - 1) * mean.stderr**2),
-        method=f"median of {count} means, {mean.method}",
-        bounds=partial(_stretched, mean, median),
-    )
+    stderr = mean.stderr * (np.sqrt(np.pi / 2) if len(values) > 2 else 1)
+    method = f"median of {len(values)} means, {mean.method}"
+    return Estimate(median, stderr, method, mean.reasons, bounds=partial(_stretched, mean, median))
 
 
-def _stretched(mean: Estimate, median: np.ndarray, level: float) -> tuple[Any, Any]:
+def _stretched(mean: Estimate, median: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The mean's interval holds whatever the median's bias; it only has to contain the median."""
     low, high = mean.interval(level)
     return np.minimum(low, median), np.maximum(high, median)

@@ -1,20 +1,22 @@
 """The settings and shots that a wanted precision takes."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.estimators.draws import split_shots
-from qmlcp.estimators.entropies import purity
-from qmlcp.estimators.experiment import Experiment
-from qmlcp.estimators.fidelities import TargetShadows
-from qmlcp.estimators.observables import setting_expectations
-from qmlcp.estimators.products import Shots, setting_overlaps
-from qmlcp.records import Record, Seed, Subsystem
+from qmlcp.estimators.checks.screening import shot_batches, split_shots
+from qmlcp.estimators.entropies import purity, renyi_entropy
+from qmlcp.estimators.fidelities import TargetShadows, fidelity
+from qmlcp.estimators.observables import expectation, setting_expectations
+from qmlcp.estimators.pairs.experiment import Experiment
+from qmlcp.estimators.pairs.hamming import SpinShots, setting_overlaps
+from qmlcp.records import Estimate, Record, Seed, Subsystem
 from qmlcp.records.pauli_strings import Strings
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
 from qmlcp.states.columns import target_for
@@ -98,6 +100,8 @@ def plan(
 
     def planned(pilot: Record, mask: int, exact_purity: float | None) -> Plan:
         run = Experiment.of([pilot], [mask], None, None, None if quadratic else "this plan")
+        if not run.screened[0].random:
+            raise InputError("a plan needs a pilot of random settings, and these bases were chosen")
         shots = int(run.record.shots.min())
         least_shots = 1 if num_shots == shots == 1 else _MIN_PILOT_SHOTS
         if shots < least_shots or len(run.record) < _MIN_PILOT_SETTINGS:
@@ -114,8 +118,25 @@ def plan(
         settings = np.ceil(np.maximum(variances / stderr**2, max(least, MIN_SETTINGS)))
         best = np.argmin(settings * (setting_cost + options))
         error = float(np.sqrt(variances[best] / settings[best]))
-        name = "pauli" if run.draws[0].pauli else "cue"
-        return Plan(quantity, name, int(settings[best]), int(options[best]), error)
+        name = "pauli" if run.screened[0].pauli else "cue"
+        found = Plan(quantity, name, int(settings[best]), int(options[best]), error)
+        if not run.screened[0].has_bases:
+            return found
+        qubits = qubits_of(mask)
+        estimator: Callable[[Record], Estimate[float]] = {
+            "entropy": partial(renyi_entropy, subsystem=qubits),
+            "purity": partial(purity, subsystem=qubits),
+            "fidelity": partial(fidelity, target=target, subsystem=qubits),
+            "expectation": partial(expectation, observables=observable),
+        }[quantity]
+        width = len(qubits)
+        if observable is not None:
+            width = Strings.of([observable], pilot.num_qubits).weights.max(initial=1)
+        pooled = _pooled_plan(found, pilot, estimator, width, stderr, num_shots)
+        if pooled is None:
+            return found
+        costs = [each.num_settings * (setting_cost + each.num_shots) for each in (pooled, found)]
+        return pooled if pooled.num_settings <= found.num_settings or costs[0] < costs[1] else found
 
     if state is None:
         if ensemble is not None:
@@ -132,6 +153,41 @@ def plan(
         if num_shots or result.num_shots <= 2 * shots or shots == _MAX_SIMULATED_SHOTS:
             return result
         shots *= 4
+
+
+def _pooled_plan(
+    plan: Plan,
+    pilot: Record,
+    estimator: Callable[[Record], Estimate[float]],
+    width: int,
+    stderr: float,
+    num_shots: int | None,
+) -> Plan | None:
+    """Enough Pauli settings to draw every basis of ``width`` qubits, which leaves only shot noise.
+
+    Its variance falls about as 1 / shots, and is measured on parts of the pilot of the planned
+    size. There is no such plan if the pilot itself has too few settings.
+    """
+    # The coupon collector misses a basis in 1 run of e^4.
+    least = max(int(3.0 ** min(width, 30) * (width * np.log(3) + 4)), MIN_SETTINGS)
+    if least > 2 * len(pilot) or not (found := estimator(pilot)).resolved:
+        return None
+
+    def sized(unit: float) -> tuple[int, int]:
+        shots = num_shots or max(math.ceil(unit / stderr**2 / least), 4)
+        return max(math.ceil(unit / stderr**2 / shots), least), shots
+
+    unit = found.stderr**2 * pilot.total_shots
+    for _ in range(2):
+        settings, shots = sized(unit)
+        if settings <= len(pilot) and (number := pilot.shots.min() // shots):
+            starts = settings * np.arange(min(len(pilot) // settings, 8))
+            parts = [pilot[start : start + settings] for start in starts]
+            parts = [part.keep_shots(shot_batches(part, number) == 0) for part in parts]
+            unit = float(np.median([estimator(p).stderr ** 2 * p.total_shots for p in parts]))
+    settings, shots = sized(unit)
+    error = (unit / settings / shots) ** 0.5
+    return replace(plan, num_settings=settings, num_shots=shots, stderr=error)
 
 
 def _quantity(quantity: str | None, target: Any, observable: Any) -> str:
@@ -160,10 +216,11 @@ def _rows(
     width = run.widths[0]
     if width > (run.widest if target is None else width * target.has_reduced(width)):
         raise InputError(f"the {quantity} of {width} qubits is out of reach; name fewer qubits")
-    least = 10 * (1.5 if run.draws[0].pauli else 1.2) ** width
+    least = 10 * (1.5 if run.screened[0].pauli else 1.2) ** width
     if quantity == "fidelity":
-        return TargetShadows(run, target).rows, least
-    return lambda record: setting_overlaps(Shots(record), None, run.masks), least
+        shadows = TargetShadows(run, target)
+        return lambda record: shadows.rows(record)[:, :1], least
+    return lambda record: setting_overlaps(SpinShots(record), None, run.masks), least
 
 
 def _variances(

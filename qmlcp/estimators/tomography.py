@@ -1,30 +1,31 @@
 """Reduced density matrices, and the p3-PPT test of entanglement, from batches of shadows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators.calibration import Calibration, Spins, readout_errors
-from qmlcp.estimators.draws import require_record
-from qmlcp.estimators.experiment import SHADOWS_METHOD, Experiment
-from qmlcp.estimators.intervals import Tails, estimate
-from qmlcp.estimators.products import batch_shadows
-from qmlcp.estimators.spread import Sample, Spread, jackknife
+from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
+from qmlcp.estimators.pairs.shadows import mean_shadow
+from qmlcp.estimators.readout import Calibration, Spins, readout_errors
+from qmlcp.estimators.uncertainty.intervals import estimate
+from qmlcp.estimators.uncertainty.resampling import Moments, Sample, jackknife
+from qmlcp.estimators.uncertainty.resolution import missing_from_tensor
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
+from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import disjoint_masks, qubits_of
 from qmlcp.states import paulis
 
-MAX_QUBITS = 8
+MAX_TOMOGRAPHY_QUBITS = 8
 
 
 @dataclass(frozen=True)
 class MatrixEstimate:
     """A complex matrix, as estimates of its real and imaginary parts."""
 
-    real: Estimate
-    imag: Estimate
+    real: Estimate[np.ndarray]
+    imag: Estimate[np.ndarray]
 
     @property
     def value(self) -> np.ndarray:
@@ -40,35 +41,45 @@ class MatrixEstimate:
 def density_matrix(
     record: Record, subsystem: Subsystem = None, *, calibration: Calibration = None
 ) -> MatrixEstimate:
-    """The mean classical shadow on up to 8 qubits; ``subsystem[j]`` is bit j of the index.
+    """The state of up to 8 qubits, by linear inversion; ``subsystem[j]`` is bit j of the index.
 
     It is unbiased, Hermitian and of trace 1, and so it may have negative eigenvalues.
 
-    >>> density_matrix(Record.from_paulis([[0], [1], [0]], [[0], [0], [2]])).value.real
+    >>> bases = [[0], [0], [1], [1], [2]]
+    >>> density_matrix(Record.from_paulis([[0], [1], [0], [1], [0]], bases)).value.real.round(6)
     array([[1., 0.],
            [0., 0.]])
     """
     qubits = subsystem_qubits(subsystem, require_record(record).num_qubits)
     run = _experiment(record, qubits, calibration, "a density matrix")
+    (batches,) = run.batches
 
-    def entries(batches: Sequence[Record], spins: Spins) -> np.ndarray:
-        matrices = [paulis.density_matrix(t) for t in batch_shadows(batches, spins, qubits)]
-        return np.array(matrices).reshape(len(batches), -1).view(float)
+    def entries(tensors: np.ndarray) -> np.ndarray:
+        matrices = [paulis.density_matrix(tensor) for tensor in tensors]
+        return np.array(matrices).reshape(len(tensors), -1).view(float)
 
-    spins = run.readouts[0].spins
-    sample = Sample.of_mean(entries(run.draws[0].batches(), spins), entries([run.record], spins)[0])
-    errors = readout_errors(lambda spins: entries([run.record], spins)[0], *run.readouts)
-    spread = sample.with_errors(errors).spread()
-    tails = Tails(**run.rare_settings())
-    reasons = run.reasons(spread.value, tails.stderr(spread), tails)
-    result = estimate(spread, tails, run.method(SHADOWS_METHOD), reasons)
-    index = np.arange(len(spread.value)).reshape(1 << len(qubits), -1, 2)
+    def value(spins: Spins) -> np.ndarray:
+        if run.pooled:
+            return entries(batches.tensors(qubits, spins).mean(axis=0)[None])[0]
+        return entries(mean_shadow(run.record, qubits, spins)[None])[0]
+
+    spins = run.corrections[0].spins
+    sample = Sample.of_mean(entries(batches.tensors(qubits, spins)), value(spins))
+    sample = sample.inflated(run.screened[0].error_scale)
+    result = _estimate(run, sample.with_errors(readout_errors(value, *run.corrections)).moments())
+    if (unseen := _unseen(run, qubits, 1)) is not None:
+        slack = _entry_bounds(unseen)
+        reason = missing_from_tensor(unseen, qubits, record.num_qubits)
+        reasons = np.where(slack > 2 * result.stderr, reason, result.reasons)
+        result = result.replace(reason=reasons, slack=(slack, slack))
+    result = run.vetted(result)
+    index = np.arange(len(result.value)).reshape(1 << len(qubits), -1, 2)
     return MatrixEstimate(result[index[..., 0]], result[index[..., 1]])
 
 
 def ppt_violation(
     record: Record, first: Subsystem, second: Subsystem, *, calibration: Calibration = None
-) -> Estimate:
+) -> Estimate[float]:
     """Unbiased p2^2 - p3, where p_n = Tr[(rho_AB^T_A)^n] and AB has up to 8 qubits.
 
     It is at most 0 for every state with a positive partial transpose, so an interval that lies
@@ -77,38 +88,63 @@ def ppt_violation(
     a, b = disjoint_masks(first, second, require_record(record).num_qubits)
     qubits = qubits_of(a, b)
     run = _experiment(record, qubits, calibration, "the p3-PPT test")
-    batches = run.draws[0].batches()
-    if len(batches) < 5:
-        raise InputError("the p3-PPT test needs at least 5 settings, or 5 shots in each of all 3^N")
+    if run.num_batches < 5:
+        raise InputError("the p3-PPT test needs at least 5 settings, or 5 shots in Pauli bases")
     # Transposing a qubit turns Y into -Y.
     signs: np.ndarray = np.ones(1)
     for qubit in qubits:
         signs = np.kron([1, 1, -1 if a >> qubit & 1 else 1, 1], signs)
 
     def violations(spins: Spins) -> np.ndarray:
-        tensors = batch_shadows(batches, spins, qubits) * signs
+        tensors = run.batches[0].tensors(qubits, spins) * signs
         return _violations(np.array([paulis.density_matrix(t) for t in tensors]))
 
-    values = violations(run.readouts[0].spins)
-    errors = readout_errors(lambda spins: violations(spins)[0], *run.readouts)
-    spread = Sample(values[0], (jackknife(values[1:]), *errors), values[:0]).spread()
+    values = violations(run.corrections[0].spins)
+    errors = readout_errors(lambda spins: violations(spins)[0], *run.corrections)
+    own = run.screened[0].error_scale * jackknife(values[1:])
+    both = Sample(values[0], (own, *errors), values[:0]).moments()
     # The value is convex in p2, so a sample that finds p2 too low also finds too small an error.
-    third = spread.third[:1] + 3 * spread.variance[0] * spread.variance[1]
-    spread = Spread(spread.value[:1], spread.variance[:1], third, np.min(spread.dof))
-    tails = Tails(**run.rare_settings())
-    reasons = run.reasons(spread.value, tails.stderr(spread), tails)
-    return estimate(spread, tails, run.method(SHADOWS_METHOD), reasons)[0]
+    third = both.third[:1] + 3 * both.variance[0] * both.variance[1]
+    result = _estimate(run, Moments(both.value[:1], both.variance[:1], third, np.min(both.dof)))[0]
+    if (unseen := _unseen(run, qubits, 3)) is not None:
+        result = result.discredited(missing_from_tensor(unseen, qubits, record.num_qubits))
+    return run.vetted(result)
+
+
+def _estimate(run: Experiment, moments: Moments) -> Estimate[np.ndarray]:
+    tails = run.setting_tails()
+    reasons = run.reasons(moments.value, tails.stderr(moments), tails)
+    method = run.method(POOLED_METHOD if run.pooled else SHADOWS_METHOD)
+    return estimate(moments, tails, method, reasons)
+
+
+def _unseen(run: Experiment, qubits: tuple[int, ...], least: int) -> np.ndarray | None:
+    """(4^k,): the strings that have fewer than ``least`` shots, or None if there are none."""
+    counts = run.batches[0].shots_per_string(qubits)
+    return None if counts is None or counts.min() >= least else counts < least
+
+
+def _entry_bounds(unseen: np.ndarray) -> np.ndarray:
+    """The most that the strings can add to the real and imaginary part of each entry, flat."""
+    width = len(unseen).bit_length() // 2
+    digits = np.flatnonzero(unseen)[:, None] >> 2 * np.arange(width) & 3
+    # A string joins the rows and columns that differ in its Xs and Ys; an odd Y makes it imaginary.
+    flipped = (digits % 3 > 0) @ (1 << np.arange(width))
+    counts = np.bincount(2 * flipped + (digits == 2).sum(axis=1) % 2, minlength=2 << width)
+    index = np.arange(1 << width)
+    return counts.reshape(-1, 2)[index[:, None] ^ index].ravel() / len(index)
 
 
 def _experiment(
     record: Record, qubits: Sequence[int], calibration: Calibration, purpose: str
 ) -> Experiment:
-    if len(qubits) > MAX_QUBITS:
+    if len(qubits) > MAX_TOMOGRAPHY_QUBITS:
         raise InputError(
-            f"{purpose} is limited to {MAX_QUBITS} qubits, got {len(qubits)}; name a smaller "
-            "subsystem"
+            f"{purpose} is limited to {MAX_TOMOGRAPHY_QUBITS} qubits, got {len(qubits)}; "
+            "name a smaller subsystem"
         )
-    return Experiment.of([record], [sum(1 << q for q in qubits)], None, calibration, purpose)
+    run = Experiment.of([record], [sum(1 << q for q in qubits)], None, calibration, purpose)
+    return replace(run, across=True)
 
 
 def _violations(shadows: np.ndarray) -> np.ndarray:

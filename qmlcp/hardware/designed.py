@@ -9,13 +9,13 @@ from qiskit import QuantumCircuit
 
 from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import template
-from qmlcp.design.shadow import ShadowDesign
+from qmlcp.design.shadow import DesignedSettings, ShadowDesign
 from qmlcp.errors import InputError
 from qmlcp.hardware.compilation import logical_qubits, place
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import find_line
 from qmlcp.hardware.readout import Readout, bound_readout
-from qmlcp.records import DesignedSettings, Record, Subsystem, subsystem_qubits
+from qmlcp.records import Record, Subsystem, subsystem_qubits
 
 
 def design_of(ensemble: Any) -> ShadowDesign | None:

@@ -12,14 +12,14 @@ from qiskit.transpiler import AnalysisPass, Layout, Target, TransformationPass
 from qmlcp.design.circuits import Circuit, Pinned
 from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import ANGLES, template
-from qmlcp.design.shadow import ShadowDesign
+from qmlcp.design.shadow import DesignedSettings, ShadowDesign
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import without_final_measurements
 from qmlcp.hardware.compilation import REGISTER, Placed
 from qmlcp.hardware.designed import check_width
 from qmlcp.hardware.lines import find_line
 from qmlcp.hardware.readout import bound_readout
-from qmlcp.records import DesignedSettings, Record, Settings
+from qmlcp.records import Record, Settings
 
 _REQUEST, _LINE = "qmlcp", "qmlcp_line"
 

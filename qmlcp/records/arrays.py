@@ -63,6 +63,16 @@ def blocks(num_rows: int, row_bytes: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, num_rows, step))
 
 
+def slices(count: int, width: int, entries: int = 2**22) -> list[slice]:
+    """Nearly equal slices of ``count`` rows of ``width`` values, each of about ``entries``."""
+    return split(count, min(count, max(1, -(-count * width // entries))))
+
+
+def split(count: int, number: int) -> list[slice]:
+    """``number`` nearly equal slices that cover ``count`` rows."""
+    return [slice(i * count // number, (i + 1) * count // number) for i in range(number)]
+
+
 def pack(bits: np.ndarray) -> np.ndarray:
     """Pack (shots, qubits) bits into (shots, words): qubit q is bit q % 64 of word q // 64."""
     width = bits.shape[1]

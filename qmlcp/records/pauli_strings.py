@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qmlcp.errors import InputError
+
+if TYPE_CHECKING:
+    from qiskit.quantum_info import Pauli, SparsePauliOp
+
+    Observable = SparsePauliOp | Pauli | str
 
 # A string of higher weight is never measured, and its variance 3^weight would overflow.
 MAX_WEIGHT = 100
@@ -15,7 +21,10 @@ MAX_WEIGHT = 100
 
 @dataclass(frozen=True)
 class Strings:
-    """The Pauli strings of several observables, laid out as in ``pauli_kernels``.
+    """The Pauli strings of several observables, without the identity.
+
+    String t acts on the qubits ``factors[starts[t]:starts[t + 1]] // 3``, each with the Pauli
+    ``factor % 3``: X, Y or Z.
 
     Attributes:
         constants: (observables,), the coefficients of the identity.
@@ -29,7 +38,7 @@ class Strings:
     factors: np.ndarray
 
     @classmethod
-    def of(cls, observables: list[Any], num_qubits: int) -> Strings:
+    def of(cls, observables: Sequence[Observable], num_qubits: int) -> Strings:
         """From SparsePauliOps, Paulis or Qiskit labels, whose rightmost letter is qubit 0."""
         operators = [_operator(observable, num_qubits) for observable in observables]
         if not operators:
@@ -63,6 +72,25 @@ class Strings:
         """3^weight: one random Pauli setting in so many measures the string."""
         return 3.0 ** np.minimum(self.weights, MAX_WEIGHT)
 
+    @property
+    def masks(self) -> list[int]:
+        """The qubits on which each observable acts."""
+        masks = [0] * len(self.constants)
+        owners, qubits = self.owners.repeat(self.weights).tolist(), (self.factors // 3).tolist()
+        for owner, qubit in zip(owners, qubits, strict=True):
+            masks[owner] |= 1 << qubit
+        return masks
+
+    def supports(self, num_qubits: int) -> np.ndarray:
+        """(strings, qubits): whether each string acts on each qubit."""
+        masks = np.zeros((len(self.owners), num_qubits), bool)
+        masks[np.repeat(np.arange(len(masks)), self.weights), self.factors // 3] = True
+        return masks
+
+    def factors_of(self, string: int) -> np.ndarray:
+        """The factors of one string."""
+        return self.factors[self.starts[string] : self.starts[string + 1]]
+
     def total(self, values: np.ndarray) -> np.ndarray:
         """Sum a value per string over each observable."""
         return np.bincount(self.owners, values, len(self.constants)).astype(float)
@@ -74,7 +102,19 @@ class Strings:
         return result
 
 
-def _operator(observable: Any, num_qubits: int) -> Any:
+def label(factors: Sequence[int] | np.ndarray, num_qubits: int) -> str:
+    """A string's label as Qiskit writes it, or only its factors if that would be long.
+
+    >>> label([0, 5], 3), label([0, 5], 30)
+    ('IZX', 'X0 Z1')
+    """
+    letters = {factor // 3: "XYZ"[factor % 3] for factor in factors}
+    if num_qubits > 16:
+        return " ".join(f"{letter}{qubit}" for qubit, letter in letters.items())
+    return "".join(letters.get(qubit, "I") for qubit in reversed(range(num_qubits)))
+
+
+def _operator(observable: Observable, num_qubits: int) -> SparsePauliOp:
     from qiskit.exceptions import QiskitError
     from qiskit.quantum_info import Pauli, SparsePauliOp
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import html
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from qmlcp import files
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.records import arrays
 from qmlcp.records.counts import expand_counts
-from qmlcp.records.designed import DesignedSettings, refuse_designed, settings_from_stored
-from qmlcp.records.settings import Settings
+from qmlcp.records.settings import LocalSettings, Settings, settings_from_stored
 
 _FORMAT = "qmlcp.record"
 _VERSION = 1
+
+_Result = TypeVar("_Result")
 
 
 class Record:
@@ -149,30 +150,63 @@ class Record:
 
     @property
     def unitaries(self) -> np.ndarray | None:
-        """(settings, qubits, 2, 2), or None when the settings are designed or not recorded."""
-        return None if self.settings is None or self.designed else self.settings.unitaries
-
-    @property
-    def designed(self) -> bool:
-        """Whether the settings are the entangling circuits of a shadow design."""
-        return isinstance(self.settings, DesignedSettings)
-
-    def require_local(self, purpose: str) -> None:
-        """Refuse a designed record, saying that ``purpose`` needs one-qubit settings."""
-        if self.designed:
-            refuse_designed(purpose)
+        """(settings, qubits, 2, 2), or None when the settings entangle or are not recorded."""
+        return self.settings.unitaries if isinstance(self.settings, LocalSettings) else None
 
     @property
     def bases(self) -> np.ndarray | None:
         """(settings, qubits) of 0, 1, 2 for X, Y, Z, or None unless the settings are Pauli."""
-        return None if self.settings is None else self.settings.bases
+        return self.settings.bases if isinstance(self.settings, LocalSettings) else None
+
+    def local_settings(self, purpose: str) -> LocalSettings | None:
+        """The settings, if recorded. Entangling ones are refused, as unfit for ``purpose``."""
+        if not isinstance(self.settings, LocalSettings | None):
+            raise InputError(
+                f"{purpose} needs one-qubit settings, but the record was measured with a shadow "
+                "design, which gives only expectation values; use expectation(record, observables) "
+                "or `qmlcp expectation`, or measure again with ensemble='cue' or 'pauli'"
+            )
+        return self.settings
 
     @cached_property
-    def digest(self) -> str:
+    def shots_digest(self) -> str:
         """SHA-256 of the width, the shots per setting and the outcomes, in order."""
         digest = hashlib.sha256(np.append(self.num_qubits, self.shots).astype("<i8").data)
         digest.update(self.words.data)
         return digest.hexdigest()
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the shots, the settings and the calibration."""
+        if self.settings is None and self.calibration is None:
+            return self.shots_digest
+        digest = hashlib.sha256(self.shots_digest.encode())
+        for array in () if self.settings is None else self.settings.fingerprint:
+            digest.update(np.ascontiguousarray(array).data)
+        if self.calibration is not None:
+            digest.update(self.calibration.digest.encode())
+        return digest.hexdigest()
+
+    def derived(self, function: Callable[[Record], _Result]) -> _Result:
+        """``function(self)``, worked out once. It must not depend on the provenance."""
+        results = vars(self).setdefault("_derived", {})
+        if function not in results:
+            results[function] = function(self)
+        return results[function]
+
+    def keep_shots(self, kept: np.ndarray) -> Record:
+        """The shots where ``kept`` (total shots,) is true, in the settings that still have any."""
+        shots = np.add.reduceat(kept, self.offsets[:-1], dtype=np.int64)
+        settings = None if self.settings is None else self.settings[shots > 0]
+        return Record.from_words(
+            self.words[kept], shots[shots > 0], self.num_qubits, settings, **self._details()
+        )
+
+    @property
+    def places(self) -> np.ndarray:
+        """(total shots,): how far through its setting each shot lies, between 0 and 1."""
+        index = np.arange(self.total_shots) - np.repeat(self.offsets[:-1], self.shots)
+        return (index + 0.5) / np.repeat(self.shots, self.shots)
 
     def replace(self, **changes: Any) -> Record:
         """The same shots with other ``unitaries``, ``provenance`` or ``calibration``."""
@@ -188,13 +222,15 @@ class Record:
     def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> Record:
         """A record of the chosen settings, such as ``record[:16]``."""
         chosen = np.atleast_1d(np.arange(len(self))[index])
-        shots = self.shots[chosen]
-        starts = np.cumsum(shots) - shots
-        rows = np.repeat(self.offsets[chosen] - starts, shots) + np.arange(shots.sum())
         settings = None if self.settings is None else self.settings[chosen]
-        return Record.from_words(
-            self.words[rows], shots, self.num_qubits, settings, **self._details()
-        )
+        words, shots = self.words[self.shot_rows(chosen)], self.shots[chosen]
+        return Record.from_words(words, shots, self.num_qubits, settings, **self._details())
+
+    def shot_rows(self, settings: np.ndarray) -> np.ndarray:
+        """The rows of ``words`` that belong to ``settings``, in that order."""
+        shots = self.shots[settings]
+        starts = np.cumsum(shots) - shots
+        return np.repeat(self.offsets[settings] - starts, shots) + np.arange(shots.sum())
 
     def __repr__(self) -> str:
         low, high = self.shots.min(), self.shots.max()
@@ -221,7 +257,7 @@ class Record:
         if format == "randommeas":
             from qmlcp.records.formats.randommeas import write_randommeas
 
-            self.require_local("the format of RandomMeas.jl")
+            self.local_settings("the format of RandomMeas.jl")
             return write_randommeas(self, path)
         if format != "qmlcp":
             raise InputError(f"the format must be qmlcp or randommeas, got {format!r}")
@@ -237,6 +273,16 @@ class Record:
         members |= {} if self.settings is None else self.settings.stored
         header = {"num_qubits": self.num_qubits, "provenance": _json_copy(self.provenance)}
         return header, {prefix + name: array for name, array in members.items()}
+
+
+def require_record(record: Record) -> Record:
+    """Return ``record``, refusing anything else."""
+    if not isinstance(record, Record):
+        raise InputError(
+            f"expected a Record, got {type(record).__name__}; build one with Record(bits) or "
+            "read one with load(path)"
+        )
+    return record
 
 
 def record_from_archive(members: Mapping[str, np.ndarray]) -> Record:

@@ -55,4 +55,4 @@ def settings_and_shots(
             f"num_settings is {num_settings!r}, but the record given as ensemble has "
             f"{len(ensemble)} settings; leave num_settings out, or pass a slice of the record"
         )
-    return ensemble.settings, split_seed(seed, *source, ensemble.digest)[1]
+    return ensemble.settings, split_seed(seed, *source, ensemble.shots_digest)[1]

@@ -1,15 +1,20 @@
-"""Measurement settings: the one-qubit unitaries applied before measuring Z."""
+"""Measurement settings: what is applied before measuring Z, and how it was chosen."""
 
 from __future__ import annotations
 
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.files import check_size
-from qmlcp.records.arrays import numeric_array, read_only, small_integers
+from qmlcp.records.arrays import numeric_array, pack, read_only, slices, small_integers
+from qmlcp.records.pauli_strings import Strings
 
 Seed = int | np.random.Generator | None
 
@@ -25,23 +30,41 @@ _BASIS_CHANGES /= np.sqrt(2)
 # Admits matrices stored in single precision or printed to six digits.
 _TOLERANCE = 1e-5
 
+# The array by which a file shows each kind of settings, and the class that restores that kind.
+_KINDS = {
+    "bases": "qmlcp.records.settings:LocalSettings",
+    "unitaries": "qmlcp.records.settings:LocalSettings",
+    "design": "qmlcp.design.shadow:DesignedSettings",
+}
 
-class Settings:
-    """For each setting and qubit, the unitary U of P(s) = <s| U rho U^dagger |s>.
+
+class Readings(NamedTuple):
+    """Where Clifford settings measure Pauli strings, sorted by setting and then by string.
+
+    In setting ``settings[i]``, string ``strings[i]`` is ``signs[i]`` times the product of the
+    spins in ``masks[i]``, which is packed like a shot.
+    """
+
+    settings: np.ndarray
+    strings: np.ndarray
+    masks: np.ndarray
+    signs: np.ndarray
+
+
+class Settings(ABC):
+    """What each setting of a record applies before measuring Z, and how the settings were chosen.
 
     Build one with ``from_unitaries``, ``from_bases`` or ``draw``.
 
     Attributes:
-        bases: (settings, qubits) of 0, 1, 2 for X, Y, Z, or None unless every unitary
-            measures one of those.
+        drawn: whether qmlcp itself drew these settings at random, in this order. Files keep that.
+            Settings that are picked out or reordered lose it, as the choice may depend on them.
     """
 
-    def __init__(self, unitaries: np.ndarray | None, bases: np.ndarray | None) -> None:
-        self._unitaries = None if unitaries is None else read_only(unitaries)
-        self.bases = None if bases is None else read_only(bases)
+    drawn = False
 
-    @classmethod
-    def from_unitaries(cls, unitaries: Any) -> Settings:
+    @staticmethod
+    def from_unitaries(unitaries: ArrayLike) -> LocalSettings:
         """Settings from an array shaped (settings, qubits, 2, 2)."""
         matrices = numeric_array(unitaries, "unitaries").astype(complex, order="C")
         if matrices.ndim != 4 or matrices.shape[2:] != (2, 2) or not matrices.size:
@@ -60,89 +83,249 @@ class Settings:
                 f"the matrix of setting {setting}, qubit {qubit} is not unitary: U^dagger U is "
                 f"{defect[setting, qubit]:.2g} away from the identity (allowed: {_TOLERANCE:g})"
             )
-        axes = _axes(matrices)
-        bases = axes.argmax(axis=-1).astype(np.uint8)
-        return cls(matrices, bases if abs(axes - np.eye(3)[bases]).max() <= _TOLERANCE else None)
+        return LocalSettings(matrices, _signed_letters(_axes(matrices)))
 
-    @classmethod
-    def from_bases(cls, bases: Any) -> Settings:
+    @staticmethod
+    def from_bases(bases: ArrayLike) -> LocalSettings:
         """Pauli settings from an array shaped (settings, qubits) of 0, 1, 2 or of X, Y, Z."""
         array = numeric_array(_basis_codes(bases), "bases")
         if array.ndim != 2 or not array.size:
             raise InputError(f"bases must have shape (settings, qubits), got {array.shape}")
-        return cls(None, small_integers(array, 2, "bases must be 0, 1 or 2 for X, Y or Z"))
+        return LocalSettings(
+            None, small_integers(array, 2, "bases must be 0, 1 or 2 for X, Y or Z")
+        )
 
-    @classmethod
-    def draw(cls, ensemble: str, num_settings: int, num_qubits: int, seed: Seed = None) -> Settings:
-        """Draw independent settings from "cue" (Haar) or "pauli" (X, Y or Z) on each qubit."""
+    @staticmethod
+    def draw(ensemble: str, num_settings: int, num_qubits: int, seed: Seed = None) -> LocalSettings:
+        """Draw each qubit's axis from "cue" (Haar), "pauli" (X, Y, Z) or "clifford" (also -X, ...).
+
+        >>> Settings.draw("pauli", 2, 3, seed=0).origin
+        'pauli'
+        """
         shape = (
             positive_integer(num_settings, "num_settings"),
             positive_integer(num_qubits, "num_qubits"),
         )
+        if ensemble not in ("cue", "pauli", "clifford"):
+            raise InputError(
+                "ensemble must be 'cue', 'pauli', 'clifford' or a Record, or for measuring a "
+                f"circuit a ShadowDesign, got {ensemble!r:.60}"
+            )
+        check_size(shape[0] * shape[1] * (1 if ensemble == "pauli" else 64), "the settings")
         rng = np.random.default_rng(seed)
         if ensemble == "pauli":
-            check_size(shape[0] * shape[1], "the settings")
-            return cls(None, rng.integers(3, size=shape, dtype=np.uint8))
-        if ensemble != "cue":
-            raise InputError(
-                "ensemble must be 'cue', 'pauli' or a Record, or for measuring a circuit a "
-                f"ShadowDesign, got {ensemble!r:.60}"
-            )
-        check_size(64 * shape[0] * shape[1], "the settings")
+            return LocalSettings(None, rng.integers(3, size=shape, dtype=np.uint8), drawn=True)
+        if ensemble == "clifford":
+            codes = rng.integers(6, size=shape, dtype=np.uint8)
+            changes = np.concatenate([_BASIS_CHANGES, _BASIS_CHANGES[:, ::-1]])
+            return LocalSettings(changes[codes], codes, drawn=True)
         # SU(2) is the unit sphere in four dimensions, and its Haar measure is the uniform one.
         point = rng.standard_normal((*shape, 4))
         point /= np.linalg.norm(point, axis=-1, keepdims=True)
         a, b = np.moveaxis(point.view(complex), -1, 0)
-        return cls(np.stack([a, b, -b.conj(), a.conj()], axis=-1).reshape(*shape, 2, 2), None)
+        unitaries = np.stack([a, b, -b.conj(), a.conj()], axis=-1).reshape(*shape, 2, 2)
+        return LocalSettings(unitaries, None, drawn=True)
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, stored: Mapping[str, np.ndarray]) -> Settings:
+        """The inverse of ``stored``, for arrays that may be damaged."""
+
+    @property
+    @abstractmethod
+    def stored(self) -> dict[str, np.ndarray]:
+        """The arrays that a file keeps."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """(settings, qubits)."""
+
+    @property
+    @abstractmethod
+    def ensemble(self) -> str:
+        """The family to which the settings belong, however they were chosen from it."""
+
+    @property
+    def origin(self) -> str:
+        """How the settings were chosen: the ensemble that they were drawn from, or "unknown"."""
+        return self.ensemble if self.drawn else "unknown"
+
+    @abstractmethod
+    def chances(self, strings: Strings) -> np.ndarray | None:
+        """The chance that a setting measures each string, which weights it and makes the setting
+        the unit to resample. None if the settings are taken as they are, and shots are resampled.
+        """
+
+    @abstractmethod
+    def readings(self, strings: Strings) -> Iterator[Readings]:
+        """Where the settings measure the strings, for one block of settings after another."""
+
+    @abstractmethod
+    def __getitem__(self, index: int | slice | np.ndarray) -> Self: ...
+
+    def matches(self, other: Settings) -> bool:
+        """Whether both make the same measurements, in the same order."""
+        theirs = other.stored
+        return all(np.array_equal(a, theirs.get(name, ())) for name, a in self.stored.items())
+
+    def drawn_like(self, other: Settings) -> bool:
+        """Whether both belong to one family, so that either can calibrate the other."""
+        return self.ensemble == other.ensemble
+
+    @property
+    def fingerprint(self) -> list[np.ndarray]:
+        """The arrays that tell these measurements from any others."""
+        return list(self.stored.values())
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+class LocalSettings(Settings):
+    """For each setting and qubit, the unitary U of P(s) = <s| U rho U^dagger |s>.
+
+    Attributes:
+        codes: (settings, qubits) of 0 to 5 for the axes X, Y, Z, -X, -Y, -Z, or None unless every
+            unitary measures one of those.
+    """
+
+    def __init__(
+        self, unitaries: np.ndarray | None, codes: np.ndarray | None, *, drawn: bool = False
+    ) -> None:
+        self._unitaries = None if unitaries is None else read_only(unitaries)
+        self.codes = None if codes is None else read_only(codes)
+        self.drawn = drawn
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, np.ndarray]) -> LocalSettings:
+        if "bases" in stored:
+            settings = cls.from_bases(stored["bases"])
+        else:
+            settings = cls.from_unitaries(stored["unitaries"])
+        settings.drawn = np.array_equal(stored.get("drawn", 0), [1])
+        return settings
 
     @property
     def stored(self) -> dict[str, np.ndarray]:
-        """The array these settings were built from, under the name "unitaries" or "bases"."""
-        if self._unitaries is not None:
-            return {"unitaries": self._unitaries}
-        assert self.bases is not None
-        return {"bases": self.bases}
+        stored = {"bases" if self._unitaries is None else "unitaries": self._array}
+        return stored | ({"drawn": np.ones(1, np.uint8)} if self.drawn else {})
+
+    @property
+    def _array(self) -> np.ndarray:
+        array = self.codes if self._unitaries is None else self._unitaries
+        assert array is not None
+        return array
+
+    @property
+    def fingerprint(self) -> list[np.ndarray]:
+        return [self._array if self.codes is None else self.codes]
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(settings, qubits)."""
-        (array,) = self.stored.values()
-        return array.shape[0], array.shape[1]
+        return self._array.shape[0], self._array.shape[1]
+
+    @cached_property
+    def bases(self) -> np.ndarray | None:
+        """(settings, qubits) of 0, 1, 2 for X, Y, Z, or None unless each axis is one of those."""
+        signed = self._unitaries is not None and self.codes is not None and self.codes.max() > 2
+        return None if signed else self.codes
 
     @property
     def ensemble(self) -> str:
-        """The name of the ensemble: "pauli" or "cue"."""
-        return "cue" if self.bases is None else "pauli"
+        """ "pauli" for X, Y and Z, "clifford" if they come with either sign, or else "cue"."""
+        if self.codes is None:
+            return "cue"
+        return "clifford" if self.bases is None else "pauli"
+
+    @property
+    def origin(self) -> str:
+        """As for any settings, or "complete" for all 3^N Pauli bases."""
+        if not self.drawn and self.rarest_basis(range(self.shape[1])):
+            return "complete"
+        return super().origin
 
     @cached_property
     def unitaries(self) -> np.ndarray:
         """(settings, qubits, 2, 2). Pauli settings build this on demand, at 64 bytes a basis."""
         if self._unitaries is not None:
             return self._unitaries
-        return read_only(_BASIS_CHANGES[self.bases])
+        return read_only(_BASIS_CHANGES[self.codes])
 
     @cached_property
     def axes(self) -> np.ndarray:
         """(settings, qubits, 3): the unit vector n with U^dagger Z U = n . sigma. Bit 0 is +n."""
-        return read_only(_axes(self.unitaries) if self.bases is None else np.eye(3)[self.bases])
+        return read_only(_axes(self.unitaries) if self.codes is None else _CODE_AXES[self.codes])
+
+    def axes_on(self, qubits: ArrayLike, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """``axes`` of some qubits in some settings, without building the rest."""
+        chosen = np.asarray(qubits, int)
+        if self.codes is None:
+            return self.axes[rows].take(chosen, axis=1)
+        return _CODE_AXES.take(self.codes[rows].take(chosen, axis=1), axis=0)
+
+    def rarest_basis(self, qubits: ArrayLike, shots: np.ndarray | None = None) -> int:
+        """The fewest settings, or ``shots``, that any Pauli basis of ``qubits`` gets."""
+        chosen = np.asarray(qubits, int)
+        if self.codes is None or 3 ** len(chosen) > len(self):
+            return 0
+        numbers = self.codes[:, chosen] % 3 @ 3 ** np.arange(len(chosen))
+        return int(np.bincount(numbers, shots, 3 ** len(chosen)).min())
+
+    def mirrored(self) -> LocalSettings:
+        """With the qubits in the opposite order."""
+        arrays = (None if a is None else a[:, ::-1].copy() for a in (self._unitaries, self.codes))
+        return LocalSettings(*arrays, drawn=self.drawn)
+
+    def chances(self, strings: Strings) -> np.ndarray | None:
+        return 1 / strings.rarities if self.codes is None else None
+
+    def readings(self, strings: Strings) -> Iterator[Readings]:
+        from qmlcp.records.kernels import pauli_readings
+
+        assert self.codes is not None
+        supports = pack(strings.supports(self.shape[1]))
+        for block in slices(len(self), len(supports), 2**21):
+            codes = np.ascontiguousarray(self.codes[block])
+            settings, found, signs = pauli_readings(codes, strings.starts, strings.factors)
+            yield Readings(block.start + settings, found, supports[found], signs)
 
     def matches(self, other: Settings) -> bool:
-        """Whether both measure along the same axes, in the same order."""
-        if self.bases is not None and other.bases is not None:
-            return np.array_equal(self.bases, other.bases)
-        return self.shape == other.shape and abs(self.axes - other.axes).max() <= 10 * _TOLERANCE
+        if not isinstance(other, LocalSettings) or self.shape != other.shape:
+            return False
+        if self.codes is not None and other.codes is not None:
+            return np.array_equal(self.codes, other.codes)
+        return bool(abs(self.axes - other.axes).max() <= 10 * _TOLERANCE)
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, index: Any) -> Settings:
+    def __getitem__(self, index: int | slice | np.ndarray | tuple) -> LocalSettings:
         """Select settings with a slice or an index array, and qubits with a second one."""
-        if isinstance(index, int | np.integer):
-            index = [index]
-        return Settings(*(None if a is None else a[index] for a in (self._unitaries, self.bases)))
+        rows, *columns = index if isinstance(index, tuple) else [index]
+        rows, drawn = chosen_rows(self, rows)
+        arrays = [None if a is None else a[rows] for a in (self._unitaries, self.codes)]
+        for qubits in columns:
+            arrays = [None if a is None else a[:, qubits] for a in arrays]
+        return LocalSettings(*arrays, drawn=drawn and not columns)
 
 
-def _basis_codes(bases: Any) -> Any:
+_CODE_AXES = np.concatenate([np.eye(3), 0.0 - np.eye(3)])
+
+
+def chosen_rows(settings: Settings, index: int | slice | np.ndarray) -> tuple[np.ndarray, bool]:
+    """The rows that an index picks, and whether they still count as ``drawn``."""
+    rows = np.atleast_1d(np.arange(len(settings))[index])
+    return rows, settings.drawn and bool((np.diff(rows) == 1).all())
+
+
+def settings_from_stored(members: Mapping[str, np.ndarray], prefix: str = "") -> Settings | None:
+    """The settings whose ``stored`` arrays are among ``members``, named with ``prefix``."""
+    stored = {n.removeprefix(prefix): a for n, a in members.items() if n.startswith(prefix)}
+    for name, kind in _KINDS.items():
+        if name in stored:
+            return pkgutil.resolve_name(kind).restored(stored)
+    return None
+
+
+def _basis_codes(bases: ArrayLike) -> ArrayLike:
     """Replace the letters X, Y, Z by 0, 1, 2, and leave anything else to the checks."""
     try:
         array = np.asarray(bases)
@@ -157,6 +340,11 @@ def _basis_codes(bases: Any) -> Any:
             f"[['X', 'Z'], ['Y', 'Y']]; got {str(array[codes < 0][0])!r:.40}"
         )
     return codes
+
+
+def _signed_letters(axes: np.ndarray) -> np.ndarray | None:
+    codes = (axes @ _CODE_AXES.T).argmax(axis=-1).astype(np.uint8)
+    return codes if abs(axes - _CODE_AXES[codes]).max() <= _TOLERANCE else None
 
 
 def _axes(unitaries: np.ndarray) -> np.ndarray:

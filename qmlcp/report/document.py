@@ -1,17 +1,11 @@
-"""The JSON document of a result, and the text and pages that follow from it."""
+"""The JSON document of a result."""
 
-import json
 import math
-from abc import ABC, abstractmethod
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 import qmlcp
-from qmlcp import files
-from qmlcp.errors import InputError
 from qmlcp.records import Estimate, Record
 
 Document = dict[str, Any]
@@ -19,36 +13,12 @@ Document = dict[str, Any]
 _VERSION = 1
 
 
-class Reportable(ABC):
-    """A result that prints as tables, and saves as JSON or as one self-contained page."""
+@runtime_checkable
+class Documented(Protocol):
+    """A certificate, a comparison or a series."""
 
-    @abstractmethod
-    def _build_document(self) -> Document: ...
-
-    @cached_property
-    def document(self) -> Document:
-        """What ``to_json`` writes, as Python values."""
-        return self._build_document()
-
-    def to_json(self, path: files.PathLike | None = None) -> Any:
-        """The result as JSON text, or None after writing it to ``path``."""
-        return _written(json.dumps(self.document, indent=2, allow_nan=False) + "\n", path)
-
-    def to_html(self, path: files.PathLike | None = None) -> Any:
-        """The text of a page that needs no other file, or None after writing it to ``path``."""
-        from qmlcp.report.html import page
-
-        return _written(page(self), path)
-
-    def __repr__(self) -> str:
-        from qmlcp.report.terminal import text
-
-        return text(self.document)
-
-    def _repr_html_(self) -> str:
-        from qmlcp.report.html import fragment
-
-        return fragment(self)
+    @property
+    def document(self) -> Document: ...
 
 
 def header(kind: str, confidence: float) -> Document:
@@ -61,19 +31,29 @@ def header(kind: str, confidence: float) -> Document:
     }
 
 
-def estimate_entries(estimate: Estimate, confidence: float) -> Any:
-    """An estimate as a JSON object, or an array of estimates as nested lists of them."""
+def estimate_entries(estimate: Estimate, confidence: float, conditional: bool = False) -> Any:
+    """An estimate as a JSON object, or an array of estimates as nested lists of them.
 
-    def entry(value: float, stderr: float, low: float, high: float, reason: str) -> Document:
-        return {
-            "value": _finite(value),
-            "stderr": _finite(stderr),
-            "interval": [_finite(low), _finite(high)],
-            "method": estimate.method,
-            "resolved": not reason,
-        } | ({"reason": reason} if reason else {})
+    A ``conditional`` one rests on an assumption that the user has not made.
+    """
 
-    parts = (estimate.value, estimate.stderr, *estimate.interval(confidence), estimate.reason)
+    def entry(
+        value: float, stderr: float, low: float, high: float, method: str, reason: str
+    ) -> Document:
+        return (
+            {
+                "value": _finite(value),
+                "stderr": _finite(stderr),
+                "interval": [_finite(low), _finite(high)],
+                "method": method,
+                "resolved": not reason,
+            }
+            | ({"reason": reason} if reason else {})
+            | ({"conditional": True} if conditional else {})
+        )
+
+    parts: tuple = (estimate.value, estimate.stderr, *estimate.interval(confidence))
+    parts += (estimate.methods, estimate.reasons)
     return np.asarray(np.frompyfunc(entry, len(parts), 1)(*parts)).tolist()
 
 
@@ -86,15 +66,18 @@ def record_entry(record: Record) -> Document:
         "max_shots": int(record.shots.max()),
         "total_shots": record.total_shots,
         "ensemble": None if record.settings is None else record.settings.ensemble,
+        "origin": None if record.settings is None else record.settings.origin,
         "calibration_settings": 0 if record.calibration is None else len(record.calibration),
         "sha256": record.digest,
+        "shots_sha256": record.shots_digest,
         "provenance": record.provenance,
     }
 
 
 def best(part: Document, key: str) -> Document:
-    """The model-free estimate of ``key`` with the most corrections."""
-    return part.get(f"{key}_corrected") or part.get(f"{key}_with_theory") or part[key]
+    """The model-free estimate of ``key`` with the most corrections that the user has assumed."""
+    entries = (part.get(key + suffix) for suffix in ("_corrected", "_with_theory", ""))
+    return next(entry for entry in entries if entry and not entry.get("conditional"))
 
 
 def chosen_row(certificate: Document) -> Document:
@@ -116,27 +99,5 @@ def judged_fidelity(certificate: Document) -> Any:
     return target and best(target, "max_fidelity")
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuse a file that is not empty, and does not start as the JSON and the pages do."""
-    if not path.is_file():
-        return
-    with path.open("rb") as file:
-        start = file.read(200)
-    if start and b'"qmlcp_version"' not in start and b'content="qmlcp"' not in start:
-        raise InputError(
-            f"{path} exists and is no report of qmlcp's, so it is not overwritten; "
-            "choose another name for the output, or delete it"
-        )
-
-
 def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
-
-
-def _written(text: str, path: files.PathLike | None) -> str | None:
-    if path is None:
-        return text
-    check_replaceable(Path(path))
-    with files.atomic_write(path) as file:
-        file.write(text.encode())
-    return None

@@ -10,8 +10,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from qmlcp.report import plots
-from qmlcp.report.document import Reportable
-from qmlcp.report.layout import arrange
+from qmlcp.report.document import Documented
+from qmlcp.report.layout import Layout
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("qmlcp.report"),
@@ -28,23 +28,21 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "qmlcp", "svg.image_inline": T
 _DRAWING = threading.Lock()
 
 
-def page(result: Reportable) -> str:
+def page(result: Documented, layout: Layout) -> str:
     """A whole page that loads nothing from anywhere."""
-    return _render("page.html", result)
+    return _render("page.html", result, layout)
 
 
-def fragment(result: Reportable) -> str:
+def fragment(result: Documented, layout: Layout) -> str:
     """The same content for a notebook cell."""
-    return _render("report.html", result)
+    return _render("report.html", result, layout)
 
 
-def _render(template: str, result: Reportable) -> str:
-    return _TEMPLATES.get_template(template).render(
-        layout=arrange(result.document), draw=partial(_svg, result)
-    )
+def _render(template: str, result: Documented, layout: Layout) -> str:
+    return _TEMPLATES.get_template(template).render(layout=layout, draw=partial(_svg, result))
 
 
-def _svg(result: Reportable, name: str) -> Markup:
+def _svg(result: Documented, name: str) -> Markup:
     buffer = io.StringIO()
     with _DRAWING, style.context(["default", _STYLE]):
         # A layout engine doubles the time to draw, so only the plot with users' labels gets one.

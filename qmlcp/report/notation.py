@@ -69,7 +69,12 @@ def size(record: Document) -> str:
     """A record's width, settings and shots."""
     low, high = record["min_shots"], record["max_shots"]
     shots = count(low, "shot") if low == high else f"{low:,} to {high:,} shots"
-    names = {"cue": "CUE", "pauli": "Pauli", None: "unitaries not recorded"}
+    names = {
+        "cue": "CUE",
+        "pauli": "Pauli",
+        "clifford": "Pauli with either sign",
+        None: "unitaries not recorded",
+    }
     return (
         f"{count(record['num_qubits'], 'qubit')}, {count(record['num_settings'], 'setting')}"
         f" x {shots}, {names[record['ensemble']]}"

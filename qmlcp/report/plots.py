@@ -11,7 +11,7 @@ from qmlcp.errors import InputError
 from qmlcp.report import notation
 from qmlcp.report.document import (
     Document,
-    Reportable,
+    Documented,
     best,
     chosen_row,
     judged_fidelity,
@@ -31,7 +31,7 @@ _SHADES = colormaps["Blues"].with_extremes(bad="#d8d8d8")
 _MAX_LABELLED = 8
 
 
-def entropy_profile(certificate: Reportable, ax: Axes | None = None) -> Axes:
+def entropy_profile(certificate: Documented, ax: Axes | None = None) -> Axes:
     """S2 of the first k qubits against k, beside the target and the learned band.
 
     Bars and band are confidence intervals. Unresolved values are left out.
@@ -43,7 +43,7 @@ def entropy_profile(certificate: Reportable, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def entropy_series(series: Reportable, ax: Axes | None = None) -> Axes:
+def entropy_series(series: Documented, ax: Axes | None = None) -> Axes:
     """S2 against time, of the chosen subsystem or else of the first half of the qubits."""
     ax, x, certificates = _timeline(series, ax)
     rows = [plotted_row(certificate) for certificate in certificates]
@@ -52,7 +52,7 @@ def entropy_series(series: Reportable, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def entropy_profiles(series: Reportable, ax: Axes | None = None) -> Axes:
+def entropy_profiles(series: Documented, ax: Axes | None = None) -> Axes:
     """S2 of the first k qubits against k, darker for each later record."""
     order, times, ax = _order(series), series.document["times"], _axes(ax)
     colours = colormaps["viridis_r"](np.linspace(0.15, 1, len(order)))
@@ -68,7 +68,7 @@ def entropy_profiles(series: Reportable, ax: Axes | None = None) -> Axes:
     return _finish(ax)
 
 
-def purity_series(series: Reportable, ax: Axes | None = None) -> Axes:
+def purity_series(series: Documented, ax: Axes | None = None) -> Axes:
     """The purity of the chosen qubits against time."""
     ax, x, certificates = _timeline(series, ax)
     _bars(ax, x, [best(chosen_row(certificate), "purity") for certificate in certificates])
@@ -76,7 +76,7 @@ def purity_series(series: Reportable, ax: Axes | None = None) -> Axes:
     return _finish(ax)
 
 
-def fidelity_series(series: Reportable, ax: Axes | None = None) -> Axes:
+def fidelity_series(series: Documented, ax: Axes | None = None) -> Axes:
     """The fidelity to each record's target against time, beside the minimum asked for."""
     ax, x, certificates = _timeline(series, ax)
     _bars(ax, x, [judged_fidelity(certificate) for certificate in certificates])
@@ -86,7 +86,7 @@ def fidelity_series(series: Reportable, ax: Axes | None = None) -> Axes:
     return _finish(ax)
 
 
-def mutual_information(certificate: Reportable, ax: Axes | None = None) -> Axes:
+def mutual_information(certificate: Documented, ax: Axes | None = None) -> Axes:
     """The Renyi-2 mutual information of each pair of qubits. Unresolved pairs are grey."""
     pairs = _part(certificate, "mutual_information")
     size = 1 + pairs[-1]["qubits"][1]
@@ -103,7 +103,7 @@ def mutual_information(certificate: Reportable, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def convergence(certificate: Reportable, ax: Axes | None = None) -> Axes:
+def convergence(certificate: Documented, ax: Axes | None = None) -> Axes:
     """The raw purity of a subsystem, and of half of it, from the first so many settings."""
     curves: dict[str, list[Document]] = {}
     for step in _part(certificate, "convergence"):
@@ -119,7 +119,7 @@ def convergence(certificate: Reportable, ax: Axes | None = None) -> Axes:
     return _finish(ax)
 
 
-def drift(certificate: Reportable, ax: Axes | None = None) -> Axes:
+def drift(certificate: Documented, ax: Axes | None = None) -> Axes:
     """The change of each quantity between the halves of the run, in standard errors."""
     check = _part(certificate, "drift")
     ax = _axes(ax)
@@ -130,7 +130,7 @@ def drift(certificate: Reportable, ax: Axes | None = None) -> Axes:
     return _finish(ax)
 
 
-def fidelity_matrix(comparison: Reportable, ax: Axes | None = None) -> Axes:
+def fidelity_matrix(comparison: Documented, ax: Axes | None = None) -> Axes:
     """F_max between each pair of records. Unresolved pairs are grey."""
     records = _document(comparison, "comparison")["records"]
     labels = [_short(record["label"]) for record in records]
@@ -212,12 +212,12 @@ def _prefixes(certificate: Document) -> list[Document]:
     return rows if "entropy_learned" in rows[0] else rows[: max([*known, _MAX_LABELLED]) + 2]
 
 
-def _order(series: Reportable) -> np.ndarray:
+def _order(series: Documented) -> np.ndarray:
     count = len(_document(series, "series")["certificates"])
     return np.argsort(series.document["times"] or np.arange(count), kind="stable")
 
 
-def _timeline(series: Reportable, ax: Axes | None) -> tuple[Axes, np.ndarray, list[Document]]:
+def _timeline(series: Documented, ax: Axes | None) -> tuple[Axes, np.ndarray, list[Document]]:
     """Axes with time along x, and the times and certificates in rising order."""
     order, times, ax = _order(series), series.document["times"], _axes(ax)
     ax.set(xlabel="time (s)" if times else "record")
@@ -240,13 +240,13 @@ def _ends(entries: list[Document]) -> np.ndarray:
     return np.array(ends, float).T
 
 
-def _document(result: Reportable, kind: str) -> Document:
-    if not isinstance(result, Reportable) or result.document["format"] != f"qmlcp.{kind}":
+def _document(result: Documented, kind: str) -> Document:
+    if not isinstance(result, Documented) or result.document["format"] != f"qmlcp.{kind}":
         raise InputError(f"this plot needs a {kind}, got {type(result).__name__}")
     return result.document
 
 
-def _part(certificate: Reportable, name: str) -> Any:
+def _part(certificate: Documented, name: str) -> Any:
     if not _document(certificate, "certificate")[name]:
         raise InputError(f"this record is too small for its certificate to have a {name} part")
     return certificate.document[name]

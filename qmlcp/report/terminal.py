@@ -4,19 +4,17 @@ import textwrap
 from collections.abc import Iterator
 from functools import partial
 
-from qmlcp.report.document import Document
-from qmlcp.report.layout import arrange
+from qmlcp.report.layout import Layout
 
 _fill = partial(textwrap.fill, width=80, break_on_hyphens=False, break_long_words=False)
 
 
-def text(document: Document) -> str:
+def text(layout: Layout) -> str:
     """The tables and notes of a result."""
-    layout = arrange(document)
     verdict = f"{layout.outcome.upper()}: " if layout.outcome else ""
     blocks = [f"{layout.title}\n{layout.subtitle}", _fill(verdict + layout.summary)]
     blocks += [_fill(f"Warning: {warning}") for warning in layout.warnings]
-    for section in layout.sections:
+    for section in layout.blocks:
         notes = [_fill(note, subsequent_indent="  ") for note in section.notes]
         body = [*("\n".join(_aligned(table)) for table in section.tables), "\n".join(notes)]
         heading = f"{section.title}\n{'-' * len(section.title)}\n"

@@ -12,7 +12,7 @@ from qmlcp.errors import InputError, TooLarge
 from qmlcp.inputs import parse_qubits, read_state
 from qmlcp.models.prediction import default_model
 from qmlcp.records import Record, Settings, load
-from qmlcp.report.document import Reportable
+from qmlcp.report.result import Reportable
 from qmlcp.service.form import FileOptions, Job, Stored
 from qmlcp.service.limits import Limits, Refusal, too_large
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from qmlcp.records import arrays
 from qmlcp.records.subsystems import Subsystems, qubits_of, subsystem_masks
 from qmlcp.states import kernels, paulis
 from qmlcp.states.readout import rotations
+
+if TYPE_CHECKING:
+    StateLike = Any
 
 MAX_VECTOR_QUBITS = 24
 MAX_MATRIX_QUBITS = 12

@@ -6,7 +6,7 @@ from qiskit.quantum_info import SparsePauliOp
 
 import qmlcp
 from qmlcp import InputError, Record
-from qmlcp.estimators.products import Shots, setting_overlaps
+from qmlcp.estimators.pairs.hamming import SpinShots, setting_overlaps
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, measured
 from tests.states.twins import as_matrix, random_state
@@ -98,7 +98,7 @@ def test_corrected_pairs_match_the_twin(width):
     expected = [
         twins.over_distinct(lambda x, y: np.prod((1 + 3 * x * y) / 2), v, 2) for v in values
     ]
-    rows = setting_overlaps(Shots(Record(bits), spins), None, [2**width - 1])
+    rows = setting_overlaps(SpinShots(Record(bits), spins), None, [2**width - 1])
     assert rows[:, 0] == pytest.approx(expected)
 
 

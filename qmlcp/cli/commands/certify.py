@@ -27,6 +27,7 @@ def command(
     min_fidelity: reports.MinFidelity = None,
     confidence: reports.Confidence = 0.95,
     subsystem: reports.Qubits = None,
+    assume: reports.Assume = None,
     raw: reports.Raw = False,
     model: reports.ModelName = "auto",
     times: Annotated[
@@ -45,6 +46,7 @@ def command(
         "min_fidelity": min_fidelity,
         "confidence": confidence,
         "subsystem": parse_qubits(subsystem),
+        "assume": assume or (),
         "raw": raw,
         "model": model,
     }

@@ -13,12 +13,13 @@ from qmlcp.inputs import parse_qubits
 @reads_records
 def command(
     files: Annotated[
-        list[Path], typer.Argument(help="Two or more records, all with the same settings.")
+        list[Path], typer.Argument(help="Two or more records, best of the same settings.")
     ],
     load: Load,
     min_fidelity: reports.MinFidelity = None,
     confidence: reports.Confidence = 0.95,
     subsystem: reports.Qubits = None,
+    assume: reports.Assume = None,
     raw: reports.Raw = False,
     model: reports.ModelName = "auto",
     json: reports.Json = None,
@@ -35,6 +36,7 @@ def command(
             min_fidelity=min_fidelity,
             confidence=confidence,
             subsystem=parse_qubits(subsystem),
+            assume=assume or (),
             raw=raw,
             model=model,
             labels=reports.file_labels(files),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from qmlcp.cli.record_options import Load, RecordFile, reads_records
-from qmlcp.cli.reports import Raw
+from qmlcp.cli.reports import Assume, Raw
 
 
 @reads_records
@@ -17,6 +17,7 @@ def command(
     ],
     load: Load,
     confidence: Annotated[float, typer.Option(metavar="LEVEL", help="Of the intervals.")] = 0.95,
+    assume: Assume = None,
     raw: Raw = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the estimates as JSON.")] = False,
 ) -> None:
@@ -26,7 +27,7 @@ def command(
     from qmlcp.report.document import estimate_entries
 
     record = load(file)
-    estimate = expectation(record, labels, calibration=not raw and record.calibration is not None)
+    estimate = expectation(record, labels, calibration=False if raw else None, assume=assume or ())
     entries = dict(zip(labels, estimate_entries(estimate, confidence), strict=True))
     if as_json:
         typer.echo(json.dumps(entries, indent=2, allow_nan=False))

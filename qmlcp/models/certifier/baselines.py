@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmlcp.estimators.products import Shots, setting_overlaps
+from qmlcp.estimators.pairs.hamming import SpinShots, setting_overlaps
 from qmlcp.models.certifier.features import Batch, Features
 from qmlcp.models.certifier.sampling import Labels
 from qmlcp.records import Record
@@ -19,11 +19,11 @@ def textbook(batch: Batch, num_prefixes: int, pairs: bool) -> tuple[np.ndarray, 
     count, num_settings, num_qubits, _ = batch.axes.shape
     masks = prefix_masks(num_prefixes).tolist()
 
-    def shots(rows: slice) -> Shots:
+    def shots(rows: slice) -> SpinShots:
         words = batch.outcomes[rows].reshape(-1, 1)
-        return Shots(Record.from_words(words, batch.shots[rows].ravel(), num_qubits))
+        return SpinShots(Record.from_words(words, batch.shots[rows].ravel(), num_qubits))
 
-    def means(a: Shots, b: Shots | None) -> np.ndarray:
+    def means(a: SpinShots, b: SpinShots | None) -> np.ndarray:
         return setting_overlaps(a, b, masks).reshape(-1, num_settings, num_prefixes).mean(1)
 
     purities = means(shots(slice(None)), None).clip(0.5 ** np.arange(1, num_prefixes + 1), 1)

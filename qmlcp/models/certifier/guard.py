@@ -7,10 +7,11 @@ import numpy as np
 
 from qmlcp import estimators
 from qmlcp.errors import InputError
-from qmlcp.estimators.draws import checked
+from qmlcp.estimators.checks.randomness import DOUBT, bias
+from qmlcp.estimators.checks.screening import screen
 from qmlcp.models.certifier.scope import Scope
 from qmlcp.models.prediction import purity_of
-from qmlcp.records import Estimate, Record
+from qmlcp.records import Estimate, LocalSettings, Record
 
 # The chance that a right prediction is taken for a contradicted one, shared among the prefixes.
 _FALSE_ALARM = 2e-3
@@ -18,7 +19,7 @@ _FALSE_ALARM = 2e-3
 
 def unsuitable(record: Record, scope: Scope) -> str:
     """Whether the record was measured in a way that the model never saw."""
-    if record.designed:
+    if not isinstance(record.settings, LocalSettings | None):
         return "the record was measured with a shadow design, not with one-qubit settings"
     fewest = scope.shots[0]
     if record.shots.max() < fewest:
@@ -26,9 +27,14 @@ def unsuitable(record: Record, scope: Scope) -> str:
     if record.settings is None and False not in scope.unitaries:
         return "the model needs the unitaries of the settings, and the record has none"
     try:
-        checked(record, range(record.num_qubits))
+        screened = screen(record, range(record.num_qubits))
     except InputError as error:
         return str(error)
+    if screened.faults:
+        return screened.faults[0].cause
+    if screened.has_bases and not screened.settings.drawn:
+        fault = bias(screened.settings, screened.qubits, DOUBT)
+        return fault and f"the settings are not random: {fault}"
     return ""
 
 

@@ -12,8 +12,7 @@ from pydantic import Field
 
 from qmlcp import files
 from qmlcp.errors import InputError
-from qmlcp.estimators.draws import require_record
-from qmlcp.estimators.replays import check_independent
+from qmlcp.estimators.checks.replays import check_independent
 from qmlcp.models import storage
 from qmlcp.models.certifier import guard
 from qmlcp.models.certifier.calibration import Calibration, Widths, interpolate
@@ -22,6 +21,7 @@ from qmlcp.models.certifier.network import LTL, Gaussian, Output
 from qmlcp.models.certifier.scope import Case, Scope
 from qmlcp.models.prediction import SHIPPED, Prediction
 from qmlcp.records import Estimate, Record
+from qmlcp.records.record import require_record
 from qmlcp.schema import Table
 
 FORMAT = "qmlcp.certifier"

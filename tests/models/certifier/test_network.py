@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from qmlcp.estimators.products import Shots, setting_overlaps
+from qmlcp.estimators.pairs.hamming import SpinShots, setting_overlaps
 from qmlcp.models.certifier import kernels
 from qmlcp.models.certifier.features import Batch, Features
 from qmlcp.models.certifier.network import LTL, Architecture, ShotEncoder
@@ -40,7 +40,7 @@ def test_one_feature_is_the_unbiased_purity_of_the_prefix():
     batch = random_batch(1, 5, 30, 6)
     record = Record.from_words(batch.outcomes.reshape(-1, 1), batch.shots[0], 6)
     sizes = np.arange(1, 7)
-    purities = setting_overlaps(Shots(record), None, (2**sizes - 1).tolist())
+    purities = setting_overlaps(SpinShots(record), None, (2**sizes - 1).tolist())
     feature = np.sinh(Features(batch, 6, 1).site[0, :, :, -4])
     np.testing.assert_allclose(feature, 2 * (purities - 0.5**sizes), atol=1e-3)
 

@@ -1,4 +1,4 @@
-"""Unbiased estimates of Tr(rho_A sigma_A): within each setting, or across batches of shadows."""
+"""Unbiased estimates of Tr(rho_A sigma_A) from the pairs of shots within each setting."""
 
 from __future__ import annotations
 
@@ -10,17 +10,15 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.estimators import kernels
-from qmlcp.estimators.calibration import Spins, spin_matrices
-from qmlcp.estimators.draws import axes_of
-from qmlcp.estimators.spread import blocks
-from qmlcp.records import Record
+from qmlcp.estimators.readout import Spins, spin_matrices
+from qmlcp.records import LocalSettings, Record
+from qmlcp.records.arrays import slices
 from qmlcp.records.subsystems import hosts, qubits_of
 from qmlcp.states.kernels import apply_local
 from qmlcp.states.targets import Target
 
 MAX_PAIR_QUBITS = 64
 MAX_HISTOGRAM_QUBITS = 20
-MAX_SHADOW_QUBITS = 10
 
 # So many pairs of shots take about an hour.
 _MAX_PAIRS = 1e13
@@ -28,13 +26,10 @@ _MAX_PAIRS = 1e13
 # Theory removes the scatter between settings, which shot noise hides in wider subsystems.
 MAX_THEORY_QUBITS = 10
 
-# Tables of this many entries stay in the processor's cache.
-CACHED_ENTRIES = 2**15
-
 _SUBSET_STEPS = np.tile([[1, 0], [0.5, 1.5]], (32, 1, 1))
 
 
-class Shots(NamedTuple):
+class SpinShots(NamedTuple):
     """A record with the spins that its bits stand for."""
 
     record: Record
@@ -53,7 +48,7 @@ class Shots(NamedTuple):
 
 
 def setting_overlaps(
-    a: Shots, b: Shots | None, masks: Sequence[int], limit: int = MAX_PAIR_QUBITS
+    a: SpinShots, b: SpinShots | None, masks: Sequence[int], limit: int = MAX_PAIR_QUBITS
 ) -> np.ndarray:
     """(settings, masks): 2^k times the mean of (-2)^-distance over pairs of shots.
 
@@ -80,14 +75,18 @@ def setting_overlaps(
     return table.T
 
 
-def theory_overlaps(theory: Target, record: Record, masks: Sequence[int]) -> np.ndarray:
+def theory_reach(theory: Target) -> int:
+    """The widest subsystem on which a theory lowers the error."""
+    return MAX_THEORY_QUBITS if theory.has_reduced(MAX_THEORY_QUBITS) else 0
+
+
+def theory_overlaps(theory: Target, settings: LocalSettings, masks: Sequence[int]) -> np.ndarray:
     """(settings, masks): how far each setting, given endless shots, misses the theory's purity."""
-    table = np.zeros((len(masks), len(record)))
-    usable = theory.has_reduced(MAX_THEORY_QUBITS)
-    for qubits, positions, served in hosts(masks, MAX_THEORY_QUBITS if usable else 0):
+    table = np.zeros((len(masks), len(settings)))
+    for qubits, positions, served in hosts(masks, theory_reach(theory)):
         means = theory.spin_means(qubits)
-        for block in blocks(len(record), 1 << len(qubits), CACHED_ENTRIES):
-            squares = means(axes_of(record, qubits, block)) ** 2
+        for block in slices(len(settings), 1 << len(qubits), kernels.CACHED_ENTRIES):
+            squares = means(settings.axes_on(qubits, block)) ** 2
             table[positions, block] = subset_sums(squares)[served]
         table[positions] -= theory.mask_purities([masks[i] for i in positions])[:, None]
     return table.T
@@ -103,31 +102,9 @@ def subset_sums(products: np.ndarray) -> np.ndarray:
     return products
 
 
-def batch_shadows(batches: Sequence[Record], spins: Spins, qubits: Sequence[int]) -> np.ndarray:
-    """(batches, 4^k): the mean classical shadow of each batch, as a Pauli tensor."""
-    tensors = np.zeros((len(batches), 4 ** len(qubits)))
-    matrices = spin_matrices(spins, qubits)
-    for batch, tensor in zip(batches, tensors, strict=True):
-        outcomes = Shots(batch).outcomes(qubits)
-        kernels.add_shadows(outcomes, batch.offsets, axes_of(batch, qubits), matrices, tensor)
-        tensor /= len(batch)
-    return tensors
-
-
-def shadow_grams(a: np.ndarray, b: np.ndarray, served: Sequence[int]) -> np.ndarray:
-    """(batches, batches, masks): the overlaps of two stacks of Pauli tensors."""
-    width = a.shape[1].bit_length() // 2
-    grams = np.empty((len(a), len(a), len(served)))
-    for position, mask in enumerate(served):
-        index = (slice(None), *(slice(4 if mask >> q & 1 else 1) for q in reversed(range(width))))
-        left, right = (t.reshape(-1, *[4] * width)[index].reshape(len(t), -1) for t in (a, b))
-        grams[..., position] = left @ right.T / 2 ** mask.bit_count()
-    return grams
-
-
 def _from_histograms(
-    a: Shots,
-    b: Shots | None,
+    a: SpinShots,
+    b: SpinShots | None,
     qubits: tuple[int, ...],
     served: np.ndarray,
     table: np.ndarray,
@@ -136,7 +113,7 @@ def _from_histograms(
     outcomes, matrices = a.outcomes(qubits), spin_matrices(a.spins, qubits)
     if b is not None:
         others, other_matrices = b.outcomes(qubits), spin_matrices(b.spins, qubits)
-    for block in blocks(len(a.record), 1 << len(qubits), CACHED_ENTRIES):
+    for block in slices(len(a.record), 1 << len(qubits), kernels.CACHED_ENTRIES):
         products = a.means(outcomes, block, matrices)
         shots = a.record.shots[block].astype(float)
         if b is None:
@@ -149,7 +126,7 @@ def _from_histograms(
         kernels.copy_rows(subset_sums(products), served, scale, table[:, block], positions)
 
 
-def _from_pairs(a: Shots, b: Shots | None, qubits: tuple[int, ...]) -> np.ndarray:
+def _from_pairs(a: SpinShots, b: SpinShots | None, qubits: tuple[int, ...]) -> np.ndarray:
     same, other = b is None, a if b is None else b
     shots = a.record.shots.astype(float)
     pairs = shots * (shots - 1) / 2 if same else shots * other.record.shots

@@ -1,4 +1,4 @@
-"""Robust shadows: each qubit's measurement error, fitted to a record of |0...0>."""
+"""Correcting measurement errors from a record of |0...0> (robust shadows)."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators.draws import Draws, axes_of, checked
-from qmlcp.estimators.spread import jackknife
-from qmlcp.records import Record, arrays
+from qmlcp.estimators.checks.screening import screen, split_shots
+from qmlcp.estimators.uncertainty.resampling import jackknife
+from qmlcp.records import LocalSettings, Record, arrays
 
 Calibration = Record | bool | None
 """A randomized measurement of |0...0>, or True for the one stored in the record."""
@@ -22,20 +22,20 @@ _NUM_BATCHES = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Readout:
+class Correction:
     """The corrected spins, and those found without each batch of the calibration."""
 
     spins: Spins = None
     replicas: Sequence[np.ndarray] = ()
 
 
-RAW = Readout()
+RAW = Correction()
 
 
-def fit_readout(calibration: Calibration, record: Record, qubits: Sequence[int]) -> Readout:
-    """Fit E[spin] = offset + gain * (n . r) to each of ``qubits``, and invert it."""
+def calibration_record(calibration: Calibration, record: Record) -> Record | None:
+    """The record of |0...0> that the option stands for, if any."""
     if calibration is None or calibration is False:
-        return RAW
+        return None
     source = record.calibration if calibration is True else calibration
     if source is None:
         raise InputError("the record holds no calibration; pass one as calibration=")
@@ -44,8 +44,14 @@ def fit_readout(calibration: Calibration, record: Record, qubits: Sequence[int])
             f"calibration must be a Record of |0...0> on the same {record.num_qubits} qubits, "
             f"got {source!r}"
         )
-    draws: Draws = checked(source, (), "a calibration")
-    sums = np.array([_regression_sums(batch, qubits) for batch in draws.batches(_NUM_BATCHES)])
+    return source
+
+
+def fit_readout(calibration: Calibration, record: Record, qubits: Sequence[int]) -> Correction:
+    """Fit E[spin] = offset + gain * (n . r) to each of ``qubits``, and invert it."""
+    if (source := calibration_record(calibration, record)) is None:
+        return RAW
+    sums = source.derived(_regression_sums)[..., list(qubits)]
     count, z, zz, spin, z_spin = np.moveaxis(sums.sum(0) - np.r_[0 * sums[:1], sums], 1, 0)
     scatter = count * zz - z * z
     if len(sums) < 4 or (scatter <= 1e-3 * count**2).any():
@@ -65,15 +71,15 @@ def fit_readout(calibration: Calibration, record: Record, qubits: Sequence[int])
         )
     spins = np.tile([1.0, -1.0], (len(gain), record.num_qubits, 1))
     spins[:, qubits] = (spins[:, qubits] - offset[..., None]) / gain[..., None]
-    return Readout(spins[0], list(spins[1:]))
+    return Correction(spins[0], list(spins[1:]))
 
 
-def readout_errors(value: Callable[..., np.ndarray], *readouts: Readout) -> list[np.ndarray]:
+def readout_errors(value: Callable[..., np.ndarray], *corrections: Correction) -> list[np.ndarray]:
     """The deviations that each calibration causes in ``value(spins, ...)``."""
     parts = []
-    for varied in dict.fromkeys(readout for readout in readouts if readout is not RAW):
+    for varied in dict.fromkeys(each for each in corrections if each is not RAW):
         left_out = [
-            value(*(spins if readout is varied else readout.spins for readout in readouts))
+            value(*(spins if each is varied else each.spins for each in corrections))
             for spins in varied.replicas
         ]
         parts.append(jackknife(np.nan_to_num(left_out, posinf=0)))
@@ -87,15 +93,20 @@ def spin_matrices(spins: Spins, qubits: Sequence[int]) -> np.ndarray:
     return matrices
 
 
-def shot_spins(words: np.ndarray, spins: Spins, qubits: Sequence[int]) -> np.ndarray:
-    """(qubits, shots): the spin that each bit of the packed shots stands for."""
-    bits = np.ascontiguousarray(arrays.unpack(words, max(qubits) + 1).T[list(qubits)])
-    up, down = spin_matrices(spins, qubits)[:, 1].T[..., None]
-    return up + (down - up) * bits
+def _regression_sums(calibration: Record) -> np.ndarray:
+    """(batches, 5, qubits): the sums of 1, z, z^2, spin and z * spin over each batch's shots."""
+    screened = screen(calibration, (), "a calibration")
+    record, qubits = screened.record, range(calibration.num_qubits)
+    if len(record) < _NUM_BATCHES and screened.has_bases:
+        parts = split_shots(record, min(_NUM_BATCHES, record.total_shots))
+    else:
+        parts = [record[part] for part in arrays.split(len(record), min(_NUM_BATCHES, len(record)))]
 
+    def sums(part: Record) -> np.ndarray:
+        assert isinstance(part.settings, LocalSettings)
+        z = part.settings.axes_on(qubits)[..., 2]
+        ones = np.add.reduceat(arrays.unpack(part.words, len(qubits)), part.offsets[:-1], dtype=int)
+        spin = 1 - 2 * ones / part.shots[:, None]
+        return part.shots @ np.array([np.ones_like(z), z, z * z, spin, z * spin])
 
-def _regression_sums(record: Record, qubits: Sequence[int]) -> np.ndarray:
-    z = axes_of(record, qubits)[..., 2]
-    spin = np.add.reduceat(shot_spins(record.words, None, qubits), record.offsets[:-1], axis=1).T
-    shots = record.shots[:, None]
-    return np.sum([shots + 0 * z, shots * z, shots * z * z, spin, z * spin], axis=1)
+    return np.array([sums(part) for part in parts])

@@ -6,30 +6,23 @@ from numba import njit
 from qmlcp.design.circuits import ONE_QUBIT
 from qmlcp.design.cliffords import ONE_QUBIT_IMAGES, RANDOM, TWO_QUBIT_IMAGES
 from qmlcp.design.gates import SWAP
-from qmlcp.estimators.kernels import popcount
 
 
 @njit(cache=True, nogil=True)
-def readings(
-    steps: np.ndarray,
-    cliffords: np.ndarray,
-    words: np.ndarray,
-    firsts: np.ndarray,
-    shots: np.ndarray,
-    starts: np.ndarray,
-    factors: np.ndarray,
+def images(
+    steps: np.ndarray, cliffords: np.ndarray, starts: np.ndarray, factors: np.ndarray, words: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(strings, settings): whether a setting measures a string, and its mean outcome there, or 0.
+    """The sign (settings, strings) and packed mask of U P U^dagger, where it is a string of Zs.
 
-    The circuit U of ``steps`` measures P if U P U^dagger is a string of Zs, up to a sign.
-    ``cliffords`` is (slots, settings), and the strings are laid out as in ``pauli_kernels``.
+    Elsewhere the sign is 0. U is the circuit of ``steps`` with ``cliffords`` (slots, settings),
+    and the strings P are laid out as in ``Strings``.
     """
-    count, width = len(shots), 64 * words.shape[1]
-    hits = np.ones((len(starts) - 1, count), np.bool_)
-    means = np.zeros(hits.shape)
+    count, width = cliffords.shape[1], 64 * words
+    found = np.zeros((count, len(starts) - 1), np.int8)
+    masks = np.zeros((count, len(starts) - 1, words), np.uint64)
     paulis, signs = np.empty((width, count), np.uint8), np.empty(count, np.uint8)
-    reached, mask = np.empty(width, np.bool_), np.empty(words.shape[1], np.uint64)
-    for string in range(len(hits)):
+    reached, hits = np.empty(width, np.bool_), np.empty(count, np.bool_)
+    for string in range(len(starts) - 1):
         reached[:], signs[:] = False, 0
         for factor in factors[starts[string] : starts[string + 1]]:
             reached[factor // 3], paulis[factor // 3] = True, factor % 3 + 1
@@ -47,21 +40,12 @@ def readings(
                     signs[i] ^= image & 1
                 spreads = gate != SWAP
                 reached[q], reached[q + 1] = spreads or reached[q + 1], spreads or reached[q]
-        qubits = np.flatnonzero(reached)
+        qubits, hits[:] = np.flatnonzero(reached), True
         for q in qubits:
             for i in range(count):
-                hits[string, i] &= paulis[q, i] % 3 == 0
-        for i in range(count):
-            if not hits[string, i]:
-                continue
-            mask[:] = 0
+                hits[i] &= paulis[q, i] % 3 == 0
+        for i in np.flatnonzero(hits):
+            found[i, string] = 1 - 2 * signs[i]
             for q in qubits:
-                mask[q // 64] |= np.uint64(paulis[q, i] & 1) << np.uint64(q % 64)
-            odd = 0
-            for shot in range(firsts[i], firsts[i] + shots[i]):
-                parity = np.uint64(0)
-                for column in range(len(mask)):
-                    parity ^= words[shot, column] & mask[column]
-                odd += np.int64(popcount(parity)) & 1 ^ signs[i]
-            means[string, i] = 1 - 2 * odd / shots[i]
-    return hits, means
+                masks[i, string, q // 64] |= np.uint64(paulis[q, i] & 1) << np.uint64(q % 64)
+    return found, masks

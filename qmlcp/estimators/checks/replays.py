@@ -9,6 +9,7 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.estimators import kernels
+from qmlcp.estimators.checks.randomness import SURPRISE, excess
 from qmlcp.records import Record
 from qmlcp.records.subsystems import qubits_of
 
@@ -37,9 +38,24 @@ def check_fresh(record: Record) -> None:
         bits = kernels.gather(record.words[: offsets[-1]], np.array([qubit])).view(np.int64)
         if _follows_one_stream(bits, offsets) or _scatters_too_little(bits, offsets):
             raise InputError(
-                f"the shots of qubit {qubit} are replayed from one setting to the next; give the "
-                "sampler a numpy Generator as its seed, since an integer restarts for each setting"
+                f"the shots of qubit {qubit} are replayed from one setting to the next, or a table "
+                "has a column for each setting; transpose such a table, and give a sampler a numpy "
+                "Generator as its seed, since an integer restarts for each setting"
             )
+
+
+def check_copies(record: Record, labels: np.ndarray) -> None:
+    """Refuse a record whose repeated settings, which share a label, share their shots too."""
+    order = np.argsort(labels, kind="stable")
+    hashes, changes = (a[order] for a in kernels.shot_hashes(record.words, record.offsets))
+    # A setting with one certain outcome repeats itself honestly.
+    same = (hashes[1:] == hashes[:-1])[(np.diff(labels[order]) == 0) & (changes[1:] > 0)]
+    # Even on one qubit, four shots come out the same in only about half of the settings.
+    if record.shots.min() >= 4 and excess(same.sum(), len(same), 0.6) > SURPRISE:
+        raise InputError(
+            "the record repeats its settings with identical shots; keep each setting once, and "
+            "give each job a seed of its own"
+        )
 
 
 def check_independent(a: Record, b: Record, mask: int) -> None:

@@ -1,13 +1,10 @@
-"""The compiled loops for Pauli strings.
-
-String t acts on the qubits ``factors[starts[t]:starts[t + 1]] // 3``, each with the Pauli
-``factor % 3``: X, Y or Z.
-"""
+"""The compiled loops for Pauli strings, laid out as in ``Strings`` and ``Readings``."""
 
 import numpy as np
 from numba import njit
 
 from qmlcp.estimators.kernels import popcount
+from qmlcp.records.settings import Readings
 
 
 @njit(cache=True, nogil=True)
@@ -121,3 +118,82 @@ def add_hits(axes: np.ndarray, starts: np.ndarray, factors: np.ndarray, hits: np
                 if share == 0:
                     break
             hits[string] += share
+
+
+@njit(cache=True, nogil=True)
+def reading_sums(
+    words: np.ndarray, offsets: np.ndarray, found: Readings, spins: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add to ``sums`` (2, strings) the shots that measure each string, and their outcomes."""
+    values = np.empty(np.diff(offsets).max())
+    for i in range(len(found.settings)):
+        first, end = offsets[found.settings[i]], offsets[found.settings[i] + 1]
+        _outcomes(words, first, end, found.masks, i, spins, values)
+        total = 0.0
+        for shot in range(end - first):
+            total += values[shot]
+        sums[0, found.strings[i]] += end - first
+        sums[1, found.strings[i]] += found.signs[i] * total
+
+
+@njit(cache=True, nogil=True)
+def reading_powers(
+    words: np.ndarray,
+    offsets: np.ndarray,
+    found: Readings,
+    spins: np.ndarray,
+    owners: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    by_shots: bool,
+    sums: np.ndarray,
+) -> None:
+    """Add to ``sums`` (3, observables) the first three powers of each shot's or setting's value.
+
+    That value is the sum of ``weights * (outcome - centres)`` over the observable's strings.
+    """
+    values, totals = np.empty(np.diff(offsets).max()), np.zeros(np.diff(offsets).max())
+    for i in range(len(found.settings)):
+        setting, string = found.settings[i], found.strings[i]
+        count, owner = offsets[setting + 1] - offsets[setting], owners[string]
+        _outcomes(words, offsets[setting], offsets[setting + 1], found.masks, i, spins, values)
+        for shot in range(count):
+            totals[shot] += weights[string] * (found.signs[i] * values[shot] - centres[string])
+        last = i + 1 == len(found.settings)
+        if not last and found.settings[i + 1] == setting and owners[found.strings[i + 1]] == owner:
+            continue
+        if not by_shots:
+            totals[0] = totals[:count].mean()
+        for x in totals[: count if by_shots else 1]:
+            sums[0, owner] += x
+            sums[1, owner] += x * x
+            sums[2, owner] += x * x * x
+        totals[:count] = 0
+
+
+@njit(inline="always")
+def _outcomes(
+    words: np.ndarray,
+    first: int,
+    end: int,
+    masks: np.ndarray,
+    row: int,
+    spins: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Each shot's product of the spins in ``masks[row]``. Empty ``spins`` stand for +1 and -1."""
+    one = np.uint64(1)
+    for shot in range(end - first):
+        values[shot] = 1.0
+    for column in range(masks.shape[1]):
+        mask = masks[row, column]
+        if mask and not len(spins):
+            for shot in range(end - first):
+                values[shot] *= 1.0 - 2.0 * (popcount(words[first + shot, column] & mask) & one)
+            continue
+        while mask:
+            place = popcount((mask & ~mask + one) - one)
+            qubit = 64 * column + np.int64(place)
+            for shot in range(end - first):
+                values[shot] *= spins[qubit, words[first + shot, column] >> place & one]
+            mask &= mask - one

@@ -1,21 +1,20 @@
-"""Values with their sampling error, as cumulants (Spread) or as resampled deviations (Sample)."""
+"""Values with their sampling error, as cumulants (Moments) or as resampled deviations (Sample)."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from qmlcp.estimators.kernels import power_sums
 
-MAX_ENTRIES = 2**22
-"""The size of the blocks in which a table of settings by values is worked through."""
+Numbers = float | np.ndarray
+"""One number for all values, or one for each."""
 
 
 @dataclass(frozen=True)
-class Spread:
+class Moments:
     """Estimates with the variance, third cumulant and degrees of freedom of their errors.
 
     If the truth lies d above a ratio, its variance is ``variance + lean * d + curve * d^2``.
@@ -24,12 +23,12 @@ class Spread:
     value: np.ndarray
     variance: np.ndarray
     third: np.ndarray
-    dof: Any
-    lean: Any = 0.0
-    curve: Any = 0.0
+    dof: Numbers
+    lean: Numbers = 0.0
+    curve: Numbers = 0.0
 
     @classmethod
-    def from_sums(cls, count: int, sums: np.ndarray, origin: Any = 0.0) -> Spread:
+    def from_sums(cls, count: int, sums: np.ndarray, origin: Numbers = 0.0) -> Moments:
         """The mean of ``count`` draws, from the sums of their first three powers about origin."""
         mean, square, cube = sums / count
         second = square - mean**2
@@ -40,27 +39,31 @@ class Spread:
         return cls(origin + mean, np.where(varies, second, 0) / (count - 1), third, count - 1)
 
     @classmethod
-    def of_mean(cls, blocks: Iterable[np.ndarray]) -> Spread:
+    def of_mean(cls, blocks: Iterable[np.ndarray]) -> Moments:
         """The mean of independent rows that arrive in blocks shaped (rows, values)."""
         count, origin = 0, np.zeros(0)
-        sums: Any = 0
+        sums: Numbers = 0.0
         for block in blocks:
             origin = origin if count else block.mean(axis=0)
             count += len(block)
-            sums += power_sums(np.ascontiguousarray(block.T), origin)
-        return cls.from_sums(count, sums, origin)
+            sums = sums + power_sums(np.ascontiguousarray(block.T), origin)
+        return cls.from_sums(count, np.asarray(sums), origin)
 
-    def with_errors(self, parts: Iterable[np.ndarray]) -> Spread:
+    def inflated(self, factor: float) -> Moments:
+        """With errors ``factor`` times as large."""
+        return replace(self, variance=factor**2 * self.variance, third=factor**3 * self.third)
+
+    def with_errors(self, parts: Iterable[np.ndarray]) -> Moments:
         """Add independent errors, each given as the deviations of a ``Sample``."""
-        spread = self
+        moments = self
         for part in parts:
             variance, third = _powers(part)
-            total = spread.variance + variance
+            total = moments.variance + variance
             usable = np.isfinite(total) & (total > 0)
             share = np.divide(variance, total, out=np.zeros_like(total), where=usable)
-            dof = 1 / (share**2 / max(len(part) - 1, 1) + (1 - share) ** 2 / spread.dof)
-            spread = replace(spread, variance=total, third=spread.third + third, dof=dof)
-        return spread
+            dof = 1 / (share**2 / max(len(part) - 1, 1) + (1 - share) ** 2 / moments.dof)
+            moments = replace(moments, variance=total, third=moments.third + third, dof=dof)
+        return moments
 
 
 @dataclass(frozen=True)
@@ -107,15 +110,19 @@ class Sample:
             np.hstack([np.pad(s.pairs, ((0, height - len(s.pairs)), (0, 0))) for s in samples]),
         )
 
+    def inflated(self, factor: float) -> Sample:
+        """With errors ``factor`` times as large."""
+        return Sample(self.value, tuple(factor * p for p in self.parts), factor * self.pairs)
+
     def with_errors(self, parts: Iterable[np.ndarray]) -> Sample:
         """Add independent errors, each given as deviations."""
         return replace(self, parts=(*self.parts, *parts))
 
-    def __getitem__(self, index: Any) -> Sample:
+    def __getitem__(self, index: slice | list[int]) -> Sample:
         parts = tuple(part[:, index] for part in self.parts)
         return Sample(self.value[index], parts, self.pairs[:, index])
 
-    def combined(self, other: Sample, value: np.ndarray, own: Any, others: Any) -> Sample:
+    def combined(self, other: Sample, value: np.ndarray, own: Numbers, others: Numbers) -> Sample:
         """A function of both samples, from its ``value`` and its derivative by each."""
         parts = tuple(own * a + others * b for a, b in zip(self.parts, other.parts, strict=True))
         return Sample(value, parts, own * self.pairs + others * other.pairs)
@@ -125,20 +132,20 @@ class Sample:
         pairs = zip(self.parts, other.parts, strict=True)
         return np.sum([np.einsum("ik,ik->k", a, b) for a, b in pairs], axis=0)
 
-    def spread(self) -> Spread:
+    def moments(self) -> Moments:
         """The cumulants of each value."""
         variance, third = _powers(self.parts[0])
         twice = _powers(self.pairs)[0]
         dof = len(self.parts[0]) - 1
         variance = np.maximum(variance - twice, twice) + (0 if dof else np.inf)
-        return Spread(self.value, variance, third, max(dof, 1)).with_errors(self.parts[1:])
+        return Moments(self.value, variance, third, max(dof, 1)).with_errors(self.parts[1:])
 
-    def over(self, other: Sample) -> Spread:
+    def over(self, other: Sample) -> Moments:
         """The ratio to a positive ``other``, with the terms of Fieller's interval."""
         ratio = self.value / other.value
         sample = self.combined(other, ratio, 1 / other.value, -ratio / other.value)
         lean = -2 * sample.covariance(other) / other.value
-        return replace(sample.spread(), lean=lean, curve=other.spread().variance / other.value**2)
+        return replace(sample.moments(), lean=lean, curve=other.moments().variance / other.value**2)
 
 
 def deviations(rows: np.ndarray) -> np.ndarray:
@@ -166,16 +173,6 @@ def controlled(rows: np.ndarray, control: np.ndarray) -> np.ndarray:
     varies = variance > 1e-9 * (1 + (control**2).sum(axis=0))
     slope = np.divide(scatter(rows, control), variance, out=np.zeros_like(rows), where=varies)
     return rows - slope.clip(0, 1) * control
-
-
-def blocks(count: int, width: int, entries: int = MAX_ENTRIES) -> list[slice]:
-    """Nearly equal slices of ``count`` rows of ``width`` values, each of about ``entries``."""
-    return split(count, min(count, -(-count * width // entries)))
-
-
-def split(count: int, number: int) -> list[slice]:
-    """``number`` nearly equal slices that cover ``count`` rows."""
-    return [slice(i * count // number, (i + 1) * count // number) for i in range(number)]
 
 
 def _powers(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

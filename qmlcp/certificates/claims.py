@@ -1,0 +1,253 @@
+"""Claims that a fidelity reaches a minimum, and the rules by which one is granted.
+
+A default verdict assumes nothing that the shots cannot check. A calibration is such an assumption,
+and so is a steady device.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from qmlcp import estimators
+from qmlcp.certificates.variants import usable_calibration
+from qmlcp.certificates.verdict import Question, Verdict, judge
+from qmlcp.errors import InputError
+from qmlcp.estimators.assumptions import MEANINGS
+from qmlcp.estimators.checks.drift import Drift, drift, halves
+from qmlcp.estimators.checks.screening import screen
+from qmlcp.records import Estimate, LocalSettings, Record, arrays
+from qmlcp.report import notation
+from qmlcp.report.document import estimate_entries
+from qmlcp.states.targets import PURE, Target
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A quantity to judge, and how to estimate it from the records or from parts of them.
+
+    Attributes:
+        estimator: takes the records, and whether to correct each from its calibration.
+        corrects: whether each record has a calibration to use.
+        like: whether correcting treats the records alike.
+        ratio: whether it is F_max, which readout errors can raise as well as lower.
+        noise: for a subsystem, what coin flips would score.
+        leaves_open: what a pass does not show.
+        cannot_fail: why no fail is given, if so.
+    """
+
+    name: str
+    records: Sequence[Record]
+    question: Question
+    estimator: Callable[[Sequence[Record], Sequence[bool]], Estimate[float]]
+    corrects: Sequence[bool]
+    like: bool = True
+    ratio: bool = False
+    noise: float = 0.0
+    leaves_open: str = ""
+    cannot_fail: str = ""
+
+    @cached_property
+    def measured(self) -> Estimate[float]:
+        """The estimate without any correction."""
+        return self._uncorrected(self.records)
+
+    @cached_property
+    def corrected(self) -> Estimate[float] | None:
+        """The estimate with each calibration that there is, or None if there is none."""
+        return self.estimator(self.records, self.corrects) if any(self.corrects) else None
+
+    @property
+    def judged(self) -> Estimate[float]:
+        """The estimate that the verdict goes by."""
+        trusted = self.question.trusts_calibration and self.like
+        return self.corrected if trusted and self.corrected is not None else self.measured
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        """The test for drift, of local quantities and of this one."""
+        name = self.name.replace("The ", "the ", 1)
+        return drift(*self.records, judged=self._uncorrected, name=name)
+
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        """The answer to the question, or None if it names no minimum."""
+        if (least := self.question.min_fidelity) is None:
+            return None
+        verdict = self._weighed()
+        if verdict.outcome == "fail" and self.cannot_fail:
+            verdict = verdict.noting(self.cannot_fail, "unresolved")
+        if verdict and self.noise >= least:
+            remark = f"But coin flips would score {self.noise:.3f} there and pass too, so this"
+            verdict = verdict.noting(f"{remark} shows nothing; judge more qubits.", "unresolved")
+        if verdict and self.drift is not None:
+            verdict = self._in_both_halves(verdict, self.drift.found)
+        if verdict and self.leaves_open:
+            verdict = verdict.noting(self.leaves_open)
+        if self.reversal:
+            verdict = verdict.noting(self.reversal)
+        return verdict.under(self.question.assume)
+
+    @cached_property
+    def reversal(self) -> str:
+        """A remark, if a value that is too low would pass with the qubits in the other order."""
+        least, size = self.question.min_fidelity, self.records[0].num_qubits
+        if least is None or size < 2 or not self.measured.value < least:
+            return ""
+        # A misfit widens the errors, so it can turn such a fail into no verdict.
+        misfit = any(screen(record, ()).misfits for record in self.records)
+        if not misfit and self.measured.interval(self.question.confidence)[1] >= least:
+            return ""
+        for what, record in _reversals(self.records[-1], against_target=len(self.records) == 1):
+            other = replace(self, records=[*self.records[:-1], record])
+            value = other.judged if other.like else other.measured
+            if judge("", value, self.question) and not judge("", self.judged, self.question):
+                return f"With {what} it would be {self._concise(value)} and pass."
+        return ""
+
+    def _uncorrected(self, records: Sequence[Record]) -> Estimate[float]:
+        return self.estimator(records, [False] * len(records))
+
+    def _weighed(self) -> Verdict:
+        """The verdict of the uncorrected and the corrected value together."""
+        verdict, corrected = judge(self.name, self.judged, self.question), self.corrected
+        if corrected is None:
+            return verdict
+        if self.judged is corrected:
+            if corrected.interval(self.question.confidence)[0] <= 1:
+                return verdict
+            remark = "But no state lies above 1, so the calibration overcorrects."
+            return verdict.noting(remark, "unresolved")
+        other, value = judge(self.name, corrected, self.question), self._concise(corrected)
+        if verdict.outcome == "fail" and other.outcome == "fail":
+            return verdict.noting(f"Corrected for readout errors it is {value}, and too low still.")
+        if verdict:
+            if other or not self.like or not (self.ratio or self._is_lowered(corrected)):
+                return verdict
+            remark = f"But readout errors may have raised it: corrected for them it is {value}."
+            return verdict.noting(remark, "unresolved")
+        if not self.like:
+            remark = "Only one record has a calibration, and readout errors may explain the gap."
+        elif corrected.resolved:
+            remark = (
+                f"Readout errors may explain the gap: corrected for them it is {value}. That holds "
+                f"only if {MEANINGS['calibration']}; assume 'calibration' to be judged by it."
+            )
+        else:
+            remark = f"Readout errors may explain the gap, but once corrected {corrected.reason}."
+        return verdict.noting(remark, "unresolved")
+
+    def _is_lowered(self, corrected: Estimate[float]) -> bool:
+        """Hausman's test: the two share their shots, so only the added variance parts them."""
+        added = max(corrected.stderr**2 - self.measured.stderr**2, 0)
+        return self.measured.value - corrected.value > 2 * added**0.5
+
+    def _in_both_halves(self, verdict: Verdict, orders: Sequence[str]) -> Verdict:
+        for order in orders:
+            for which, records in zip(
+                ("first", "second"), halves(self.records, order), strict=True
+            ):
+                half = replace(self, records=records)
+                try:
+                    passed, value = half._weighed(), self._concise(half.judged)
+                except InputError:
+                    passed, value = None, notation.UNRESOLVED
+                if not passed:
+                    remark = (
+                        f"But the device drifted, and in the {which} half of the {order} it is "
+                        f"{value}, which does not pass."
+                    )
+                    return verdict.noting(remark, "unresolved")
+        return verdict.noting("The device drifted, and both halves pass.") if orders else verdict
+
+    def _concise(self, estimate: Estimate[float]) -> str:
+        return notation.concise(estimate_entries(estimate, self.question.confidence))
+
+
+def target_claim(record: Record, target: Target, qubits: list[int], question: Question) -> Claim:
+    """The fidelity to a pure target, or F_max to one that is mixed on ``qubits``."""
+    purity = target.purities([qubits])[0]
+    function = estimators.fidelity if purity > PURE else estimators.max_fidelity
+    claim = Claim(
+        "The fidelity to the target" if purity > PURE else "F_max to the target",
+        [record],
+        question,
+        lambda records, corrects: function(
+            records[0], target, qubits, theory=target, calibration=corrects[0]
+        ),
+        [usable_calibration(record, question.raw)[0]],
+        ratio=purity <= PURE,
+    )
+    return _on_subsystem(claim, qubits, purity, "target")
+
+
+def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> Claim:
+    """F_max between two records. An ideal simulator needs no calibration to count as corrected."""
+    corrects = [usable_calibration(record, question.raw)[0] for record in (a, b)]
+    claim = Claim(
+        "F_max",
+        [a, b],
+        question,
+        lambda records, corrects: estimators.max_fidelity(*records, qubits, calibration=corrects),
+        corrects,
+        like=all(done or _is_ideal(r) for r, done in zip((a, b), corrects, strict=True)),
+        ratio=True,
+    )
+    if a.settings is None or b.settings is None:
+        remark = "But different settings would give the same, and a record does not hold its own."
+        claim = replace(claim, cannot_fail=f"{remark} Load each with its settings.")
+    if len(qubits) == a.num_qubits:
+        return claim
+    purity = min(estimators.purity(record, qubits).value for record in (a, b))
+    return _on_subsystem(claim, qubits, max(purity, 0.5 ** len(qubits)), "state")
+
+
+def _on_subsystem(claim: Claim, qubits: list[int], purity: float, noun: str) -> Claim:
+    others = sorted(set(range(claim.records[0].num_qubits)) - set(qubits))
+    if not others:
+        return claim
+    remark = (
+        f"This is no verdict on the whole state: it leaves open {notation.named_qubits(others)}"
+    )
+    if purity <= PURE:
+        remark += f", and any entanglement with the rest, for the {noun} is mixed on this subsystem"
+    return replace(
+        claim,
+        name=f"{claim.name} on {notation.named_qubits(qubits)}",
+        noise=0.5 ** len(qubits) / purity,
+        leaves_open=f"{remark}.",
+    )
+
+
+def with_bits_reversed(record: Record) -> Record:
+    """The record as the other bit order would have read it."""
+    words = arrays.mirror(record.words, record.num_qubits)
+    return Record.from_words(
+        words, record.shots, record.num_qubits, record.settings, calibration=record.calibration
+    )
+
+
+def _reversals(record: Record, against_target: bool) -> Iterator[tuple[str, Record]]:
+    mirrored = with_bits_reversed(record)
+    whose = "each shot" if against_target else "the second record"
+    yield f"the bit order of {whose} reversed", mirrored
+    if isinstance(record.settings, LocalSettings):
+        settings = record.settings.mirrored()
+        whose = "the target's" if against_target else "the second record's"
+        yield f"{whose} qubits reversed", _recalibrated(mirrored.replace(unitaries=settings))
+        yield "the qubit order of the settings reversed", record.replace(unitaries=settings)
+
+
+def _recalibrated(record: Record) -> Record:
+    """With the calibration's qubits reversed, to follow those of the record."""
+    old = record.calibration
+    if old is None or not isinstance(old.settings, LocalSettings):
+        return record
+    new = with_bits_reversed(old).replace(unitaries=old.settings.mirrored())
+    return record.replace(calibration=new)
+
+
+def _is_ideal(record: Record) -> bool:
+    """Whether ``measure`` took it on a simulator without noise."""
+    return record.provenance.get("simulated") is True and "noise_digest" not in record.provenance

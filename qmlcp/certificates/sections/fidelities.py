@@ -1,0 +1,75 @@
+"""The record against the target."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from qmlcp import estimators
+from qmlcp.certificates.sections.section import Section, Subject
+from qmlcp.certificates.variants import distinct, variant_entries
+from qmlcp.records import Estimate
+from qmlcp.report import notation
+from qmlcp.report.document import Document, judged_fidelity
+from qmlcp.report.layout import VARIANTS, Block, method_notes, unresolved_note, with_column
+from qmlcp.report.notation import concise
+
+
+@dataclass(frozen=True)
+class Fidelities(Section):
+    """Tr(rho sigma) and F_max on the chosen qubits, in the variants of the purities.
+
+    Attributes:
+        pure: whether the target is pure on those qubits, so that the two are the same.
+    """
+
+    ABSENT: ClassVar[Document] = {"target": None}
+
+    pure: bool
+    fidelities: Mapping[str, Estimate[float]]
+    max_fidelities: Mapping[str, Estimate[float]]
+
+    @classmethod
+    def of(cls, subject: Subject) -> Fidelities | None:
+        if (claim := subject.claim) is None:
+            return None
+        arguments = subject.record, subject.target, subject.qubits
+        raw = estimators.max_fidelity(*arguments)
+        judged = distinct({"raw": raw, "with_theory": claim.measured, "corrected": claim.corrected})
+        if not claim.ratio:
+            return cls(True, judged, judged)
+        overlap = partial(estimators.fidelity, *arguments)
+        overlaps = {"raw": overlap(), "with_theory": overlap(theory=subject.target)}
+        if subject.corrects:
+            overlaps["corrected"] = overlap(theory=subject.target, calibration=True)
+        return cls(False, distinct(overlaps), judged)
+
+    def entries(self, subject: Subject) -> Document:
+        target = variant_entries("fidelity", self.fidelities, subject.question)
+        target |= variant_entries("max_fidelity", self.max_fidelities, subject.question)
+        return {"target": {"pure": self.pure} | target}
+
+    def warnings(self, subject: Subject) -> list[str]:
+        return [subject.claim.reversal] if subject.claim and subject.claim.reversal else []
+
+    @staticmethod
+    def block(document: Document) -> Block | None:
+        target = document["target"]
+        if not target:
+            return None
+        key, title = ("fidelity", "Fidelity") if target["pure"] else ("max_fidelity", "F_max")
+        entries = {name: target[key + end] for end, name in VARIANTS.items() if key + end in target}
+        table = [["", title, f"{notation.percent(document['confidence'])} interval"]]
+        table += [
+            [name, concise(entry), notation.interval(entry)] for name, entry in entries.items()
+        ]
+        notes = method_notes([target], key) + unresolved_note([(title, judged_fidelity(document))])
+        if not target["pure"]:
+            overlaps = [target.get("fidelity" + end) for end in VARIANTS if key + end in target]
+            table = with_column(table, "Tr(rho sigma)", [e and concise(e) for e in overlaps])
+            notes.append("The target is mixed, so only F_max is 1 for a perfect copy.")
+        return Block(
+            f"Against the target, on {notation.named_qubits(document['qubits'])}", [table], notes
+        )

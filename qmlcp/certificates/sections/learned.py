@@ -1,0 +1,87 @@
+"""The choice of a learned model, and its part in a document."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Union
+
+from qmlcp.certificates.sections.section import Section, Subject
+from qmlcp.errors import InputError
+from qmlcp.models.prediction import Prediction, default_model
+from qmlcp.report import notation
+from qmlcp.report.document import Document
+from qmlcp.report.layout import Block
+from qmlcp.report.notation import printable
+
+if TYPE_CHECKING:
+    from qmlcp.models.certifier.model import Model
+
+ModelChoice = Union["Model", str, os.PathLike[str], None]
+"""The word auto for the shipped model of the record's width, a name, a path, a Model, or None."""
+
+_NO_VERDICT = "A learned number never decides a verdict, and is not corrected for readout errors."
+
+
+@dataclass(frozen=True)
+class Learned(Section):
+    """What the model makes of the record. Its entropies stand beside the measured ones."""
+
+    ABSENT: ClassVar[Document] = {"model": None}
+
+    prediction: Prediction
+
+    @classmethod
+    def of(cls, subject: Subject) -> Learned | None:
+        return subject.prediction and cls(subject.prediction)
+
+    def entries(self, subject: Subject) -> Document:
+        return {"model": model_entry(self.prediction)}
+
+    @staticmethod
+    def block(document: Document) -> Block | None:
+        model = document["model"]
+        if not model:
+            return None
+        if not model["in_domain"]:
+            return Block("Learned model", notes=[_withheld(model)])
+        chances = ", ".join(
+            f"{printable(name)} {notation.chance(p)}" for name, p in model["probabilities"].items()
+        )
+        note = f"{printable(model['name'])} gives these probabilities for the chain: {chances}."
+        return Block("Learned model", notes=[note, _NO_VERDICT] if chances else [_NO_VERDICT])
+
+
+def choose_model(choice: ModelChoice, num_qubits: int) -> Model | None:
+    """The model asked for. Torch is imported only if there is one."""
+    if choice == "auto":
+        choice = default_model(num_qubits)
+    if choice is None or choice == "none":
+        return None
+    from qmlcp.models.certifier.model import Model, load_model
+
+    if isinstance(choice, str | os.PathLike):
+        return load_model(choice)
+    if not isinstance(choice, Model):
+        raise InputError(f"model must be 'auto', a name, a path, a Model or None, got {choice!r}")
+    return choice
+
+
+def model_entry(answer: Prediction) -> Document:
+    """The model's name, and its probabilities or why it withholds everything."""
+    entry = {"name": answer.model, "in_domain": answer.in_domain}
+    if answer.in_domain:
+        return entry | {"probabilities": dict(answer.probabilities)}
+    return entry | {"reason": answer.reason}
+
+
+def withheld_notes(parts: Iterable[tuple[str, Document]]) -> list[str]:
+    """Which of the named parts of a document the model withholds its predictions for."""
+    models = [(name, part["model"]) for name, part in parts if part["model"]]
+    notes = [_withheld(model, f" for {name}") for name, model in models if not model["in_domain"]]
+    return [*notes, _NO_VERDICT] if len(notes) < len(models) else notes
+
+
+def _withheld(model: Document, subject: str = "") -> str:
+    return printable(f"{model['name']} withholds its predictions{subject}: {model['reason']}.")

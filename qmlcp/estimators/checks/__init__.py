@@ -1,0 +1,1 @@
+"""Checks that a record is what the estimators take it for."""

@@ -1,0 +1,100 @@
+"""Whether one state fits all settings: those that share a Pauli string must agree on it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qmlcp.estimators.kernels import parity_means
+from qmlcp.records import LocalSettings, Record, arrays
+from qmlcp.records.subsystems import qubits_of
+
+FALSE_ALARMS = 1e-3
+"""How often the shots of one state are said not to fit it."""
+
+MIN_SHOTS = 8
+"""A setting with fewer shots says too little of its own mean."""
+
+# Up to this width every string is tested, and beyond it those of one qubit or two neighbours.
+_ALL_STRINGS = 5
+
+
+class Misfit(NamedTuple):
+    """Pearson's chi-square of the settings' mean product of the spins on ``qubits``."""
+
+    qubits: tuple[int, ...]
+    chi_square: float
+    dof: int
+
+    @property
+    def scale(self) -> float:
+        """Birge's ratio: how many times shot noise the settings scatter."""
+        return (self.chi_square / self.dof) ** 0.5
+
+
+def misfits(record: Record) -> list[Misfit]:
+    """The sets of qubits on which the settings disagree beyond shot noise, the worst first."""
+    from scipy.special import chdtrc
+
+    rows = np.flatnonzero(record.shots >= MIN_SHOTS)
+    settings, size = record.settings, record.num_qubits
+    if not isinstance(settings, LocalSettings) or len(rows) < 2:
+        return []
+    supports = neighbourhoods(size)
+    if settings.codes is not None:
+        every = size <= _ALL_STRINGS
+        supports = [*map(qubits_of, range(1, 1 << size))] if every else [*supports, (*range(size),)]
+    shots, found = record.shots[rows], []
+    for qubits in supports:
+        means = spin_products(record, qubits, record.offsets)[rows]
+        fitted, rank = _fit(settings, qubits, rows, means, shots)
+        # Cochran's rule: a chi-square needs the rarer outcome to be expected five times.
+        variance = np.maximum(1 - fitted**2, np.minimum(20 / shots, 1))
+        test = Misfit(qubits, float(shots @ ((means - fitted) ** 2 / variance)), len(rows) - rank)
+        if test.dof and chdtrc(test.dof, test.chi_square) < FALSE_ALARMS / len(supports):
+            found.append(test)
+    return sorted(found, key=lambda misfit: -misfit.scale)
+
+
+def error_scale(found: Iterable[Misfit], qubits: Sequence[int]) -> float:
+    """The factor on the shot-noise errors of a quantity on ``qubits``: 1, or the worst misfit's."""
+    return max((m.scale for m in found if not set(m.qubits).isdisjoint(qubits)), default=1.0)
+
+
+def neighbourhoods(num_qubits: int) -> list[tuple[int, ...]]:
+    """Each qubit, then each pair of neighbours."""
+    return [(q,) for q in range(num_qubits)] + [(q, q + 1) for q in range(num_qubits - 1)]
+
+
+def spin_products(record: Record, qubits: Sequence[int], edges: np.ndarray) -> np.ndarray:
+    """The mean product of the raw spins of ``qubits``, over the shots between ``edges``."""
+    mask = np.isin(np.arange(record.num_qubits), qubits)
+    return parity_means(record.words, edges, arrays.pack(mask[None])[0])
+
+
+def axis_products(axes: np.ndarray) -> np.ndarray:
+    """(settings, d^k): all products of one component from each of k vectors (settings, k, d)."""
+    products = np.ones((len(axes), 1))
+    for axis in axes.swapaxes(0, 1):
+        products = (products[:, :, None] * axis[:, None]).reshape(len(axes), -1)
+    return products
+
+
+def _fit(
+    settings: LocalSettings,
+    qubits: Sequence[int],
+    rows: np.ndarray,
+    means: np.ndarray,
+    shots: np.ndarray,
+) -> tuple[np.ndarray, int]:
+    """The means of the state that fits best, and its number of parameters."""
+    if settings.codes is not None:
+        codes = np.ascontiguousarray(settings.codes[rows][:, qubits])
+        labels = np.unique(codes.view(f"V{len(qubits)}")[:, 0], return_inverse=True)[1]
+        pooled = np.bincount(labels, shots * means) / np.bincount(labels, shots)
+        return pooled[labels], len(pooled)
+    # The constant beside each axis takes up a lopsided readout.
+    terms = axis_products(np.insert(settings.axes_on(qubits, rows), 0, 1, axis=2))
+    weighted = terms.T * shots
+    solution, _, rank, _ = np.linalg.lstsq(weighted @ terms, weighted @ means)
+    return terms @ solution, int(rank)

@@ -1,0 +1,1 @@
+"""Pairing shots, for quantities that are quadratic in the state: purities and overlaps."""

@@ -1,0 +1,1 @@
+"""Standard errors by resampling, and the intervals that follow from them."""
