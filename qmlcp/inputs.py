@@ -2,14 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from qmlcp.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from qiskit import QuantumCircuit
 
 STATE_FILES = "a circuit in OpenQASM or QPY, or an .npy vector or density matrix in Qiskit's order"
 
 
-def read_state(path: Path) -> Any:
+def read_state(path: Path) -> "np.ndarray | QuantumCircuit":
     """The array in an .npy file, or the circuit in any other."""
     if path.suffix.lower() == ".npy":
         from qmlcp import files

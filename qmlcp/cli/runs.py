@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from qmlcp.cli.options import option
 from qmlcp.cli.progress import progress_bar
 from qmlcp.errors import InputError
 
@@ -13,18 +14,11 @@ if TYPE_CHECKING:
     from qmlcp.hardware import Cost
     from qmlcp.records import Record
 
-Account = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The saved IBM account, if not the default.")
-]
+Account = Annotated[str | None, option("NAME", "The saved IBM account, if not the default.")]
 Timeout = Annotated[
-    float | None,
-    typer.Option(
-        metavar="SECONDS", min=0, help="Stop waiting after this long; 0 submits and leaves."
-    ),
+    float | None, option("SECONDS", "Stop waiting after this long; 0 submits and leaves.", min=0)
 ]
-MaxAttempts = Annotated[
-    int, typer.Option(metavar="N", min=1, help="How often a failing job may be submitted.")
-]
+MaxAttempts = Annotated[int, option("N", "How often a failing job may be submitted.", min=1)]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Submit to a paid device without asking.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output file.")]
 

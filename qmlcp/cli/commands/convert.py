@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from qmlcp.cli import runs
+from qmlcp.cli.options import option
 from qmlcp.cli.record_options import Load, RecordFile, reads_records
 from qmlcp.errors import InputError
 
@@ -15,7 +16,7 @@ def command(
     file: RecordFile,
     output: Annotated[Path, typer.Argument(help="The .npz file to write.")],
     load: Load,
-    to: Annotated[str, typer.Option(metavar="FORMAT", help="qmlcp or randommeas.")] = "qmlcp",
+    to: Annotated[str, option("FORMAT", "qmlcp or randommeas.")] = "qmlcp",
     overwrite: runs.Overwrite = False,
 ) -> None:
     """Save measurements as a qmlcp record, or for RandomMeas.jl."""

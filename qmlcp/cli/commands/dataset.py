@@ -5,20 +5,16 @@ from typing import Annotated
 
 import typer
 
+from qmlcp.cli.options import RecipeName, option, output_option
 from qmlcp.cli.progress import progress_bar
 
 
 def command(
-    recipe: Annotated[str, typer.Argument(help="A TOML file, or the name of a built-in recipe.")],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FOLDER", help="By default data/RECIPE."),
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Local processes; by default one per core.")
-    ] = None,
+    recipe: RecipeName,
+    output: Annotated[Path | None, output_option("FOLDER", "By default data/RECIPE.")] = None,
+    workers: Annotated[int | None, option("N", "Local processes; by default one per core.")] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Compute on this Dask cluster instead.")
+        str | None, option("ADDRESS", "Compute on this Dask cluster instead.")
     ] = None,
 ) -> None:
     """Simulate a labelled data set. Run it again to finish an interrupted one."""

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from qmlcp.cli.options import option, output_option
 from qmlcp.cli.progress import progress_bar
 from qmlcp.cli.reports import Outputs
 
@@ -14,10 +15,10 @@ _MIN_FIDELITY = 0.5
 
 
 def command(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to put the files.")
-    ] = Path("qmlcp-demo"),
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes settings and shots.")] = 1,
+    output: Annotated[Path, output_option("FOLDER", "Where to put the files.")] = Path(
+        "qmlcp-demo"
+    ),
+    seed: Annotated[int, option("N", "Fixes settings and shots.", min=0)] = 1,
 ) -> None:
     """Measure a 10-qubit XY quench on a noisy simulator, and certify it."""
     output.mkdir(parents=True, exist_ok=True)

@@ -2,16 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from qmlcp.cli import runs
-from qmlcp.cli.options import option
+from qmlcp.cli.options import option, output_option
 from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
 
 if TYPE_CHECKING:
+    from qiskit.quantum_info import SparsePauliOp
+
     from qmlcp.design.shadow import ShadowDesign
 
 _MAX_EXPORTED = 100_000
@@ -36,12 +38,10 @@ def command(
     stderr: Annotated[float, option("ERROR", "Count the shots for this standard error.")] = 0.01,
     output: Annotated[
         list[Path] | None,
-        option(
+        output_option(
             "FILE",
             "Save the design (.json), or drawn circuits as QPY (.qpy) or OpenQASM 3 (.qasm). "
             "It may be repeated.",
-            "--output",
-            "-o",
         ),
     ] = None,
     num_settings: Annotated[
@@ -78,7 +78,7 @@ def command(
     typer.echo(display.text(design, stderr))
 
 
-def _support(text: str) -> tuple[Any, int]:
+def _support(text: str) -> tuple["list[int] | SparsePauliOp", int]:
     """A support or an operator, and the least number of qubits that holds it."""
     if re.fullmatch("[IXYZ]+", text.upper()):
         from qiskit.quantum_info import SparsePauliOp

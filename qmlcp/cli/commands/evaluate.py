@@ -5,17 +5,14 @@ from typing import Annotated
 
 import typer
 
-from qmlcp.cli.commands.train import DataOption
+from qmlcp.cli.options import DataFolder, output_option
 from qmlcp.cli.progress import progress_bar
 
 
 def command(
     models: Annotated[list[str], typer.Argument(help="Weights files, or names of shipped models.")],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FOLDER", help="By default runs/FIRST_MODEL."),
-    ] = None,
-    data: DataOption = Path("data"),
+    output: Annotated[Path | None, output_option("FOLDER", "By default runs/FIRST_MODEL.")] = None,
+    data: DataFolder = Path("data"),
 ) -> None:
     """Score models beside their baselines, and write the scores and figures to a folder."""
     from qmlcp import files

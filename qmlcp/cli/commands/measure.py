@@ -1,6 +1,5 @@
 """``qmlcp measure``."""
 
-import json
 import shlex
 from dataclasses import fields
 from functools import partial
@@ -10,15 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qmlcp.cli import runs
-from qmlcp.cli.options import option
+from qmlcp.cli.options import PAIR, limit_changes, named_values, option, output_option
 from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
 
 if TYPE_CHECKING:
-    from qmlcp.hardware import Limits, Run
+    from qmlcp.design.shadow import ShadowDesign
+    from qmlcp.hardware import Run
+    from qmlcp.records import Record
 
 _NUM_SETTINGS = 500
-_PAIR = "NAME=VALUE"
 
 
 def command(
@@ -34,8 +34,7 @@ def command(
         ),
     ] = None,
     output: Annotated[
-        Path | None,
-        option("FILE", "The record; by default named after the circuit.", "--output", "-o"),
+        Path | None, output_option("FILE", "The record; by default named after the circuit.")
     ] = None,
     num_settings: Annotated[
         int | None, option("N", f"How many settings; {_NUM_SETTINGS} by default.")
@@ -45,7 +44,7 @@ def command(
         str, option("KIND", "cue, pauli, a design's .json, or a record whose settings are reused.")
     ] = "cue",
     seed: Annotated[int | None, option("N", "Fixes the settings, and a simulator's shots.")] = None,
-    parameter: Annotated[list[str] | None, option(_PAIR, "A parameter of the circuit.")] = None,
+    parameter: Annotated[list[str] | None, option(PAIR, "A parameter of the circuit.")] = None,
     qubits: Annotated[str | None, option("LIST", "Measure only these, such as 0-3,7.")] = None,
     layout: Annotated[str | None, option("LIST", "The physical qubit of each qubit.")] = None,
     optimization_level: Annotated[int | None, option("N", "The transpiler's, 0 to 3.")] = None,
@@ -58,10 +57,10 @@ def command(
     ] = None,
     sampler_option: Annotated[
         list[str] | None,
-        option(_PAIR, "For Runtime's Sampler, such as dynamical_decoupling.enable=true."),
+        option(PAIR, "For Runtime's Sampler, such as dynamical_decoupling.enable=true."),
     ] = None,
     limit: Annotated[
-        list[str] | None, option(_PAIR, "A limit on each job, such as settings_per_job=300.")
+        list[str] | None, option(PAIR, "A limit on each job, such as settings_per_job=300.")
     ] = None,
     journal: Annotated[
         Path | None,
@@ -84,11 +83,12 @@ def command(
     from qmlcp.hardware.jobs.journal import check_unused
     from qmlcp.records import Record
 
-    preparation = hardware.read_circuit(circuit, _pairs(parameter, "--parameter"))
+    preparation = hardware.read_circuit(circuit, named_values(parameter, "--parameter"))
     names = backend or ["aer"]
     outputs = _one_each(output or Path(circuit.stem + ".npz"), names)
     for path in [] if dry_run else outputs:
         runs.check_output(path, overwrite)
+    limits = limit_changes(limit, [field.name for field in fields(hardware.Limits)])
     options: dict[str, Any] = {
         "num_shots": num_shots,
         "qubits": parse_qubits(qubits, "--qubits"),
@@ -97,10 +97,10 @@ def command(
         "calibration_settings": calibration_settings,
         "engine": engine.lower(),
         "mode": mode and mode.lower(),
-        "sampler_options": _nested(_pairs(sampler_option, "--sampler-option")) or None,
-        "limits": _limits(_pairs(limit, "--limit")),
+        "sampler_options": _nested(named_values(sampler_option, "--sampler-option")) or None,
+        "limits": hardware.Limits(**limits) if limits else None,
     }
-    settings = _ensemble(ensemble)
+    settings: object = _ensemble(ensemble)
     if num_settings is None and not isinstance(settings, Record):
         num_settings = _NUM_SETTINGS
     prepared: list[Run] = []
@@ -138,7 +138,7 @@ def command(
     typer.echo(f"Next: {shlex.join(['qmlcp', verb, *map(str, outputs[:2])])}", err=True)
 
 
-def _ensemble(text: str) -> Any:
+def _ensemble(text: str) -> "str | ShadowDesign | Record":
     from qmlcp.design.shadow import ShadowDesign
     from qmlcp.records import load
 
@@ -159,25 +159,6 @@ def _one_each(path: Path, backends: list[str]) -> list[Path]:
     return [path.with_stem(f"{path.stem}-{label}") for label in labels]
 
 
-def _pairs(items: list[str] | None, option: str) -> dict[str, Any]:
-    pairs = {}
-    for item in items or []:
-        name, equals, text = (part.strip() for part in item.partition("="))
-        if not (name and equals) or name in pairs:
-            raise InputError(f"{option} takes {_PAIR}, once for each name, got {item!r}")
-        pairs[name] = _value(text)
-    return pairs
-
-
-def _value(text: str) -> Any:
-    for parse in (int, float, json.loads):
-        try:
-            return parse(text)
-        except ValueError:
-            continue
-    return text
-
-
 def _nested(pairs: dict[str, Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for name, value in pairs.items():
@@ -188,16 +169,3 @@ def _nested(pairs: dict[str, Any]) -> dict[str, Any]:
                 raise InputError(f"--sampler-option sets both {group} and {name}")
         table[key] = value
     return tree
-
-
-def _limits(pairs: dict[str, Any]) -> "Limits | None":
-    from qmlcp.hardware import Limits
-
-    known = [field.name for field in fields(Limits)]
-    values = {name.replace("-", "_"): value for name, value in pairs.items()}
-    for name, value in values.items():
-        if name not in known:
-            raise InputError(f"there is no limit {name}; the limits are {', '.join(known)}")
-        if isinstance(value, float) and value.is_integer():
-            values[name] = int(value)
-    return Limits(**values) if values else None

@@ -50,7 +50,7 @@ def command(
     from qmlcp.estimators import plan
 
     if pilot and not state:
-        source = load(pilot)
+        source: object = load(pilot)
     elif state and not pilot:
         source = read_state(state)
     else:

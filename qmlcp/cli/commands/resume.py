@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qmlcp.cli import runs
+from qmlcp.cli.options import option, output_option
 
 if TYPE_CHECKING:
     from qmlcp.hardware.plan import Progress
@@ -15,15 +16,13 @@ if TYPE_CHECKING:
 def command(
     journal: Annotated[Path, typer.Argument(help="The journal folder of the run.")],
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="The record; by default named after the journal."),
+        Path | None, output_option("FILE", "The record; by default named after the journal.")
     ] = None,
     partial: Annotated[
         bool, typer.Option("--partial", help="Only save the shots so far, contacting no service.")
     ] = False,
     backend: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The run's device profile, if it is a file of yours."),
+        str | None, option("NAME", "The run's device profile, if it is a file of yours.")
     ] = None,
     account: runs.Account = None,
     timeout: runs.Timeout = None,
