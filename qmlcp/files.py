@@ -46,17 +46,18 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
-def check_size(num_bytes: int, what: str) -> None:
-    """Refuse data larger than ``MAX_BYTES``, before any of it is allocated."""
-    if num_bytes > MAX_BYTES:
+def check_size(num_bytes: int, what: str, max_bytes: int = MAX_BYTES) -> None:
+    """Refuse data larger than ``max_bytes``, before any of it is allocated."""
+    if num_bytes > max_bytes:
         raise TooLarge(
             f"{what} would take {num_bytes / 2**30:.3g} GiB, over the limit of "
-            f"{MAX_BYTES / 2**30:g} GiB; split it into smaller parts"
+            f"{max_bytes / 2**30:.3g} GiB; split it into smaller parts"
         )
 
 
 @contextmanager
-def _reporting_damage(kind: str) -> Iterator[None]:
+def reporting_damage(kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on reading ``kind``, such as "an npz file", into one line."""
     try:
         yield
     except InputError:
@@ -67,40 +68,41 @@ def _reporting_damage(kind: str) -> Iterator[None]:
                 "the file holds pickled Python objects, which are never loaded; save arrays of "
                 "numbers, or counts as JSON"
             ) from error
-        raise InputError(f"truncated, damaged or not an {kind} file ({error})") from error
+        raise InputError(f"truncated, damaged or not {kind} ({error})") from error
 
 
 def read_array(path: PathLike) -> np.ndarray:
     """Read an npy file. An array of Python objects is refused."""
-    with Path(path).open("rb") as file, _reporting_damage("npy"):
+    with Path(path).open("rb") as file, reporting_damage("an npy file"):
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
+def read_arrays(path: PathLike, max_bytes: int = MAX_BYTES) -> dict[str, np.ndarray]:
     """Read every array of an npz file. Arrays of Python objects are refused."""
     with (
         Path(path).open("rb") as file,
-        _reporting_damage("npz"),
+        reporting_damage("an npz file"),
         np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
     ):
         assert archive.zip is not None
-        check_size(sum(m.file_size for m in archive.zip.infolist()), "the inflated file")
+        size = sum(member.file_size for member in archive.zip.infolist())
+        check_size(size, "the inflated file", max_bytes)
         return {name: np.asarray(archive[name]) for name in archive.files}
 
 
-def write_arrays(path: PathLike, arrays: Mapping[str, Any]) -> None:
+def write_arrays(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
     """Write an npz file that ``read_arrays`` can open again."""
     # 512 bytes cover an array's own header and its entries in the zip file.
     check_size(sum(array.nbytes + 512 for array in arrays.values()), "the file")
     with atomic_write(path) as file:
-        np.savez(file, **arrays)
+        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def write_archive(
     path: PathLike,
     kind: str,
     version: int,
-    header: Mapping[str, Any],
+    header: Mapping[str, object],
     arrays: Mapping[str, np.ndarray],
 ) -> None:
     """Write ``arrays`` to an npz file beside a JSON header that names the format."""
@@ -134,7 +136,7 @@ def archive_header(arrays: Mapping[str, np.ndarray], kind: str, version: int) ->
     return header
 
 
-def is_archive(members: Mapping[str, Any]) -> bool:
+def is_archive(members: Mapping[str, object]) -> bool:
     """Whether ``write_archive`` stored these members, whatever format it named."""
     header = members.get("header")
     return isinstance(header, np.ndarray) and header.dtype == np.uint8 and header.ndim == 1

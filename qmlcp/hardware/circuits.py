@@ -3,12 +3,12 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qiskit import QuantumCircuit, qasm2, qpy
+from qiskit import QuantumCircuit, qasm2, qasm3, qpy
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 
 from qmlcp import files
@@ -109,9 +109,9 @@ def _parse(content: bytes, folder: Path) -> list[QuantumCircuit]:
         # Qiskit writes gates that the standard qelib1.inc lacks, such as sx and rzz.
         legacy = qasm2.LEGACY_CUSTOM_INSTRUCTIONS
         return [qasm2.loads(text, include_path=[folder], custom_instructions=legacy)]
-    from qmlcp.hardware.qasm import loads
-
-    return [loads(text)]
+    # The lexer also prints the faults that it raises.
+    with redirect_stderr(io.StringIO()):
+        return [qasm3.loads(text)]
 
 
 @contextmanager

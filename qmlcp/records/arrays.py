@@ -1,17 +1,14 @@
 """Checked conversion of users' arrays, and the packing of shots into 64-bit words."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.files import check_size
+from qmlcp.files import MAX_BYTES, check_size
 
 _MIRRORED_BYTES = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
-def numeric_array(values: Any, name: str) -> np.ndarray:
+def numeric_array(values: object, name: str) -> np.ndarray:
     """``values`` as a rectangular array of numbers."""
     try:
         array = np.asarray(values)
@@ -22,12 +19,12 @@ def numeric_array(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def depth(values: Any) -> int:
+def depth(values: object) -> int:
     """The number of axes of an array or of nested lists, whose rows may differ in size."""
     axes = 0
     while isinstance(values, list | tuple) and values:
         axes, values = axes + 1, values[0]
-    return axes + np.ndim(values)
+    return axes + np.asarray(values).ndim
 
 
 def small_integers(array: np.ndarray, largest: int, expected: str) -> np.ndarray:
@@ -46,21 +43,15 @@ def num_words(num_qubits: int) -> int:
     return -(-num_qubits // 64)
 
 
-def check_shots(total_shots: int, num_qubits: int) -> None:
+def check_shots(total_shots: int, num_qubits: int, max_bytes: int = MAX_BYTES) -> None:
     """Refuse more shots than one record may hold, before they are allocated."""
-    check_size(8 * num_words(num_qubits) * total_shots, "the shots")
+    check_size(8 * num_words(num_qubits) * total_shots, "the shots", max_bytes)
 
 
 def zero_words(total_shots: int, num_qubits: int) -> np.ndarray:
     """Packed shots with every bit 0."""
     check_shots(total_shots, num_qubits)
     return np.zeros((total_shots, num_words(num_qubits)), "<u8")
-
-
-def blocks(num_rows: int, row_bytes: int) -> Iterator[slice]:
-    """Ranges of rows small enough for their temporary arrays to stay in the cache."""
-    step = max(1, 2**16 // row_bytes)
-    return (slice(start, start + step) for start in range(0, num_rows, step))
 
 
 def slices(count: int, width: int, entries: int = 2**22) -> list[slice]:
@@ -103,13 +94,11 @@ def unpack(words: np.ndarray, num_qubits: int) -> np.ndarray:
 
 def mirror(words: np.ndarray, num_qubits: int) -> np.ndarray:
     """Packed shots with the qubits in the opposite order."""
-    mirrored, spare = np.empty_like(words), -num_qubits % 64
-    for block in blocks(len(words), words[0].nbytes):
-        flipped = words[block, ::-1].byteswap().tobytes().translate(_MIRRORED_BYTES)
-        whole = np.frombuffer(flipped, "<u8").reshape(-1, words.shape[1])
-        mirrored[block] = whole >> spare
-        if spare:
-            mirrored[block, :-1] |= whole[:, 1:] << (64 - spare)
+    flipped = words[:, ::-1].byteswap().tobytes().translate(_MIRRORED_BYTES)
+    whole, spare = np.frombuffer(flipped, "<u8").reshape(words.shape), -num_qubits % 64
+    mirrored = whole >> spare
+    if spare:
+        mirrored[:, :-1] |= whole[:, 1:] << (64 - spare)
     return mirrored
 
 

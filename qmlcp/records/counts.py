@@ -1,28 +1,39 @@
-"""Qiskit's counts and sampler results, in which qubit 0 is the rightmost bit.
+"""Qiskit's counts and sampler results, in which qubit 0 is the rightmost bit."""
 
-Qiskit's objects are recognised by their attributes, so that reading counts does not import it.
-"""
+from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from numbers import Integral, Real
-from typing import Any
+from numbers import Real
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
+from qmlcp.files import MAX_BYTES
 from qmlcp.records import arrays
 from qmlcp.records.outcomes import Numerals, words_from_integers
-from qmlcp.records.settings import Settings
 
-Shots = tuple[np.ndarray, np.ndarray, int]
-"""The packed shots, the shots per setting and the number of qubits, as ``from_words`` takes."""
+if TYPE_CHECKING:
+    from qiskit.primitives import BitArray, SamplerPubResult
+    from qiskit.result import Result
+
+Sampled: TypeAlias = "BitArray | SamplerPubResult"
+Counts: TypeAlias = "Iterable[Mapping[str, int] | Mapping[int, int] | Sampled] | Sampled | Result"
 
 _EXPECTED = "counts must be a list with one dictionary per setting, or a SamplerV2 result"
 
 
-def bit_array_shots(bit_array: Any) -> Shots:
+class PackedShots(NamedTuple):
+    """The first arguments of ``Record.from_words``."""
+
+    words: np.ndarray
+    shots: np.ndarray
+    num_qubits: int
+
+
+def bit_array_shots(bit_array: BitArray) -> PackedShots:
     """The shots of a Qiskit ``BitArray``, with its settings in row-major order."""
     total_shots = bit_array.size * bit_array.num_shots
     packed = bit_array.array.reshape(total_shots, bit_array.array.shape[-1])
@@ -30,29 +41,34 @@ def bit_array_shots(bit_array: Any) -> Shots:
     if bit_array.num_bits % 64:
         # Qiskit leaves the padding of the first byte unspecified.
         words[:, -1] &= (1 << bit_array.num_bits % 64) - 1
-    return words, np.full(bit_array.size, bit_array.num_shots), bit_array.num_bits
+    return PackedShots(words, np.full(bit_array.size, bit_array.num_shots), bit_array.num_bits)
 
 
-def expand_counts(counts: Any, num_qubits: int | None, settings: Settings | None) -> Shots:
-    """The shots in dictionaries of counts, sampler results or a backend's ``Result``."""
+def expand_counts(
+    counts: object, num_qubits: object, settings_width: int | None, max_bytes: int = MAX_BYTES
+) -> PackedShots:
+    """The shots in dictionaries of counts, sampler results or a backend's ``Result``.
+
+    Either width serves for numbers, but only ``num_qubits`` restores the zeros of bit strings.
+    """
     if num_qubits is not None:
         num_qubits = positive_integer(num_qubits, "num_qubits")
     parts = _parts(counts)
-    if all(_is_sampled(part) for part in parts):
+    if all(map(_is_sampled, parts)):
         shots = _sampled_shots(parts)
     else:
-        width = None if settings is None else settings.shape[1]
-        shots = _counted_shots(parts, num_qubits or width, restore_zeros=num_qubits is not None)
-    if num_qubits not in (None, shots[2]):
+        shots = _counted_shots(parts, num_qubits, settings_width, max_bytes)
+    if num_qubits not in (None, shots.num_qubits):
         raise InputError(f"the outcomes have {shots[2]} bits, but num_qubits is {num_qubits}")
     return shots
 
 
-def _is_sampled(part: Any) -> bool:
+def _is_sampled(part: object) -> bool:
+    # Qiskit's objects are known by their attributes, so that reading counts does not import it.
     return hasattr(part, "join_data") or hasattr(part, "num_bits")
 
 
-def _parts(counts: Any) -> list[Any]:
+def _parts(counts: object) -> list[object]:
     if _is_sampled(counts):
         return [counts]
     if hasattr(counts, "get_counts") and hasattr(counts, "results"):
@@ -61,13 +77,12 @@ def _parts(counts: Any) -> list[Any]:
         raise InputError(f"{_EXPECTED}, got one dictionary; keep the settings apart in a list")
     if isinstance(counts, str | bytes) or not isinstance(counts, Iterable):
         raise InputError(f"{_EXPECTED}, got {type(counts).__name__}")
-    parts = list(counts)
-    if not parts:
+    if not (parts := list(counts)):
         raise InputError(f"{_EXPECTED}, got an empty list")
     return parts
 
 
-def _sampled_shots(parts: list[Any]) -> Shots:
+def _sampled_shots(parts: list[Sampled]) -> PackedShots:
     for index, part in enumerate(parts):
         if hasattr(part, "join_data"):
             try:
@@ -81,32 +96,35 @@ def _sampled_shots(parts: list[Any]) -> Shots:
         raise InputError(
             f"the results have {min(widths)} to {max(widths)} bits; all must be equally wide"
         )
-    return np.concatenate(words), np.concatenate(shots), widths[0]
+    return PackedShots(np.concatenate(words), np.concatenate(shots), widths[0])
 
 
-def _counted_shots(parts: list[Any], width: int | None, restore_zeros: bool) -> Shots:
+def _counted_shots(
+    parts: list[object], num_qubits: int | None, settings_width: int | None, max_bytes: int
+) -> PackedShots:
+    tallies = []
     for setting, part in enumerate(parts):
         if not isinstance(part, Mapping):
             raise InputError(f"{_EXPECTED}; setting {setting} is {type(part).__name__}")
         if not part:
             raise InputError(f"setting {setting} has no shots; leave that setting out")
-    sizes = np.array([len(part) for part in parts])
-    values = list(chain.from_iterable(part.values() for part in parts))
-    repeats = _whole_counts(values)
-    words, width = _packed_keys(list(chain.from_iterable(parts)), width, restore_zeros)
-    arrays.check_shots(int(repeats.sum()), width)
+        tallies.append(part)
+    repeats = _whole_counts(list(chain.from_iterable(tally.values() for tally in tallies)))
+    words, width = _packed_keys(list(chain.from_iterable(tallies)), num_qubits, settings_width)
+    arrays.check_shots(int(repeats.sum()), width, max_bytes)
     # Sorting makes the record independent of the order of the keys.
-    owner = np.repeat(np.arange(len(parts), dtype=np.uint64), sizes)
-    if width + len(parts).bit_length() <= 64:
+    sizes = np.array(list(map(len, tallies)))
+    owner = np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes)
+    if width + len(sizes).bit_length() <= 64:
         order = np.argsort(owner << width | words[:, 0])
     else:
         order = np.lexsort((*words.T, owner))
     repeats = repeats.astype(np.int64)
     shots = np.add.reduceat(repeats, np.cumsum(sizes) - sizes)
-    return np.repeat(words[order], repeats[order], axis=0), shots, width
+    return PackedShots(np.repeat(words[order], repeats[order], axis=0), shots, width)
 
 
-def _whole_counts(values: list[Any]) -> np.ndarray:
+def _whole_counts(values: list[object]) -> np.ndarray:
     """Counts as floats, whose sum cannot wrap round."""
     for kind in set(map(type, values)):
         if kind is bool or not issubclass(kind, Real):
@@ -122,62 +140,55 @@ def _whole_counts(values: list[Any]) -> np.ndarray:
     return repeats
 
 
-def _packed_keys(keys: list[Any], width: int | None, restore_zeros: bool) -> tuple[np.ndarray, int]:
-    text = _joined_bit_strings(keys)
-    if text is not None:
-        return _packed_bit_strings(Numerals(text), width, restore_zeros)
-    numbers = {key: _key_number(key) for key in dict.fromkeys(keys)}
-    if strings := [key for key, number in numbers.items() if number is None]:
-        text = _joined_bit_strings(strings)
-        assert text is not None
-        width = _packed_bit_strings(Numerals(text), width, restore_zeros)[1]
-        numbers |= {key: int(bits, 2) for key, bits in zip(strings, text.split(","), strict=True)}
-    if width is None:
+def _packed_keys(
+    keys: Sequence[str | int], num_qubits: int | None, settings_width: int | None
+) -> tuple[np.ndarray, int]:
+    if strings := _bit_strings(keys):
+        width = _string_width(strings, num_qubits)
+        return strings.read_as_bits(width), width
+    numbers = {key: _number(key) for key in dict.fromkeys(keys)}
+    if strings := _bit_strings([key for key in numbers if _base(key) == 2]):
+        num_qubits = _string_width(strings, num_qubits)
+    if not (width := num_qubits or settings_width or 0):
         raise InputError(
             f"a key such as {keys[0]!r:.40} does not tell the number of qubits; "
             "give num_qubits (--num-qubits)"
         )
-    values: list[Any] = [numbers[key] for key in keys]
-    return words_from_integers(values, width), width
+    return words_from_integers([numbers[key] for key in keys], width), width
 
 
-def _joined_bit_strings(keys: list[Any]) -> str | None:
-    """The keys with commas between them, or None unless all are bit strings."""
+def _bit_strings(keys: Sequence[str | int]) -> Numerals | None:
+    """The keys without the spaces between registers, or None unless all are bit strings."""
     try:
-        text = ",".join(keys).replace(" ", "").replace("_", "")
+        text = ",".join(keys).replace(" ", "").replace("_", "")  # type: ignore[arg-type]
     except TypeError:
         return None
     others = text.encode("ascii", "replace").translate(None, b"01")
-    return text if len(others) == len(keys) - 1 and ",," not in f",{text}," else None
+    return Numerals(text) if len(others) == len(keys) - 1 and ",," not in f",{text}," else None
 
 
-def _key_number(key: Any) -> int | None:
-    """The value of an integer, hexadecimal or 0b key; None for a bit string."""
-    if isinstance(key, int | Integral) and not isinstance(key, bool):
-        return int(key)
-    if isinstance(key, str) and key[:2].lower() in ("0x", "0b"):
-        with suppress(ValueError):
-            return int(key, 0)
-    if _joined_bit_strings([key]) is None:
+def _base(key: str | int) -> int:
+    """2 for a bit string, and 0 for a key that tells its own base."""
+    return 2 if isinstance(key, str) and key[:2].lower() not in ("0x", "0b") else 0
+
+
+def _number(key: str | int) -> int:
+    with suppress(ValueError):
+        return int(str(key).replace(" ", ""), _base(key))
+    raise InputError(
+        f"the key {key!r:.40} is not an outcome: use 0s and 1s such as '0110', "
+        "or hexadecimal such as '0x6'"
+    )
+
+
+def _string_width(keys: Numerals, num_qubits: int | None) -> int:
+    if num_qubits is None and keys.lengths.min() < keys.longest:
         raise InputError(
-            f"the key {key!r:.40} is not an outcome: use 0s and 1s such as '0110', "
-            "or hexadecimal such as '0x6'"
+            f"the keys have {keys.lengths.min()} to {keys.longest} bits; if they lost their "
+            "leading zeros, give num_qubits (--num-qubits)"
         )
-    return None
-
-
-def _packed_bit_strings(
-    keys: Numerals, width: int | None, restore_zeros: bool
-) -> tuple[np.ndarray, int]:
-    shortest = int(keys.lengths.min())
-    if shortest < keys.longest and not restore_zeros:
-        raise InputError(
-            f"the keys have {shortest} to {keys.longest} bits; if they lost their leading zeros, "
-            "give num_qubits (--num-qubits)"
-        )
-    if width is None or not restore_zeros:
-        width = keys.longest
-    if (misfit := keys.first_misfit(width)) is not None:
-        key = keys[misfit]
+    width = num_qubits or keys.longest
+    if (wrong := (keys.lengths > width) | (keys.zero_led & (keys.lengths < width))).any():
+        key = keys[int(wrong.argmax())]
         raise InputError(f"the key {key!r:.40} has {len(key)} bits, but num_qubits is {width}")
-    return keys.read_as_bits(width), width
+    return width

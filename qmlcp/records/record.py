@@ -13,8 +13,9 @@ import numpy as np
 
 from qmlcp import files
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.records import arrays
-from qmlcp.records.counts import expand_counts
+from qmlcp.records import arrays, randommeas
+from qmlcp.records.counts import Counts, expand_counts
+from qmlcp.records.outcomes import RIGHT, in_qubit_order
 from qmlcp.records.settings import LocalSettings, Settings, settings_from_stored
 
 _FORMAT = "qmlcp.record"
@@ -85,11 +86,12 @@ class Record:
     @classmethod
     def from_counts(
         cls,
-        counts: Any,
+        counts: Counts,
         *,
         unitaries: Any = None,
         bases: Any = None,
         num_qubits: int | None = None,
+        bit_order: str = RIGHT,
         **details: Any,
     ) -> Record:
         """Build from one Qiskit counts dictionary per setting; qubit 0 is the rightmost bit.
@@ -97,6 +99,7 @@ class Record:
         ``counts`` may also be a SamplerV2 result, its PUB results or BitArrays, or a backend's
         ``Result``. Hexadecimal and integer keys do not tell their width, so they need the settings
         or ``num_qubits``. Dictionaries keep no order, so their shots are sorted in each setting.
+        ``bit_order`` is "q0-left" where qubit 0 is the leftmost bit, as in Braket and Cirq.
         ``details`` are ``provenance`` and ``calibration``.
 
         >>> Record.from_counts([{"001": 3}]).bits[0, 0].tolist()
@@ -105,7 +108,9 @@ class Record:
         if unitaries is not None and bases is not None:
             raise InputError("pass either unitaries or bases, not both")
         settings = _settings(unitaries) if bases is None else Settings.from_bases(bases)
-        words, shots, width = expand_counts(counts, num_qubits, settings)
+        width = None if settings is None else settings.shape[1]
+        words, shots, width = expand_counts(counts, num_qubits, width)
+        words = in_qubit_order(words, width, bit_order)
         return cls.from_words(words, shots, width, settings, **details)
 
     def _fill(
@@ -255,10 +260,11 @@ class Record:
         The format "randommeas" is for RandomMeas.jl, and holds no provenance or calibration.
         """
         if format == "randommeas":
-            from qmlcp.records.formats.randommeas import write_randommeas
-
             self.local_settings("the format of RandomMeas.jl")
-            return write_randommeas(self, path)
+            if (low := self.shots.min()) != (high := self.shots.max()):
+                raise InputError(f"RandomMeas.jl needs equal shots, but there are {low} to {high}")
+            files.check_size(8 * self.num_qubits * self.total_shots, "the file")
+            return files.write_arrays(path, randommeas.group_members(self.bits, self.unitaries))
         if format != "qmlcp":
             raise InputError(f"the format must be qmlcp or randommeas, got {format!r}")
         header, members = self._stored("")

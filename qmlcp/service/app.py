@@ -12,14 +12,14 @@ from starlette.exceptions import HTTPException
 
 import qmlcp
 from qmlcp.schema import describe_faults
-from qmlcp.service.form import Job, Options, Stored
-from qmlcp.service.gate import Gate
+from qmlcp.service.admission import Admission
+from qmlcp.service.form import FormFields, Job, Stored
 from qmlcp.service.limits import Limits, Refusal
 from qmlcp.service.replies import page, refusal_reply
 from qmlcp.service.workers import Workers
 
 
-class Upload(Options):
+class Upload(FormFields):
     """One record to certify, or two to compare."""
 
     record: list[UploadFile] = Field(
@@ -39,7 +39,7 @@ class Upload(Options):
     def _without_blanks(cls, fields: dict[str, Any]) -> dict[str, Any]:
         """A browser also sends the fields and file pickers that were left empty."""
 
-        def filled(value: Any) -> bool:
+        def filled(value: object) -> bool:
             return getattr(value, "filename", value) != "" or bool(getattr(value, "size", 0))
 
         kept = {name: value for name, value in fields.items() if filled(value)}
@@ -90,7 +90,7 @@ def create_app(workers: Workers, limits: Limits, token: str | None) -> FastAPI:
         form_limits={"max_files": 8, "max_fields": 64},
         exception_handlers=dict.fromkeys((Refusal, HTTPException, RequestValidationError), _refuse),
     )
-    app.add_middleware(Gate, token=token, limits=limits)
+    app.add_middleware(Admission, token=token, limits=limits)
     upload_page = page(
         "upload.html",
         fields=Upload.model_fields,
@@ -111,7 +111,7 @@ def create_app(workers: Workers, limits: Limits, token: str | None) -> FastAPI:
     @app.post("/certify", responses=_REPLIES)
     def certify(upload: Annotated[Upload, File()]) -> Response:
         """Certify one record, or compare two. Nothing is kept."""
-        options = Options(**upload.model_dump(include=set(Options.model_fields)))
+        options = FormFields(**upload.model_dump(include=set(FormFields.model_fields)))
         with TemporaryDirectory(prefix="qmlcp-") as folder:
             target, settings_file = (
                 Stored.of(file, Path(folder)) if file else None
@@ -129,7 +129,9 @@ def create_app(workers: Workers, limits: Limits, token: str | None) -> FastAPI:
     return app
 
 
-async def _refuse(request: Request, error: Any) -> Response:
+async def _refuse(
+    request: Request, error: Refusal | HTTPException | RequestValidationError
+) -> Response:
     if isinstance(error, RequestValidationError):
         faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
         error = Refusal(422, describe_faults(faults))

@@ -4,9 +4,10 @@ import secrets
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
+from starlette.datastructures import UploadFile
 
 from qmlcp.schema import Table
 
@@ -20,7 +21,7 @@ class FileOptions(Table):
     """The options of ``qmlcp.load``, for files that do not tell how to read them."""
 
     bit_order: Literal["q0-left", "q0-right"] | None = Field(
-        None, description="For CSV: whether qubit 0 is the leftmost bit or, as in Qiskit, rightmost"
+        None, description="Whether qubit 0 is the leftmost bit or, as in Qiskit, the rightmost"
     )
     num_qubits: int | None = Field(
         None, ge=1, le=10**6, description="The number of qubits, if the file does not tell"
@@ -39,7 +40,7 @@ class FileOptions(Table):
     )
 
 
-class Options(FileOptions):
+class FormFields(FileOptions):
     """Every field that is not a file."""
 
     min_fidelity: float | None = Field(
@@ -63,7 +64,7 @@ class Stored:
     path: Path
 
     @classmethod
-    def of(cls, upload: Any, folder: Path) -> "Stored":
+    def of(cls, upload: UploadFile, folder: Path) -> "Stored":
         """Copy an upload into ``folder``, under a name of our own."""
         name = upload.filename or "upload"
         suffix = next((known for known in _SUFFIXES if name.lower().endswith(known)), "")
@@ -80,4 +81,4 @@ class Job:
     records: list[Stored]
     target: Stored | None
     settings_file: Stored | None
-    options: Options
+    options: FormFields

@@ -14,9 +14,11 @@ from qmlcp.models.prediction import default_model
 from qmlcp.records import Record, Settings, load
 from qmlcp.report.result import Reportable
 from qmlcp.service.form import FileOptions, Job, Stored
-from qmlcp.service.limits import Limits, Refusal, too_large
+from qmlcp.service.limits import MIB, Limits, Refusal, too_large
 
 if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
     from qmlcp.models.certifier.model import Model
 
 Models = Mapping[str, "Model"]
@@ -96,7 +98,8 @@ def _result(job: Job, models: Models, limits: Limits) -> Reportable:
 def _record(upload: Stored, job: Job, limits: Limits) -> Record:
     options = job.options.model_dump(include=set(FileOptions.model_fields))
     settings_file = job.settings_file.path if job.settings_file else None
-    record = load(upload.path, settings_file=settings_file, **options)
+    max_bytes = round(limits.inflated_mib * MIB)
+    record = load(upload.path, settings_file=settings_file, max_bytes=max_bytes, **options)
     if record.provenance.get("file") == upload.path.name:
         record.provenance["file"] = upload.name
     shots = sum(part.total_shots for part in (record, record.calibration) if part is not None)
@@ -108,7 +111,7 @@ def _record(upload: Stored, job: Job, limits: Limits) -> Record:
     return record
 
 
-def _target(upload: Stored) -> Any:
+def _target(upload: Stored) -> "np.ndarray | QuantumCircuit":
     if upload.path.suffix != ".npy":
         content = upload.path.read_bytes()
         # Qiskit's QPY reader builds the objects that a file names, so it needs a trusted sender.

@@ -2,6 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from qmlcp.files import MAX_BYTES
 from qmlcp.schema import Table
 
 MIB = 2**20
@@ -13,7 +14,9 @@ class Limits(Table):
     upload_mib: PositiveFloat = Field(default=32, description="MiB in one request")
     upload_seconds: PositiveFloat = Field(default=60, description="seconds to send it")
     inflated_mib: PositiveFloat = Field(
-        default=256, description="MiB in a file once inflated, or in a record's shots once expanded"
+        default=256,
+        le=MAX_BYTES / MIB,
+        description="MiB in a file once inflated, or in a record's shots once expanded",
     )
     measured_bits: PositiveInt = Field(
         default=10**8, description="measured bits in a record, counted as shots times qubits"

@@ -1,7 +1,6 @@
 """The service's own pages and error replies."""
 
 import json
-from typing import Any
 
 import jinja2
 from starlette.requests import Request
@@ -27,7 +26,7 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def page(template: str, **values: Any) -> bytes:
+def page(template: str, **values: object) -> bytes:
     """A page in which every value is text."""
     return _TEMPLATES.get_template(template).render(values).encode(errors="replace")
 

@@ -39,8 +39,8 @@ def serve(
         )
     import uvicorn
 
+    from qmlcp.service.admission import is_loopback
     from qmlcp.service.app import create_app
-    from qmlcp.service.gate import is_loopback
     from qmlcp.service.replies import HEADERS
     from qmlcp.service.workers import Workers
 

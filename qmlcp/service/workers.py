@@ -134,7 +134,6 @@ def _work(pipe: Connection, choices: Sequence[files.PathLike], limits: Limits) -
     jobs.warm_up(models)
     threadpool_limits(1)
     gc.freeze()  # so that no request waits for a search of the libraries' own objects
-    files.MAX_BYTES = round(limits.inflated_mib * MIB)
     with suppress(EOFError, ConnectionError):  # The server has gone.
         pipe.send({name: model.num_qubits for name, model in models.items()})
         while True:

@@ -29,6 +29,13 @@ def test_keys_are_read_as_qiskit_means_them(counts, num_qubits, shots):
     assert rows_of(Record.from_counts([counts], num_qubits=num_qubits)) == [shots]
 
 
+def test_keys_with_qubit_0_on_the_left():
+    record = Record.from_counts([{"0 01": 1}, {"0x4": 1}], bit_order="q0-left")
+    assert rows_of(record) == [["001"], ["100"]]
+    with refused("q0-left or q0-right", "'big'"):
+        Record.from_counts([{"01": 1}], bit_order="big")
+
+
 def test_settings_tell_the_width_of_hexadecimal_keys():
     record = Record.from_counts([{"0x1": 1}], bases=[["X", "z", "Y"]])
     assert rows_of(record) == [["100"]]

@@ -54,6 +54,9 @@ def test_integers_and_bit_strings_in_either_order(write, width, bit_order, strin
         '"","V1","V2","V3"\n"1",9,3,12\n"2",7,0,5\n"3",2,15,8\n',
         "Title\n,setting,1,2,3\n,4,9,3,12\n,6,7,0,5\n,5,2,15,8\n",
         "U1,9,3,12\nU2,7,0,5\nU3,2,15,8\n",
+        "Einstellung,1,2,3\nU1,9,3,12\nU2,7,0,5\nU3,2,15,8\n",
+        '"U, a",9,3,12\n"U, b",7,0,5\n"U, c",2,15,8\n',
+        ",0E+00,1,2\n0,9,3,12\n1,7,0,5\n2,2,15,8\n",
         "time,s1,s2,s3,kelvin\n8,9,3,12,4\n3,7,0,5,4\n5,2,15,8,\n",
         '\'1001,\'0011,\'1100\n="0111",="0000",="0101"\n00 10,11 11,10 00\n',
         "1001,11,1100\n111,0,101\n10,1111,1000\n",
@@ -97,7 +100,7 @@ def test_what_the_file_does_not_tell_is_asked_by_name(write, text, options, word
         ("10,1\n", "cells", {"bits": [["0010", "0001"]], "integers": [["1010", "0001"]]}),
         ("0,1\n1,1\n", "cells", {"integers": [["0000", "0001"], ["0001", "0001"]]}),
         ("0,1,2\n" + CLEAN, "header", {True: SHOTS, False: [["0000", "0001", "0010"], *SHOTS]}),
-        ("name,1,2,3\nU1,9,3,12\n", "header", {True: SHOTS[:1]}),
+        ("name,1,2,3\nfirst,9,3,12\n", "header", {True: SHOTS[:1]}),
         (
             "1,9\n2,7\n3,2\n",
             "index_column",
@@ -124,7 +127,7 @@ def test_a_file_with_two_readings_needs_an_answer(write, text, name, answers):
         ("9,3\n7,2.5\n", ["line 2", "'2.5'"]),
         ("NaN,3\n7,2\n", ["line 1", "'NaN'"]),
         ("#VALUE!,3\n7,2\n", ["line 1", "#VALUE!"]),
-        ("n/a\n7\n", ["line 1", "n/a"]),
+        ("7\nn/a\n", ["line 2", "n/a"]),
         ("about 9,3,12\n7,0,5\n", ["line 1", "about 9"]),
         ("9\t3\n7,2\n", ["line 1"]),
         ('9,"1,001"\n7,2\n', ["line 1", "1,001"]),
@@ -135,8 +138,10 @@ def test_a_file_with_two_readings_needs_an_answer(write, text, name, answers):
         ("0011,0101\n0011,01\n", ["line 2", "2 bits"]),
         ("00110,01010\n", ["5 bits", "4 qubits"]),
         ("9,3,12\n7,0,5\n2,1", ["truncated", "line 3"]),
-        ("setting,outcome\n0,9\n0,3\n1,7\n", ["label '0'", "one row"]),
-        ("outcome,count\n9,3\n7,2\n", ["counts"]),
+        ("setting,outcome\n0,9\n0,3\n1,7\n", ["which of the columns", "one row"]),
+        ("setting,q0,q1\n0,0,1\n0,1,1\n1,1,0\n", ["label '0'", "one row"]),
+        ("ion1,ion2,ion3,ion4\n0,1,1,0\n1,1,0,0\n", ["each column were a qubit"]),
+        ("outcome,count\n9,3\n7,2\n", ["which of the columns", "a cell for each shot"]),
         ("time,outcome\n9,3\n7,2\n", ["which of the columns"]),
         ("a,b,c\n", ["no outcomes"]),
         (",,\n", ["no outcomes"]),
@@ -174,17 +179,9 @@ def test_one_qubit_needs_no_bit_order(write):
     assert rows_of(load(write("0,1\n1,1\n"), num_qubits=1)) == [["0", "1"], ["1", "1"]]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "setting1,setting2,setting3\n" + CLEAN,
-        "shot,Unitary 1,Unitary 2\n" + CLEAN,
-        "shot1,9,3\nshot2,7,0\n",
-    ],
-)
-def test_a_column_per_setting_is_refused(write, text):
-    with refused("transpose"):
-        load(write(text), num_qubits=4, **LEFT)
+def test_a_short_histogram_with_a_column_for_each_outcome_is_refused(write):
+    with refused("add up to 6", "counts"):
+        load(write("3,0,0,3\n1,2,2,1\n0,3,3,0\n2,1,2,1\n"), num_qubits=2, **LEFT)
 
 
 @pytest.mark.parametrize("header", ["", "00,01,10,11\n", "P00,P01,P10,P11\n"])

@@ -46,7 +46,7 @@ def test_checksummed_files_give_the_same_record_or_an_error(tmp_path, name):
         samples.save_lab_file(path, BITS, CUE.unitaries)
     else:
         Record(BITS, CUE).save(path, format=path.stem)
-    for record in survivors(path, 1000):
+    for record in survivors(path, 200 if path.suffix == ".mat" else 1000):
         assert np.array_equal(record.bits, BITS)
         assert np.array_equal(record.unitaries, CUE.unitaries)
 
@@ -73,8 +73,9 @@ def test_damage_to_text_stays_where_it_is(write, name, text, options):
 def test_files_without_a_checksum_never_crash(tmp_path):
     np.save(tmp_path / "a.npy", [BITS[:, 0], PAULI.bases])
     samples.save_lab_file(tmp_path / "a.mat", BITS, CUE.unitaries, compress=False)
-    for name in ("a.npy", "a.mat"):
-        for record in survivors(tmp_path / name, 1000):
+    # Each .mat file that passes the first checks starts a process.
+    for name, trials in (("a.npy", 1000), ("a.mat", 30)):
+        for record in survivors(tmp_path / name, trials):
             assert record.num_qubits <= 4
 
 

@@ -53,8 +53,8 @@ def test_an_archive_that_lost_an_array_is_refused(tmp_path):
         files.archive_header(arrays, "kind", 1)
 
 
-def test_nothing_is_written_that_could_not_be_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_BYTES", 4000)
+def test_nothing_is_written_that_could_not_be_read(tmp_path):
+    large = np.broadcast_to(np.uint8(0), files.MAX_BYTES)
     with refused("limit"):
-        files.write_archive(tmp_path / "a.npz", "kind", 1, {}, {"x": np.zeros(500)})
+        files.write_archive(tmp_path / "a.npz", "kind", 1, {}, {"x": large})
     assert not list(tmp_path.iterdir())

@@ -25,8 +25,22 @@ def test_counts_as_a_json_list(write):
     path = write('\ufeff[{"0 01": 2}, {"110": 1}]', "counts.JSON")
     assert rows_of(load(path)) == [["100", "100"], ["011"]]
     assert load(path).provenance == {"file": "counts.JSON"}
-    with refused("q0-right", "--bit-order"):
+    assert rows_of(load(path, bit_order="q0-left")) == [["001", "001"], ["110"]]
+
+
+def test_a_stated_bit_order_is_never_overruled(write):
+    path = write('{"counts": [{"001": 1}], "bit_order": "q0-right"}', "counts.json")
+    with refused("is q0-right", "--bit-order"):
         load(path, bit_order="q0-left")
+
+
+@pytest.mark.parametrize("name", ["bitorder", "Bit_order", "basis", "endianness"])
+def test_an_unknown_member_of_a_counts_file_is_refused(write, name):
+    counts = {"counts": [{"01": 1}], "shots": 1, "backend": "ions"}
+    with refused(repr(name), "bit_order", "metadata"):
+        load(write(json.dumps(counts | {name: "q0-left"}), "counts.json"))
+    noted = write(json.dumps(counts | {"metadata": {name: "q0-left"}}), "counts.json")
+    assert rows_of(load(noted)) == [["10"]]
 
 
 def test_counts_as_a_json_object(write):
@@ -48,7 +62,7 @@ def test_counts_as_a_json_object(write):
         ("a.json", "3", ["single value"]),
         ("a.json", "[" * 100_000, ["invalid JSON"]),
         ("a.txt", "Dear all,\nthe data follow.\n", ["no outcomes"]),
-        ("a.md", "2 notes\n" + "- some words on the run\n" * 9, ["no outcomes"]),
+        ("a.md", "2 notes\n" + "- some words on the run\n" * 9, ["line 1", "not an outcome"]),
         ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", ["not UTF-8 text"]),
         ("a.npz", "1,2\n", ["not a .npz file"]),
         ("a.mat", "", ["not a .mat file"]),
@@ -130,23 +144,41 @@ def test_a_matrix_that_is_not_unitary_is_named(tmp_path):
         load(save_lab_file(tmp_path / "lab.mat", BITS, unitaries))
 
 
-def test_files_that_inflate_past_the_limit(tmp_path, monkeypatch):
+def test_files_that_inflate_past_the_limit(tmp_path):
     zeros = np.zeros((100, 1000, 3), np.uint8)
     np.savez_compressed(tmp_path / "a.npz", bits=zeros)
     savemat(tmp_path / "a.mat", {"bits": zeros}, do_compression=True)
     (tmp_path / "a.csv").write_text("3,4\n" * 100_000)
-    monkeypatch.setattr(files, "MAX_BYTES", 100_000)
-    for name, what in [("a.npz", "inflated file"), ("a.mat", "inflated file"), ("a.csv", "file")]:
+    (tmp_path / "a.json").write_text('[{"01": 20000}]')
+    causes = {
+        "a.npz": "inflated file",
+        "a.mat": "inflated file",
+        "a.csv": "file",
+        "a.json": "shots",
+    }
+    for name, what in causes.items():
         with refused(f"the {what} would take", "limit"):
-            load(tmp_path / name)
+            load(tmp_path / name, max_bytes=100_000)
 
 
-@pytest.mark.parametrize(("stated", "word"), [(2**31, "limit of 1 GiB"), (64, "damaged")])
-def test_a_mat_variable_is_never_inflated_past_its_stated_size(tmp_path, write, stated, word):
-    header = save_lab_file(tmp_path / "lab.mat", BITS).read_bytes()[:128]
-    variable = zlib.compress(struct.pack("<II", 14, stated) + bytes(10_000))
-    with refused(word):
-        load(write(header + struct.pack("<II", 15, len(variable)) + variable, "lab.mat"))
+@pytest.mark.parametrize("compress", [True, False])
+@pytest.mark.parametrize("fault", ["type", "complex", "cells"])
+def test_a_mat_file_that_would_crash_scipy_is_refused(tmp_path, write, fault, compress):
+    cells = np.empty((1, 1), object)
+    cells[0, 0] = np.eye(2)
+    savemat(tmp_path / "lab.mat", {"u": cells, "qstates": [[1]]})
+    data = bytearray((tmp_path / "lab.mat").read_bytes())
+    if fault == "type":
+        data[data.index(struct.pack("<II", 9, 32))] = 14
+    elif fault == "complex":
+        data[data.index(struct.pack("<III", 6, 8, 6)) + 9] = 8
+    else:
+        data[160:168] = struct.pack("<II", 2**16, 2**15)
+    if compress:
+        body = zlib.compress(data[128:])
+        data[128:] = struct.pack("<II", 15, len(body)) + body
+    with refused("lab.mat", "damaged"):
+        load(write(data, "lab.mat"), num_qubits=1)
 
 
 def test_hkp_text(write):
@@ -155,23 +187,13 @@ def test_hkp_text(write):
     assert record.bases.tolist() == [[0, 1, 2], [2, 2, 0]]
 
 
-@pytest.mark.parametrize("width", [1, 2, 5, 70])
-def test_independent_snapshots_stay_apart(write, width):
-    bits, bases = random_bits(600, width), Settings.draw("pauli", 600, width, seed=2).bases
+@pytest.mark.parametrize("repeats", [1, 20])
+@pytest.mark.parametrize("width", [1, 5, 70])
+def test_each_snapshot_is_a_setting_in_the_order_of_the_file(write, width, repeats):
+    bases = np.tile(Settings.draw("pauli", 30, width, seed=2).bases.repeat(repeats, axis=0), (2, 1))
+    bits = random_bits(*bases.shape)
     record = load(write(hkp_text(bits, bases), "shots.txt"))
     assert np.array_equal(record.bits[:, 0], bits)
-    assert np.array_equal(record.bases, bases)
-
-
-@pytest.mark.parametrize(("width", "axes"), [(2, (0, 1, 2)), (12, (0, 1, 2)), (12, (1, 0, 2))])
-def test_snapshots_that_repeat_a_basis_form_one_setting(write, width, axes):
-    bits, bases = random_bits(30, 20, width), Settings.draw("pauli", 30, width, seed=3).bases
-    lines = [
-        np.broadcast_to(array, bits.shape).transpose(axes).reshape(-1, width)
-        for array in (bits, bases[:, None])
-    ]
-    record = load(write(hkp_text(*lines), "shots.txt"))
-    assert np.array_equal(record.bits, bits)
     assert np.array_equal(record.bases, bases)
 
 
@@ -213,6 +235,8 @@ def test_randommeas_in_julias_column_order(tmp_path):
     path = tmp_path / "group.npz"
     results, settings = np.asfortranarray(BITS + 1), np.asfortranarray(UNITARIES)
     np.savez(path, measurement_results=results, measurement_settings=settings)
+    assert_holds(load(path))
+    np.savez(path, measurement_results=results, local_unitaries=settings)
     assert_holds(load(path))
     np.savez(path, measurement_results=BITS)
     with refused("1 for |0>", "got 0"):

@@ -4,7 +4,7 @@ from multiprocessing import active_children
 
 import pytest
 
-from qmlcp.service.form import Job, Options, Stored
+from qmlcp.service.form import FormFields, Job, Stored
 from qmlcp.service.limits import Limits, Refusal
 from qmlcp.service.workers import Workers
 
@@ -15,7 +15,7 @@ ENDLESS += "qreg q[3]; g40 q[0];"
 
 
 def test_a_lost_worker_is_replaced(samples):
-    job = Job([Stored("a", samples / "a.npz")], None, None, Options())
+    job = Job([Stored("a", samples / "a.npz")], None, None, FormFields())
     others = set(active_children())
     with closing(Workers([], Limits(workers=1))) as workers:
         (worker,) = set(active_children()) - others
@@ -35,6 +35,6 @@ def test_work_past_a_limit_is_stopped_and_the_next_request_is_served(
     record, target = Stored("a", samples / "a.npz"), Stored("c", tmp_path / "endless.qasm")
     with closing(Workers([], Limits(workers=1, **limit))) as workers:
         with pytest.raises(Refusal, match=reason) as refusal:
-            workers.run(Job([record], target, None, Options()))
+            workers.run(Job([record], target, None, FormFields()))
         assert refusal.value.status == 413
-        assert json.loads(workers.run(Job([record], None, None, Options())))["label"] == "a"
+        assert json.loads(workers.run(Job([record], None, None, FormFields())))["label"] == "a"

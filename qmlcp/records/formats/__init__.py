@@ -1,23 +1,26 @@
 """Reading records from files. A file's content tells its format."""
 
+import json
 import re
 import stat
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.records import arrays
 from qmlcp.records.formats import members
+from qmlcp.records.formats.hkp import read_hkp
 from qmlcp.records.formats.matfile import read_variables
-from qmlcp.records.formats.options import Options, named
-from qmlcp.records.formats.snapshots import from_snapshots, is_hkp, read_hkp
+from qmlcp.records.formats.options import LoadOptions, named
 from qmlcp.records.formats.spreadsheet import read_csv
-from qmlcp.records.formats.text import parse_json, read_text
 from qmlcp.records.record import Record, record_from_archive
 from qmlcp.records.settings import Settings
+
+_Content = dict[str, np.ndarray] | np.ndarray | list[object] | str
 
 
 def load(
@@ -30,6 +33,7 @@ def load(
     header: bool | None = None,
     index_column: bool | None = None,
     variable: str | None = None,
+    max_bytes: int = files.MAX_BYTES,
 ) -> Record:
     """Read a record from qmlcp's npz format or from another tool's file.
 
@@ -47,22 +51,24 @@ def load(
         header: whether a CSV file's first row of numbers only names the columns.
         index_column: whether a CSV file's first column only labels the rows.
         variable: the variable with the shots, in a .mat file that has several.
+        max_bytes: a lower limit than 1 GiB on the inflated file, and on the shots.
 
     Raises:
         InputError: if the file is damaged, foreign, ambiguous or too large.
         OSError: if it is missing or cannot be opened.
     """
-    options = Options(bit_order, num_qubits, cells, header, index_column, variable)
+    options = LoadOptions(bit_order, num_qubits, cells, header, index_column, variable, max_bytes)
     if settings_file is not None:
         with files.naming(settings_file):
-            options = replace(options, settings=_settings(_content(Path(settings_file))))
+            options = replace(options, settings=_settings(_content(Path(settings_file), max_bytes)))
     with files.naming(path):
-        content = _content(Path(path))
+        content = _content(Path(path), max_bytes)
         if isinstance(content, dict) and files.is_archive(content):
             record = record_from_archive(content)
         else:
             record = _foreign_record(content, options)
             record.provenance["file"] = Path(path).name
+        arrays.check_shots(record.total_shots, record.num_qubits, max_bytes)
         if num_qubits not in (None, record.num_qubits):
             option = named("num_qubits")
             raise InputError(f"it has {record.num_qubits} qubits, but {option} is {num_qubits}")
@@ -77,43 +83,59 @@ def _with_settings(record: Record, settings: Settings) -> Record:
     return record
 
 
-def _content(path: Path) -> Any:
+def _content(path: Path, max_bytes: int) -> _Content:
     """What the file holds: named members, an array, a JSON list, or other text."""
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise InputError("expected a file, got a folder, pipe or device")
-    files.check_size(status.st_size, "the file")
+    files.check_size(status.st_size, "the file", max_bytes)
     with path.open("rb") as file:
         magic = file.read(128)
     suffix = path.suffix.lower()
     if magic.startswith(b"PK\x03\x04"):
-        arrays = files.read_arrays(path)
-        if "[Content_Types].xml" in arrays or "mimetype" in arrays:
+        zipped = files.read_arrays(path, max_bytes)
+        if "[Content_Types].xml" in zipped or "mimetype" in zipped:
             raise InputError("spreadsheets and documents are not read; save the sheet as CSV")
-        return arrays
+        return zipped
     if magic.startswith(np.lib.format.MAGIC_PREFIX):
         return files.read_array(path)
     if magic.startswith((b"MATLAB 5.0", b"MATLAB 7.3")):
-        return read_variables(path.read_bytes())
+        return read_variables(path, max_bytes)
     if suffix in (".npz", ".npy", ".mat"):
         raise InputError(f"truncated, or not a {suffix} file: it does not start like one")
-    text = read_text(path)
+    # Outcomes are ASCII, so another encoding can only garble a title.
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError("not UTF-8 text, nor an npz, npy or .mat file; save it as one of those")
+    if not text or text.isspace():
+        raise InputError("the file is empty")
     if suffix == ".json" or (suffix != ".csv" and text[:100].lstrip().startswith(("[", "{"))):
-        content = parse_json(text)
+        try:
+            content = json.loads(text, object_pairs_hook=_without_repeats)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"truncated or invalid JSON: {error}") from error
         if not isinstance(content, list | dict):
             raise InputError("the JSON must be a list or an object, got a single value")
         return content
     return text
 
 
-def _foreign_record(content: Any, options: Options) -> Record:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """A JSON object, in which the first value of a repeated key would be lost."""
+    if len(unique := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r:.40} appears twice in one object")
+    return unique
+
+
+def _foreign_record(content: _Content, options: LoadOptions) -> Record:
     if isinstance(content, str):
         if re.search(r"^OPENQASM \d", content[:1000], re.MULTILINE):
             raise InputError(
                 "this is a circuit, and holds no shots; measure it first (qmlcp measure), or give "
                 "it as the target of a record"
             )
-        return read_hkp(content, options) if is_hkp(content) else read_csv(content, options)
+        return read_hkp(content, options) or read_csv(content, options)
     if isinstance(content, np.ndarray):
         # Without a 2 among the recipes, the array could be two settings of bits.
         if content.ndim != 3 or len(content) != 2 or not np.any(content[1] == 2):
@@ -122,12 +144,12 @@ def _foreign_record(content: Any, options: Options) -> Record:
                 f"got shape {content.shape}; save (settings, shots, qubits) bits with "
                 "numpy.savez(path, bits=bits), or (settings, shots) integers as CSV"
             )
-        return from_snapshots(*content)
+        return Record.from_paulis(*content)
     named_members = {"counts": content} if isinstance(content, list) else content
     return members.record_from_members(named_members, options)
 
 
-def _settings(content: Any) -> Settings:
+def _settings(content: _Content) -> Settings:
     if isinstance(content, str):
         return members.settings_from_text(content)
     if not isinstance(content, dict):

@@ -2,35 +2,42 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.records import arrays
+from qmlcp.records import arrays, randommeas
+from qmlcp.records.counts import expand_counts
 from qmlcp.records.formats.innsbruck import PREFIX, read_outcomes
-from qmlcp.records.formats.options import LEFT, RIGHT, Options, in_qubit_order, named
-from qmlcp.records.formats.randommeas import read_randommeas
-from qmlcp.records.formats.snapshots import from_snapshots
+from qmlcp.records.formats.options import LoadOptions, named
+from qmlcp.records.outcomes import in_qubit_order
 from qmlcp.records.record import Record
 from qmlcp.records.settings import Settings
 
-_UNITARIES = ("unitaries", "measurement_settings")
+_UNITARIES = ("unitaries", "measurement_settings", "local_unitaries")
 _BASES = ("bases", "recipes")
+_COUNTS_MEMBERS = ("counts", "bit_order", "num_qubits", *_BASES, *_UNITARIES)
+# These cannot change what an outcome means, as an unknown member such as "endian" could.
+_NOTES = {
+    *("metadata", "comment", "description", "name", "note", "notes", "title", "version"),
+    *("backend", "backend_name", "device", "job_id", "job_ids", "date", "timestamp", "seed"),
+    *("shots", "num_shots", "num_settings"),
+}
 _BASIS_ROW = re.compile(r'^[ \t"]*[XYZ012]+(["\t ,;]+[XYZ012]+)*["\t ,;]*$', re.I | re.M)
 _BASIS_CODES = bytes.maketrans(b"XYZxyz", b"012012")
 
 
-def record_from_members(members: Mapping[str, Any], options: Options) -> Record:
+def record_from_members(members: Mapping[str, object], options: LoadOptions) -> Record:
     """Read the record in whichever layout the names belong to."""
-    own = settings_from_members(members)
-    settings = options.settings if own is None else own
+    options = replace(options, settings=settings_from_members(members) or options.settings)
+    settings = options.settings
     if "measurement_results" in members:
-        return read_randommeas(members["measurement_results"], settings)
+        return Record(randommeas.bits_from_results(members["measurement_results"]), settings)
     if options.variable in members or any(name.startswith(PREFIX) for name in members):
-        return read_outcomes(members, settings, options)
+        return read_outcomes(members, options)
     if "counts" in members:
-        return _read_counts(members, settings, options)
+        return _read_counts(members, options)
     if "bits" not in members:
         present = ", ".join(map(repr, members)) or "nothing"
         raise InputError(
@@ -38,23 +45,27 @@ def record_from_members(members: Mapping[str, Any], options: Options) -> Record:
             f"setting), bits, measurement_results, {PREFIX}*, or a name in {named('variable')}"
         )
     bits = members["bits"]
-    if own is not None and own.bases is not None and arrays.depth(bits) == 2:
-        return from_snapshots(arrays.numeric_array(bits, "bits"), own.bases)
+    if arrays.depth(bits) == 2 and members.keys() & _BASES:
+        bits = arrays.numeric_array(bits, "bits")[:, None]
     return Record(bits, settings)
 
 
-def _read_counts(members: Mapping[str, Any], settings: Settings | None, options: Options) -> Record:
-    order = members.get("bit_order", RIGHT)
-    if not isinstance(order, str) or order not in (LEFT, RIGHT):
-        raise InputError(f"bit_order must be {LEFT} or {RIGHT}, got {order!r:.40}")
-    options.expect_order(order)
+def _read_counts(members: Mapping[str, object], options: LoadOptions) -> Record:
+    if unknown := members.keys() - _COUNTS_MEMBERS - _NOTES:
+        raise InputError(
+            f"the member {min(unknown)!r:.40} is unknown; correct it to one of "
+            f"{', '.join(_COUNTS_MEMBERS[:6])}, or move it into a member named metadata"
+        )
+    order = members.get("bit_order", options.bit_order)
     num_qubits = members.get("num_qubits", options.num_qubits)
-    record = Record.from_counts(members["counts"], unitaries=settings, num_qubits=num_qubits)
-    words = in_qubit_order(record.words, record.num_qubits, order)
-    return Record.from_words(words, record.shots, record.num_qubits, settings)
+    counts = members["counts"]
+    words, shots, width = expand_counts(counts, num_qubits, options.width, options.max_bytes)
+    words = in_qubit_order(words, width, order)
+    options.expect_order(order)
+    return Record.from_words(words, shots, width, options.settings)
 
 
-def settings_from_members(members: Mapping[str, Any]) -> Settings | None:
+def settings_from_members(members: Mapping[str, object]) -> Settings | None:
     """The unitaries or Pauli bases among the members, if there are any."""
     found = [
         _unitaries(members[name]) if name in _UNITARIES else Settings.from_bases(members[name])
@@ -66,7 +77,7 @@ def settings_from_members(members: Mapping[str, Any]) -> Settings | None:
     return found[0] if found else None
 
 
-def settings_from_array(values: Any) -> Settings:
+def settings_from_array(values: object) -> Settings:
     """Settings from an array without a name, whose shape tells what it is."""
     return Settings.from_bases(values) if arrays.depth(values) <= 2 else _unitaries(values)
 
@@ -91,7 +102,7 @@ def settings_from_text(text: str) -> Settings:
     return Settings.from_bases(codes.reshape(len(rows), -1))
 
 
-def _unitaries(values: Any) -> Settings:
+def _unitaries(values: object) -> Settings:
     array = arrays.numeric_array(values, "unitaries")
     if array.shape[2:] == (2, 2, 2) and array.dtype.kind != "c":
         # JSON has no complex numbers, so each entry is a pair [real, imaginary].

@@ -2,19 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.records import arrays
+from qmlcp.files import MAX_BYTES
+from qmlcp.records.outcomes import LEFT, RIGHT
 from qmlcp.records.settings import Settings
-
-LEFT, RIGHT = "q0-left", "q0-right"
-
-_QUESTIONS = {
-    "bit_order": f"{LEFT} if qubit 0 is the leftmost, most significant bit, or {RIGHT} if it is "
-    "the rightmost, as in Qiskit",
-    "num_qubits": "the number of qubits",
-}
 
 
 def named(option: str) -> str:
@@ -23,7 +14,7 @@ def named(option: str) -> str:
 
 
 @dataclass(frozen=True)
-class Options:
+class LoadOptions:
     """The options of ``load``. ``settings`` are those of the separate file."""
 
     bit_order: str | None = None
@@ -32,6 +23,7 @@ class Options:
     header: bool | None = None
     index_column: bool | None = None
     variable: str | None = None
+    max_bytes: int = MAX_BYTES
     settings: Settings | None = None
 
     def __post_init__(self) -> None:
@@ -55,25 +47,21 @@ class Options:
             return int(self.num_qubits)
         return None if self.settings is None else self.settings.shape[1]
 
-    def expect_order(self, order: str) -> None:
+    def expect_order(self, order: object) -> None:
         """Refuse a bit order that contradicts the format's own."""
         if self.bit_order not in (None, order):
-            raise InputError(
-                f"this file is {order}, but {named('bit_order')} is {self.bit_order}; leave it "
-                "out, and use `qmlcp convert` on any other file that needs it"
+            raise InputError(f"this file is {order}, but {named('bit_order')} is {self.bit_order}")
+
+    def require_layout(self, width: int | None) -> int:
+        """Return the width, or ask at once for all that is unknown of it and the bit order."""
+        wanted = []
+        if self.bit_order is None and width != 1:
+            wanted.append(
+                f"{named('bit_order')}, {LEFT} if qubit 0 is the leftmost, most significant bit, "
+                f"or {RIGHT} if it is the rightmost, as in Qiskit"
             )
-
-
-def require_layout(bit_order: str | None, width: int | None) -> int:
-    """Return the width, or ask in one message for all that is unknown of it and the bit order."""
-    missing = ["bit_order"] if bit_order is None and width != 1 else []
-    missing += ["num_qubits"] if width is None else []
-    if missing or width is None:
-        wanted = "; and ".join(f"{named(name)}, {_QUESTIONS[name]}" for name in missing)
-        raise InputError(f"the file does not tell how to read its outcomes; give {wanted}")
-    return width
-
-
-def in_qubit_order(words: np.ndarray, width: int, bit_order: str | None) -> np.ndarray:
-    """Turn outcomes that were packed as numbers into a record's words."""
-    return arrays.mirror(words, width) if bit_order == LEFT else words
+        if width is None:
+            wanted.append(f"{named('num_qubits')}, the number of qubits")
+        elif not wanted:
+            return width
+        raise InputError(f"the file does not tell how to read it; give {'; and '.join(wanted)}")

@@ -21,7 +21,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-class Gate:
+class Admission:
     """ASGI middleware that checks the token, and enforces the limits on uploads."""
 
     def __init__(self, app: ASGIApp, *, token: str | None, limits: Limits) -> None:
