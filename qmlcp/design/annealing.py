@@ -1,7 +1,8 @@
 """The compiled loop of ``pinning.Annealer``."""
 
 import numpy as np
-from numba import njit
+
+from qmlcp.jit import njit
 
 
 @njit(cache=True)

@@ -7,7 +7,8 @@ readout backwards, and their product at any cut is the Pauli weight.
 """
 
 import numpy as np
-from numba import njit
+
+from qmlcp.jit import njit
 
 _ROOT = 3**-0.5
 

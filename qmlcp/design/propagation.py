@@ -1,11 +1,11 @@
 """The compiled loop that carries Pauli strings through the circuits of a design."""
 
 import numpy as np
-from numba import njit
 
 from qmlcp.design.circuits import ONE_QUBIT
 from qmlcp.design.cliffords import ONE_QUBIT_IMAGES, RANDOM, TWO_QUBIT_IMAGES
 from qmlcp.design.gates import SWAP
+from qmlcp.jit import njit
 
 
 @njit(cache=True, nogil=True)

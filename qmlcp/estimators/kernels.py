@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import intrinsic
 
+from qmlcp.jit import njit
 from qmlcp.states.kernels import apply_local
 
 CACHED_ENTRIES = 2**15

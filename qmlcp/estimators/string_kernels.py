@@ -1,9 +1,9 @@
 """The compiled loops for Pauli strings, laid out as in ``Strings`` and ``Readings``."""
 
 import numpy as np
-from numba import njit
 
 from qmlcp.estimators.kernels import popcount
+from qmlcp.jit import njit
 from qmlcp.records.settings import Readings
 
 

@@ -1,7 +1,8 @@
 """The compiled loop that finds Pauli strings among Pauli settings."""
 
 import numpy as np
-from numba import njit
+
+from qmlcp.jit import njit
 
 
 @njit(cache=True, nogil=True)

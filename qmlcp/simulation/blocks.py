@@ -3,8 +3,8 @@
 from functools import reduce
 
 import numpy as np
-from numba import njit
 
+from qmlcp.jit import njit
 from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.sectors import sectors
 

@@ -9,8 +9,8 @@ from functools import partial
 from itertools import groupby
 
 import numpy as np
-from numba import njit
 
+from qmlcp.jit import njit
 from qmlcp.simulation.blocks import Blocks
 from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.states import MixedState

@@ -1,8 +1,8 @@
 """Independent shots from a matrix product state, a batch through each site at a time."""
 
 import numpy as np
-from numba import njit
 
+from qmlcp.jit import njit
 from qmlcp.records.arrays import num_words
 from qmlcp.states import readout
 from qmlcp.states.sampler import empty_words

@@ -3,9 +3,9 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
+from qmlcp.jit import njit
 from qmlcp.simulation.chains import Chain
 
 

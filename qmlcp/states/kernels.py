@@ -1,7 +1,8 @@
 """The compiled loops from a state to its outcomes in each setting."""
 
 import numpy as np
-from numba import njit
+
+from qmlcp.jit import njit
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from numba import njit
 
+from qmlcp.jit import njit
 from qmlcp.records import PAULIS
 
 

@@ -1,10 +1,10 @@
 """Independent shots from a state vector or a density matrix."""
 
 import numpy as np
-from numba import njit
 
 from qmlcp.errors import positive_integer
 from qmlcp.files import check_size
+from qmlcp.jit import njit
 from qmlcp.states import readout
 from qmlcp.states.paulis import count_qubits, pauli_tensor, supports, walsh_rows
 

@@ -1,7 +1,8 @@
 """Loops over shots and pairs of qubits, for ``features`` and ``sampling``."""
 
 import numpy as np
-from numba import njit
+
+from qmlcp.jit import njit
 
 NUM_PARTNERS = 5
 """Each qubit is paired with this many that follow it, round its window."""
