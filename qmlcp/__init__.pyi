@@ -7,8 +7,8 @@ from .certificates import Series as Series
 from .certificates import certify as certify
 from .certificates import certify_series as certify_series
 from .certificates import compare as compare
+from .design.schedule import Schedule as Schedule
 from .design.shadow import ShadowDesign as ShadowDesign
-from .designer import design_shadow as design_shadow
 from .errors import InputError as InputError
 from .estimators import density_matrix as density_matrix
 from .estimators import expectation as expectation
@@ -26,6 +26,8 @@ from .estimators import renyi_entropies as renyi_entropies
 from .estimators import renyi_entropy as renyi_entropy
 from .hardware import measure as measure
 from .models.certifier.model import load_model as load_model
+from .protocols.schedules import schedule as schedule
+from .protocols.shadows import design_shadow as design_shadow
 from .records import Estimate as Estimate
 from .records import Record as Record
 from .records import load as load

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from pydantic import Field, NonNegativeInt
 
 from qmlcp import files
 from qmlcp.design import display
+from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.circuits import Circuit, Pinned, Scrambled
 from qmlcp.design.cliffords import NUM_CLIFFORDS
 from qmlcp.design.gates import ISWAP, SWAP
@@ -31,7 +32,7 @@ from qmlcp.errors import InputError, positive_integer
 from qmlcp.records import Record, Seed, Settings, arrays
 from qmlcp.records.pauli_strings import Strings
 from qmlcp.records.seeds import split_seed
-from qmlcp.records.settings import Readings, chosen_rows
+from qmlcp.records.settings import chosen_rows
 from qmlcp.schema import Table
 
 if TYPE_CHECKING:
@@ -197,13 +198,8 @@ class ShadowDesign:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DesignedSettings(Settings):
-    """For each setting, a circuit of a design and its random Cliffords, from ``design.draw``.
-
-    Attributes:
-        choices: (settings,), which of the design's circuits each setting ran.
-        cliffords: (settings, slots), the Clifford in each of that circuit's random slots.
-    """
+class DesignedSettings(CircuitSettings):
+    """For each setting, a circuit of a design and its random Cliffords, from ``design.draw``."""
 
     design: ShadowDesign
     choices: np.ndarray
@@ -227,8 +223,12 @@ class DesignedSettings(Settings):
         return {"design": design, "choices": self.choices, "cliffords": self.cliffords}
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.choices), self.design.num_qubits
+    def circuits(self) -> tuple[Circuit, ...]:
+        return self.design.circuits
+
+    @property
+    def line(self) -> tuple[int, ...] | None:
+        return self.design.line
 
     @property
     def ensemble(self) -> str:
@@ -249,19 +249,8 @@ class DesignedSettings(Settings):
             )
         return chances
 
-    def readings(self, strings: Strings) -> Iterator[Readings]:
-        from qmlcp.design.propagation import images
-
-        words = arrays.num_words(self.shape[1])
-        for index in np.unique(self.choices):
-            chosen, steps = np.flatnonzero(self.choices == index), self.design.circuits[index].steps
-            for block in arrays.slices(len(chosen), len(strings.starts) + self.shape[1], 2**20):
-                cliffords = np.ascontiguousarray(self.cliffords[chosen[block]].T)
-                signs, masks = images(steps, cliffords, strings.starts, strings.factors, words)
-                rows, found = np.nonzero(signs)
-                yield Readings(
-                    chosen[block][rows], found, masks[rows, found], signs[rows, found] * 1.0
-                )
+    def calibration(self, num_settings: int, seed: Seed) -> DesignedSettings:
+        return self.design.draw(num_settings, seed)
 
     def __getitem__(self, index: int | slice | np.ndarray) -> DesignedSettings:
         rows = chosen_rows(self, index)[0]

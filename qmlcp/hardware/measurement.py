@@ -6,7 +6,7 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -17,18 +17,20 @@ from qiskit.quantum_info import DensityMatrix, Statevector
 
 import qmlcp
 from qmlcp import files
+from qmlcp.design.circuit_settings import CircuitSettings
+from qmlcp.design.schedule import Schedule
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
 from qmlcp.hardware.circuits import state_preparation
 from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits
-from qmlcp.hardware.designed import design_layout, design_of, designed_readouts
 from qmlcp.hardware.devices import Device, noise_digest, resolve
+from qmlcp.hardware.entangling_readout import check_width, entangling_readouts, line_layout
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
 from qmlcp.hardware.jobs.limits import Cost, Limits
 from qmlcp.hardware.jobs.routes import open_service
-from qmlcp.hardware.jobs.schedule import Schedule
+from qmlcp.hardware.jobs.schedule import Schedule as JobSplit
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import Plan, Progress
 from qmlcp.hardware.readout import compile_readouts
@@ -48,7 +50,8 @@ def measure(
     backend: Any = None,
     *,
     num_settings: int | None = None,
-    num_shots: int,
+    num_shots: int | None = None,
+    total_shots: int | None = None,
     ensemble: Any = "cue",
     seed: Seed = None,
     progress: Progress | None = None,
@@ -57,7 +60,7 @@ def measure(
     max_attempts: int = runner.MAX_ATTEMPTS,
     **options: Any,
 ) -> Record:
-    """Measure the state that ``circuit`` prepares, in ``num_settings`` random settings.
+    """Measure the state that ``circuit`` prepares, in random settings or by a schedule.
 
     This is ``prepare_run(circuit, backend, ...).execute(...)``; those two describe the arguments.
 
@@ -67,7 +70,7 @@ def measure(
     <Record: 2 qubits, 100 settings x 50 shots, cue>
     """
     options |= {"num_settings": num_settings, "num_shots": num_shots, "ensemble": ensemble}
-    run = prepare_run(circuit, backend, seed=seed, **options)
+    run = prepare_run(circuit, backend, total_shots=total_shots, seed=seed, **options)
     return run.execute(
         progress=progress, journal=journal, timeout=timeout, max_attempts=max_attempts
     )
@@ -78,7 +81,8 @@ def prepare_run(
     backend: Any = None,
     *,
     num_settings: int | None = None,
-    num_shots: int,
+    num_shots: int | None = None,
+    total_shots: int | None = None,
     ensemble: Any = "cue",
     seed: Seed = None,
     parameters: Mapping[Any, float] | None = None,
@@ -97,8 +101,10 @@ def prepare_run(
         circuit: the state preparation. Its final measurements are replaced.
         backend: a Qiskit backend, a SamplerV2, an open Batch or Session, a name for
             ``get_backend``, or a ``Service``. None is an ideal simulator.
-        ensemble: "cue", "pauli", a ShadowDesign, or a Record or Settings whose settings are used
-            again, in which case ``num_settings`` may be left out.
+        total_shots: for a Schedule, in place of ``num_settings`` and ``num_shots``. The
+            calibration's shots come on top.
+        ensemble: "cue", "pauli", a Schedule, a ShadowDesign, or a Record or Settings whose settings
+            are used again, in which case ``num_settings`` may be left out.
         seed: fixes the settings, and a simulator's shots. Equal seeds give equal settings, but
             independent shots unless the circuit and the backend are equal too.
         parameters: the value of each of the circuit's parameters, by name.
@@ -116,27 +122,37 @@ def prepare_run(
         raise InputError(f"engine must be 'auto' or 'sampler', got {engine!r}")
     if not isinstance(limits, Limits | None):
         raise InputError(f"limits must be a qmlcp.hardware.Limits, got {limits!r}")
-    num_shots = positive_integer(num_shots, "num_shots")
     bound = state_preparation(circuit, parameters)
     device = resolve(backend)
-    if (design := design_of(ensemble)) is not None:
-        layout = design_layout(design, bound, device, qubits, layout)
+    with files.naming("qubits"):
+        width = len(subsystem_qubits(qubits, len(logical_qubits(bound))))
+    if isinstance(ensemble, Schedule):
+        settings, num_shots, rng = _scheduled(
+            ensemble, num_settings, num_shots, total_shots, width, seed
+        )
+    else:
+        if total_shots is not None:
+            raise InputError(
+                "total_shots needs a Schedule as the ensemble; for other settings give "
+                "num_settings and num_shots"
+            )
+        num_shots = positive_integer(num_shots, "num_shots")
+        settings, rng = _settings(ensemble, num_settings, width, seed)
+    if isinstance(settings, CircuitSettings):
+        layout = line_layout(settings, bound, device, qubits, layout)
     preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
-    width = len(preparation.qubits)
-    settings, rng = _settings(ensemble, num_settings, width, seed)
     if calibration_settings is None:
-        calibration_settings = 0 if device.ideal else -(-len(settings) // 4)
+        calibration_settings = 0 if device.ideal else settings.num_calibration_settings
     calibration: Settings | None = None
     if calibration_settings != 0:
         count = positive_integer(calibration_settings, "calibration_settings")
-        if design is None:
-            calibration = Settings.draw(settings.ensemble, count, width, rng)
-        else:
-            calibration = design.draw(count, rng)
+        calibration = settings.calibration(count, rng)
     arrays.check_shots((len(settings) + calibration_settings) * num_shots, width)
 
-    compile_all = compile_readouts if design is None else partial(designed_readouts, design)
-    readouts = compile_all(settings, calibration, preparation.qubits, device)
+    if isinstance(settings, CircuitSettings):
+        readouts = entangling_readouts(settings, calibration, preparation.qubits, device)
+    else:
+        readouts = compile_readouts(settings, calibration, preparation.qubits, device)
     noise = device.noise_on([preparation.circuit, *(item.placed.circuit for item in readouts)])
     provenance = {
         # Qiskit names a circuit after a counter, which would differ between equal runs.
@@ -189,8 +205,8 @@ class Run:
         return open_service(self.plan, self.device, self._noise, self._mode, options, limits)
 
     @cached_property
-    def _schedule(self) -> Schedule:
-        return Schedule.fitting(self.plan, self._service, self._limits or Limits())
+    def _schedule(self) -> JobSplit:
+        return JobSplit.fitting(self.plan, self._service, self._limits or Limits())
 
     def execute(
         self,
@@ -221,7 +237,7 @@ class Run:
             except simulator.NotExact as reason:
                 logger.warning("Simulating each setting in turn, because %s.", reason)
             # Small jobs let Aer report its progress, and bound its memory.
-            small = Schedule.fitting(self.plan, self._service, _ON_AER)
+            small = JobSplit.fitting(self.plan, self._service, _ON_AER)
             return runner.run_in_memory(small, self._service, report)
         if journal is None and not self.paid:
             return runner.run_in_memory(self._schedule, self._service, report)
@@ -267,10 +283,28 @@ def prepared_state(
     return Statevector(state) if state.ndim == 1 else DensityMatrix(state)
 
 
+def _scheduled(
+    schedule: Schedule,
+    num_settings: int | None,
+    num_shots: int | None,
+    total_shots: int | None,
+    num_qubits: int,
+    seed: Seed,
+) -> tuple[Settings, int, np.random.Generator]:
+    if total_shots is None or num_settings is not None or num_shots is not None:
+        raise InputError(
+            "a schedule chooses the settings and their shots; give total_shots, and neither "
+            "num_settings nor num_shots"
+        )
+    check_width(schedule.num_qubits, num_qubits, "schedule")
+    return *schedule.draw(total_shots, seed), split_seed(seed, schedule.to_json())[1]
+
+
 def _settings(
     ensemble: Any, num_settings: int | None, num_qubits: int, seed: Seed
 ) -> tuple[Settings, np.random.Generator]:
     if isinstance(ensemble, ShadowDesign):
+        check_width(ensemble.num_qubits, num_qubits)
         count = positive_integer(num_settings, "num_settings")
         return ensemble.draw(count, seed), split_seed(seed, ensemble.to_json())[1]
     if isinstance(ensemble, Settings):

@@ -16,7 +16,7 @@ from qmlcp.design.shadow import DesignedSettings, ShadowDesign
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import without_final_measurements
 from qmlcp.hardware.compilation import REGISTER, Placed
-from qmlcp.hardware.designed import check_width
+from qmlcp.hardware.entangling_readout import check_width
 from qmlcp.hardware.lines import find_line
 from qmlcp.hardware.readout import bound_readout
 from qmlcp.records import Record, Settings
@@ -50,7 +50,7 @@ class AppendMeasurement(TransformationPass):
         readout: Circuit = Pinned([], circuit.num_qubits)
         if request := self._request or circuit.metadata.get(_REQUEST):
             design = ShadowDesign.from_json(request["design"])
-            check_width(design, circuit.num_qubits)
+            check_width(design.num_qubits, circuit.num_qubits)
             readout, self.property_set[_LINE] = design.circuits[request["index"]], design.line
             circuit.metadata = circuit.metadata | {_REQUEST: request}
         circuit.add_register(register := ClassicalRegister(circuit.num_qubits, REGISTER))
@@ -81,7 +81,7 @@ class LineLayout(AnalysisPass):
 def request_design(circuit: QuantumCircuit, design: ShadowDesign) -> list[QuantumCircuit]:
     """A copy of ``circuit`` for each circuit of the design, marked for ``init_method="qmlcp"``."""
     copies = [circuit.copy() for _ in _checked(design).circuits]
-    check_width(design, circuit.num_qubits)
+    check_width(design.num_qubits, circuit.num_qubits)
     for index, copy in enumerate(copies):
         copy.metadata = copy.metadata | {_REQUEST: _request(design, index)}
     return copies

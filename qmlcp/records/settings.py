@@ -109,7 +109,7 @@ class Settings(ABC):
         if ensemble not in ("cue", "pauli", "clifford"):
             raise InputError(
                 "ensemble must be 'cue', 'pauli', 'clifford' or a Record, or for measuring a "
-                f"circuit a ShadowDesign, got {ensemble!r:.60}"
+                f"circuit a Schedule or a ShadowDesign, got {ensemble!r:.60}"
             )
         check_size(shape[0] * shape[1] * (1 if ensemble == "pauli" else 64), "the settings")
         rng = np.random.default_rng(seed)
@@ -172,6 +172,15 @@ class Settings(ABC):
     def drawn_like(self, other: Settings) -> bool:
         """Whether both belong to one family, so that either can calibrate the other."""
         return self.ensemble == other.ensemble
+
+    @property
+    def num_calibration_settings(self) -> int:
+        """How many settings of ``calibration`` a run takes by default."""
+        return -(-len(self) // 4)
+
+    def calibration(self, num_settings: int, seed: Seed) -> Settings:
+        """The settings in which to measure |0...0>, so as to correct a record of these."""
+        return Settings.draw(self.ensemble, num_settings, self.shape[1], seed)
 
     @property
     def fingerprint(self) -> list[np.ndarray]:

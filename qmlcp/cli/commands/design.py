@@ -52,7 +52,7 @@ def command(
 ) -> None:
     """Design a shadow measurement, draw it, and count its shots."""
     from qmlcp.design import display
-    from qmlcp.designer import design_shadow
+    from qmlcp.protocols.shadows import design_shadow
 
     if error_rate is not None and backend is not None:
         raise InputError("give either --error-rate or --backend, not both")

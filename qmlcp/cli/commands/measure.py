@@ -14,11 +14,12 @@ from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
 
 if TYPE_CHECKING:
+    from qmlcp.design.schedule import SCHEDULE_FORMAT, Schedule
     from qmlcp.design.shadow import ShadowDesign
     from qmlcp.hardware import Run
     from qmlcp.records import Record
 
-_NUM_SETTINGS = 500
+_NUM_SETTINGS, _NUM_SHOTS = 500, 150
 
 
 def command(
@@ -39,9 +40,14 @@ def command(
     num_settings: Annotated[
         int | None, option("N", f"How many settings; {_NUM_SETTINGS} by default.")
     ] = None,
-    num_shots: Annotated[int, option("N", "The shots in each setting.")] = 150,
+    num_shots: Annotated[
+        int | None, option("N", f"The shots in each setting; {_NUM_SHOTS} by default.")
+    ] = None,
+    total_shots: Annotated[
+        int | None, option("N", "The shots for a schedule, in place of those two options.")
+    ] = None,
     ensemble: Annotated[
-        str, option("KIND", "cue, pauli, a design's .json, or a record whose settings are reused.")
+        str, option("KIND", "cue, pauli, a schedule's or design's .json, or a record to repeat.")
     ] = "cue",
     seed: Annotated[int | None, option("N", "Fixes the settings, and a simulator's shots.")] = None,
     parameter: Annotated[list[str] | None, option(PAIR, "A parameter of the circuit.")] = None,
@@ -80,6 +86,7 @@ def command(
     import numpy as np
 
     from qmlcp import hardware
+    from qmlcp.design.schedule import Schedule
     from qmlcp.hardware.jobs.journal import check_unused
     from qmlcp.records import Record
 
@@ -90,7 +97,6 @@ def command(
         runs.check_output(path, overwrite)
     limits = limit_changes(limit, [field.name for field in fields(hardware.Limits)])
     options: dict[str, Any] = {
-        "num_shots": num_shots,
         "qubits": parse_qubits(qubits, "--qubits"),
         "layout": parse_qubits(layout, "--layout"),
         "optimization_level": optimization_level,
@@ -101,8 +107,11 @@ def command(
         "limits": hardware.Limits(**limits) if limits else None,
     }
     settings: object = _ensemble(ensemble)
-    if num_settings is None and not isinstance(settings, Record):
-        num_settings = _NUM_SETTINGS
+    if not isinstance(settings, Schedule):
+        num_shots = _NUM_SHOTS if num_shots is None else num_shots
+        if num_settings is None and not isinstance(settings, Record):
+            num_settings = _NUM_SETTINGS
+    options |= {"num_shots": num_shots, "total_shots": total_shots}
     prepared: list[Run] = []
     for name in names:
         device = hardware.get_backend(name, account=account, instance=instance)
@@ -111,6 +120,7 @@ def command(
         options |= {"ensemble": settings, "num_settings": num_settings, "seed": given}
         prepared.append(hardware.prepare_run(preparation, device, **options))
         settings = prepared[0].plan.settings
+        options |= {"num_shots": prepared[0].plan.num_shots, "total_shots": None}
     if dry_run:
         typer.echo("\n".join(str(run.cost) for run in prepared))
         return
@@ -131,7 +141,7 @@ def command(
         saved.append(runs.save_record(take, path))
     if not all(saved):
         raise typer.Exit(1)
-    if prepared[0].plan.settings.ensemble == "designed":
+    if prepared[0].plan.settings.ensemble in ("designed", "scheduled"):
         typer.echo(f"Next: qmlcp expectation {shlex.quote(str(outputs[0]))} LABEL...", err=True)
         return
     verb = "certify" if len(outputs) == 1 else "compare"
@@ -146,7 +156,10 @@ def _ensemble(text: str) -> "str | ShadowDesign | Record":
         return text.lower()
     if not Path(text).is_file():
         raise InputError(f"--ensemble must be cue, pauli or a file, and there is no file {text}")
-    return ShadowDesign.load(text) if text.lower().endswith(".json") else load(text)
+    if not text.lower().endswith(".json"):
+        return load(text)
+    scheduled = SCHEDULE_FORMAT.encode() in Path(text).read_bytes()
+    return Schedule.load(text) if scheduled else ShadowDesign.load(text)
 
 
 def _one_each(path: Path, backends: list[str]) -> list[Path]:

@@ -1,42 +1,33 @@
-"""What ``measure`` does differently for a shadow design."""
+"""The layout and the readouts of settings that run Clifford circuits along a line."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
 
+from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import template
-from qmlcp.design.shadow import DesignedSettings, ShadowDesign
 from qmlcp.errors import InputError
 from qmlcp.hardware.compilation import logical_qubits, place
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import find_line
 from qmlcp.hardware.readout import Readout, bound_readout
-from qmlcp.records import Record, Subsystem, subsystem_qubits
+from qmlcp.records import Settings, Subsystem, subsystem_qubits
 
 
-def design_of(ensemble: Any) -> ShadowDesign | None:
-    """The design behind ``measure``'s ensemble, if it is a design or was drawn from one."""
-    settings = ensemble.settings if isinstance(ensemble, Record) else ensemble
-    if isinstance(settings, DesignedSettings):
-        return ShadowDesign.of(settings)
-    return ensemble if isinstance(ensemble, ShadowDesign) else None
-
-
-def check_width(design: ShadowDesign, num_measured: int) -> None:
-    """Refuse a design for another number of qubits."""
-    if design.num_qubits != num_measured:
+def check_width(num_qubits: int, num_measured: int, what: str = "design") -> None:
+    """Refuse a design or a schedule for another number of qubits."""
+    if num_qubits != num_measured:
         raise InputError(
-            f"the design is for {design.num_qubits} qubits, but {num_measured} are measured; "
-            f"design it with num_qubits={num_measured}"
+            f"the {what} is for {num_qubits} qubits, but {num_measured} are measured; "
+            f"make it for {num_measured}, or choose the measured ones with qubits="
         )
 
 
-def design_layout(
-    design: ShadowDesign,
+def line_layout(
+    settings: CircuitSettings,
     circuit: QuantumCircuit,
     device: Device,
     qubits: Subsystem,
@@ -46,11 +37,11 @@ def design_layout(
     transpiled = circuit.layout is not None
     width = len(logical_qubits(circuit))
     measured = subsystem_qubits(qubits, width)
-    check_width(design, len(measured))
+    entangles = any(each.native_gates for each in settings.circuits)
     too_wide = width > (device.target.num_qubits or width)
-    if layout is not None or transpiled or too_wide or not design.depth:
+    if layout is not None or transpiled or too_wide or not (entangles or settings.line):
         return layout
-    line = find_line(device.target, len(measured), device.name, design.line)
+    line = find_line(device.target, len(measured), device.name, settings.line)
     if line is None:
         return None
     graph = device.target.build_coupling_map().graph
@@ -62,19 +53,19 @@ def design_layout(
     return [placed[qubit] if qubit in placed else spare.pop(0) for qubit in range(width)]
 
 
-def designed_readouts(
-    design: ShadowDesign,
-    settings: Any,
-    calibration: Any,
+def entangling_readouts(
+    settings: CircuitSettings,
+    calibration: Settings | None,
     qubits: Sequence[int],
     device: Device,
 ) -> list[Readout]:
-    """``compile_readouts`` for designed settings: one template for each circuit that they use.
+    """``compile_readouts`` for such settings: one template for each circuit that they use.
 
     The calibration runs the very same device circuits, so it sees any routing and its noise.
     """
+    assert isinstance(calibration, CircuitSettings | None)
     readouts = []
-    for index, circuit in enumerate(design.circuits):
+    for index, circuit in enumerate(settings.circuits):
         placed = None
         for drawn, first in (settings, 0), (calibration, len(settings)):
             if drawn is not None and len(rows := np.flatnonzero(drawn.choices == index)):

@@ -1,0 +1,40 @@
+"""``schedule``: from a goal to the settings that reach it with few shots."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from qiskit.quantum_info import Pauli, SparsePauliOp
+
+from qmlcp.design.schedule import Schedule
+from qmlcp.errors import InputError
+
+if TYPE_CHECKING:
+    from qmlcp.records.pauli_strings import Observable
+    from qmlcp.states.targets import StateLike
+
+
+def schedule(
+    goal: Observable | Sequence[Observable] | StateLike,
+    *,
+    guess: StateLike | None = None,
+    depth: int | None = 0,
+    noise: object = None,
+) -> Schedule:
+    """Choose the settings, and their shares of the shots, for observables or a target state.
+
+    Args:
+        goal: a SparsePauliOp or a Pauli label, or a list of them; or a target state.
+        guess: a state like the one to be measured. It lowers the error and never moves the mean.
+        depth: the most layers of two-qubit gates before the readout. None allows any number.
+        noise: as for ``design_shadow``. Gates are then used only where they pay.
+    """
+    if (observables := _observables(goal)) is not None:
+        raise InputError(f"{len(observables)} observables cannot be scheduled yet")
+    raise InputError(f"goal must be a SparsePauliOp or a list of them, got {type(goal).__name__}")
+
+
+def _observables(goal: object) -> list[Observable] | None:
+    listed = list(goal) if isinstance(goal, list | tuple) else [goal]
+    return listed if all(isinstance(o, str | Pauli | SparsePauliOp) for o in listed) else None
