@@ -95,6 +95,7 @@ def measurement_pubs(
     The settings come from ``design.draw``, or from ``Settings.draw`` if there is no design.
     """
     found = {}
+    source = settings.design.to_json() if isinstance(settings, DesignedSettings) else None
     for circuit in [circuits] if isinstance(circuits, QuantumCircuit) else circuits:
         widths = [register.size for register in circuit.cregs if register.name == REGISTER]
         if not widths:
@@ -102,7 +103,7 @@ def measurement_pubs(
         if own := [p.name for p in circuit.parameters if getattr(p, "vector", p).name != ANGLES]:
             raise InputError(f"assign the circuit's own parameters first: {', '.join(own):.200}")
         request = circuit.metadata.get(_REQUEST, {"design": None, "index": 0})
-        if (request["design"], *widths) != (getattr(settings, "design", None), settings.shape[1]):
+        if (request["design"], *widths) != (source, settings.shape[1]):
             raise InputError("the settings were drawn for another design or number of qubits")
         found[request["index"]] = circuit
     pubs = []
