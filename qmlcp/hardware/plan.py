@@ -1,4 +1,4 @@
-"""Plan: a compiled run, and the way from its shots back to a Record."""
+"""RunPlan: a compiled run, and the way from its shots back to a Record."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ import numpy as np
 from qiskit import QuantumCircuit
 
 from qmlcp.hardware.compilation import Placed
-from qmlcp.hardware.readout import Readout
+from qmlcp.hardware.readout import ReadoutCircuit
 from qmlcp.records import Record, Settings
 
 Progress = Callable[[float, float], object]
 """Called with the work done and the work in all."""
 
 
-class Shots(NamedTuple):
+class Outcomes(NamedTuple):
     """The outcomes of some of a plan's rows: ``shots[i]`` packed words for each ``rows[i]``."""
 
     rows: np.ndarray
@@ -23,13 +23,13 @@ class Shots(NamedTuple):
     words: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Iterable["Shots"]) -> "Shots":
+    def joined(cls, parts: Iterable["Outcomes"]) -> "Outcomes":
         """All of ``parts``, one after the other."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """Everything that decides the shots of a run. Its rows are the settings, then the calibration.
 
     Attributes:
@@ -38,7 +38,7 @@ class Plan:
     """
 
     preparation: Placed
-    readouts: list[Readout]
+    readouts: list[ReadoutCircuit]
     settings: Settings
     calibration: Settings | None
     num_shots: int
@@ -55,7 +55,7 @@ class Plan:
         """The preparation, then each readout."""
         return [self.preparation.circuit, *(readout.placed.circuit for readout in self.readouts)]
 
-    def record(self, outcomes: Shots, **provenance: Any) -> Record:
+    def record(self, outcomes: Outcomes, **provenance: Any) -> Record:
         """The record of ``outcomes``, which may be in any order and may lack some rows."""
         everything = Record.from_words(outcomes.words, outcomes.shots, self.settings.shape[1])
         order = np.argsort(outcomes.rows)
@@ -69,3 +69,7 @@ class Plan:
             provenance={**self.provenance, **provenance},
             calibration=calibration,
         )
+
+
+# Former names, until the simulator and ``measurement`` have followed.
+Plan, Shots = RunPlan, Outcomes

@@ -13,7 +13,7 @@ from qmlcp.records import Settings
 
 
 @dataclass(frozen=True)
-class Readout:
+class ReadoutCircuit:
     """One parameterised device circuit, and the settings that it measures.
 
     Attributes:
@@ -30,7 +30,7 @@ class Readout:
 
 def compile_readouts(
     settings: Settings, calibration: Settings | None, qubits: Sequence[int], device: Device
-) -> list[Readout]:
+) -> list[ReadoutCircuit]:
     """The readouts on physical ``qubits``. The calibration's rows follow those of the settings."""
     layer = QuantumCircuit(len(qubits))
     angles = iter(ParameterVector("angle", 3 * len(qubits)))
@@ -61,8 +61,12 @@ def euler_angles(unitaries: np.ndarray) -> np.ndarray:
     return np.stack([-top - bottom, 2 * np.arctan2(abs(u10), abs(u00)), bottom - top], axis=-1)
 
 
-def bound_readout(placed: Placed, rows: np.ndarray, unitaries: np.ndarray) -> Readout:
+def bound_readout(placed: Placed, rows: np.ndarray, unitaries: np.ndarray) -> ReadoutCircuit:
     """The readout whose n-th Rz, Ry, Rz make ``unitaries[:, n]``."""
     # The transpiler may drop parameters, so the columns come from the circuit that it returns.
     columns = [parameter.index for parameter in placed.circuit.parameters]
-    return Readout(placed, rows, euler_angles(unitaries).reshape(len(rows), -1)[:, columns])
+    return ReadoutCircuit(placed, rows, euler_angles(unitaries).reshape(len(rows), -1)[:, columns])
+
+
+# The former name, until the designed readouts have followed.
+Readout = ReadoutCircuit

@@ -43,7 +43,7 @@ def resume(
         service = _service(opened, backend, account)
         runner.find_unrecorded(opened, service)
         if confirm is not None and opened.paid and (unsent := opened.unsent()):
-            confirm(opened.schedule.cost(unsent))
+            confirm(opened.split.cost(unsent))
         report = progress or (lambda done, total: None)
         return runner.finish(opened, service, report, timeout, max_attempts)
 
@@ -54,7 +54,7 @@ def partial_record(journal: files.PathLike) -> Record:
 
 
 def _service(journal: Journal, backend: Any, account: str | None) -> Service:
-    plan, details = journal.schedule.plan, journal.details
+    plan, details = journal.split.plan, journal.details
     name = plan.provenance["backend"]
     if backend is None:
         try:

@@ -10,7 +10,7 @@ from qiskit.circuit import ParameterVector
 from qmlcp import design_shadow, measure
 from qmlcp.hardware import prepare_run
 from qmlcp.hardware.compilation import place
-from qmlcp.hardware.readout import Readout
+from qmlcp.hardware.readout import ReadoutCircuit
 from qmlcp.hardware.simulator import entangling, evolution
 from tests.hardware.support import DAMPING, LOPSIDED_PAIR, READOUT, aer, fake, ghz, lopsided
 from tests.hardware.support import same_distribution_p_value as p_value
@@ -37,7 +37,7 @@ def entangling_run(circuit, backend, **options):
     for i, pairs in enumerate([[(2, 0), (0, 2), (1, 2)], [(1, 0)]]):
         placed = place(template(pairs), range(3), run.device, run.plan.preparation.qubits)
         values = rng.uniform(0, 6, (5, placed.circuit.num_parameters))
-        readouts.append(Readout(placed, np.arange(i, 10, 2), values))
+        readouts.append(ReadoutCircuit(placed, np.arange(i, 10, 2), values))
     plan = replace(run.plan, readouts=readouts)
     return replace(run, plan=plan, _noise=run.device.noise_on(plan.circuits))
 

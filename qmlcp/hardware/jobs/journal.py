@@ -26,9 +26,9 @@ from qiskit.exceptions import QiskitError
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.compilation import Placed
-from qmlcp.hardware.jobs.schedule import Schedule
-from qmlcp.hardware.plan import Plan, Shots
-from qmlcp.hardware.readout import Readout
+from qmlcp.hardware.jobs.splitting import JobSplit
+from qmlcp.hardware.plan import Outcomes, RunPlan
+from qmlcp.hardware.readout import ReadoutCircuit
 from qmlcp.records import Record, settings_from_stored
 
 _FORMAT = "qmlcp.journal"
@@ -60,7 +60,7 @@ class Journal:
         with _reading(self.path / _PLAN) as source:
             members = files.read_arrays(source)
             header = files.archive_header(members, _FORMAT, _VERSION)
-            self.schedule = Schedule(_read_plan(header, members), **header["schedule"])
+            self.split = JobSplit(_read_plan(header, members), **header["schedule"])
             self.details: Mapping[str, Any] = header["service"]
             self.paid: bool = header["paid"]
             self._id, self._started = header["id"], header["started"]
@@ -69,19 +69,19 @@ class Journal:
 
     @classmethod
     def create(
-        cls, path: files.PathLike, schedule: Schedule, details: Mapping[str, Any], paid: bool
+        cls, path: files.PathLike, split: JobSplit, details: Mapping[str, Any], paid: bool
     ) -> Self:
         """Begin a journal in a new or empty folder."""
-        header, members = _stored_plan(schedule.plan)
+        header, members = _stored_plan(split.plan)
         header |= {
             "id": secrets.token_hex(8),
             "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             "paid": paid,
             "service": details,
             "schedule": {
-                "num_jobs": schedule.num_jobs,
-                "delivered_shots": schedule.delivered_shots,
-                "shot_seconds": schedule.shot_seconds,
+                "num_jobs": split.num_jobs,
+                "delivered_shots": split.delivered_shots,
+                "shot_seconds": split.shot_seconds,
             },
         }
         folder = Path(path)
@@ -100,7 +100,7 @@ class Journal:
                 f"{self.path}: another process is working on this run; wait for it to end"
             ) from error
         try:
-            self.attempts = [self._read_attempts(job) for job in range(self.schedule.num_jobs)]
+            self.attempts = [self._read_attempts(job) for job in range(self.split.num_jobs)]
         except BaseException:
             self._lock.release()
             raise
@@ -116,7 +116,7 @@ class Journal:
 
     def unfinished(self) -> list[int]:
         """The jobs whose shots are not on disk."""
-        return [job for job in range(self.schedule.num_jobs) if not self._file(job, "npz").exists()]
+        return [job for job in range(self.split.num_jobs) if not self._file(job, "npz").exists()]
 
     def unsent(self) -> list[int]:
         """The unfinished jobs that the service is not known to hold."""
@@ -137,7 +137,7 @@ class Journal:
         with files.atomic_write(self._file(job, "json")) as file:
             file.write(json.dumps(content, indent=1).encode())
 
-    def save_shots(self, job: int, shots: Shots) -> None:
+    def save_shots(self, job: int, shots: Outcomes) -> None:
         """Finish a job."""
         header = {"id": self._id, "job": job, "job_id": self.attempts[job][-1].job_id}
         files.write_archive(self._file(job, "npz"), _FORMAT, _VERSION, header, shots._asdict())
@@ -145,13 +145,13 @@ class Journal:
     def record(self) -> Record:
         """The record of the finished jobs."""
         missing, parts, ids = set(self.unfinished()), [], []
-        for job in sorted(set(range(self.schedule.num_jobs)) - missing):
+        for job in sorted(set(range(self.split.num_jobs)) - missing):
             with _reading(self._file(job, "npz")) as source:
                 members = files.read_arrays(source)
                 header = files.archive_header(members, _FORMAT, _VERSION)
                 if (header["id"], header["job"]) != (self._id, job):
                     raise InputError("these are the shots of another job or run; remove the file")
-                parts.append(Shots(*(members[name] for name in Shots._fields)))
+                parts.append(Outcomes(*(members[name] for name in Outcomes._fields)))
                 ids.append(header["job_id"])
         if not parts:
             raise InputError(f"{self.path}: no job has finished yet; run `{self.resume_command}`")
@@ -159,8 +159,8 @@ class Journal:
             key: self.details[key] for key in ("mode", "sampler_options") if key in self.details
         }
         extra = {"unfinished_jobs": sorted(missing)} if missing else {}
-        return self.schedule.plan.record(
-            Shots.joined(parts),
+        return self.split.plan.record(
+            Outcomes.joined(parts),
             engine="sampler",
             started=self._started,
             jobs=ids,
@@ -203,7 +203,7 @@ def _reading(path: Path) -> Iterator[Path]:
             raise InputError(f"the journal is damaged ({error!r:.100})") from error
 
 
-def _stored_plan(plan: Plan) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def _stored_plan(plan: RunPlan) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     placed = [plan.preparation, *(readout.placed for readout in plan.readouts)]
     qpy.dump([item.circuit for item in placed], buffer := io.BytesIO())
     members = {"circuits": np.frombuffer(buffer.getvalue(), np.uint8)}
@@ -222,15 +222,15 @@ def _stored_plan(plan: Plan) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return header, members
 
 
-def _read_plan(header: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> Plan:
+def _read_plan(header: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> RunPlan:
     circuits = qpy.load(io.BytesIO(members["circuits"].tobytes()))
     preparation, *placed = map(Placed, circuits, map(tuple, header["qubits"]))
     readouts = [
-        Readout(item, members[f"rows.{i}"], members[f"values.{i}"], header["calibrates"][i])
+        ReadoutCircuit(item, members[f"rows.{i}"], members[f"values.{i}"], header["calibrates"][i])
         for i, item in enumerate(placed)
     ]
     if (main := settings_from_stored(members, "settings.")) is None:
         raise KeyError("settings")
     fixed = {name: header[name] for name in ("num_shots", "seed", "provenance")}
     calibration = settings_from_stored(members, "calibration.")
-    return Plan(preparation, readouts, main, calibration, **fixed)
+    return RunPlan(preparation, readouts, main, calibration, **fixed)

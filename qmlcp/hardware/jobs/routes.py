@@ -14,7 +14,7 @@ from qmlcp.hardware.devices import Device, is_a
 from qmlcp.hardware.jobs.limits import Limits
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import Service
-from qmlcp.hardware.plan import Plan
+from qmlcp.hardware.plan import RunPlan
 from qmlcp.hardware.simulator.evolution import MAX_MIXED_QUBITS, MAX_PURE_QUBITS
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _SHALLOW_CROSSINGS = 6
 
 
 def open_service(
-    plan: Plan,
+    plan: RunPlan,
     device: Device,
     noise: NoiseModel | None,
     mode: str | None,
@@ -75,7 +75,7 @@ def _aer(device: Device, noise: NoiseModel | None) -> BackendV2:
     return AerSimulator(target=device.target, noise_model=noise)
 
 
-def _suits_mps(plan: Plan) -> bool:
+def _suits_mps(plan: RunPlan) -> bool:
     """Whether the circuit is too wide for a state vector, or wide and so shallow that MPS wins.
 
     Aer takes a state vector for as long as one fits in memory, however slow that is.

@@ -1,4 +1,4 @@
-"""Taking a schedule's jobs to their end, without ever paying twice for one."""
+"""Taking a run's jobs to their end, without ever paying twice for one."""
 
 import logging
 import math
@@ -8,9 +8,9 @@ from numbers import Real
 
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware.jobs.journal import Attempt, Journal
-from qmlcp.hardware.jobs.schedule import Schedule
 from qmlcp.hardware.jobs.service import JobFailed, Service, ServiceError
-from qmlcp.hardware.plan import Progress, Shots
+from qmlcp.hardware.jobs.splitting import JobSplit
+from qmlcp.hardware.plan import Outcomes, Progress
 from qmlcp.records import Record
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class RunStopped(RuntimeError):
     """A run ended before all its jobs did. Its ``journal`` keeps what is needed to go on."""
 
     def __init__(self, journal: Journal, reason: str) -> None:
-        total = journal.schedule.num_jobs
+        total = journal.split.num_jobs
         super().__init__(
             f"{reason}. {total - len(journal.unfinished())} of {total} jobs have finished, and "
             f"nothing is lost; go on with: {journal.resume_command}"
@@ -40,22 +40,20 @@ def check_patience(timeout: float | None, max_attempts: int) -> None:
         raise InputError(f"timeout must be a number of seconds, at least 0, got {timeout!r}")
 
 
-def run_in_memory(schedule: Schedule, service: Service, progress: Progress) -> Record:
+def run_in_memory(split: JobSplit, service: Service, progress: Progress) -> Record:
     """Run the jobs one after another on a simulator, which keeps no journal."""
     parts = []
     try:
-        for job in range(schedule.num_jobs):
-            progress(job, schedule.num_jobs)
-            job_id = service.submit(
-                schedule.pubs(job), schedule.plan.num_shots, "", schedule.seed(job)
-            )
-            parts.append(schedule.shots(job, service.result(job_id) or ()))
+        for job in range(split.num_jobs):
+            progress(job, split.num_jobs)
+            job_id = service.submit(split.pubs(job), split.plan.num_shots, "", split.seed(job))
+            parts.append(split.shots(job, service.result(job_id) or ()))
     except JobFailed as failure:
         raise InputError(f"{service.name} could not run the circuit: {failure}") from failure
     finally:
         service.end_submission()
-    progress(schedule.num_jobs, schedule.num_jobs)
-    return schedule.plan.record(Shots.joined(parts), engine="sampler", **service.details)
+    progress(split.num_jobs, split.num_jobs)
+    return split.plan.record(Outcomes.joined(parts), engine="sampler", **service.details)
 
 
 def find_unrecorded(journal: Journal, service: Service) -> None:
@@ -101,7 +99,7 @@ class _Driver:
     def __init__(
         self, journal: Journal, service: Service, progress: Progress, max_attempts: int
     ) -> None:
-        self._journal, self._service, self._schedule = journal, service, journal.schedule
+        self._journal, self._service, self._split = journal, service, journal.split
         self._progress, self._max_attempts = progress, max_attempts
         self._tries: Counter[int] = Counter()
         self.pending = set(journal.unfinished())
@@ -147,11 +145,11 @@ class _Driver:
             return
         self._tries[job] += 1
         attempt = self._journal.begin_attempt(job)
-        pubs, num_shots = self._schedule.pubs(job), self._schedule.plan.num_shots
+        pubs, num_shots = self._split.pubs(job), self._split.plan.num_shots
         try:
             # A copy of the journal, or one restored from a backup, may have used this tag.
             attempt.job_id = self._service.find(attempt.tag) or self._service.submit(
-                pubs, num_shots, attempt.tag, self._schedule.seed(job)
+                pubs, num_shots, attempt.tag, self._split.seed(job)
             )
         except JobFailed as failure:
             self._fail(job, failure)
@@ -172,7 +170,7 @@ class _Driver:
                     return
                 self._journal.save_attempts(job)
             if (results := self._service.result(attempt.job_id)) is not None:
-                self._journal.save_shots(job, self._schedule.shots(job, results))
+                self._journal.save_shots(job, self._split.shots(job, results))
                 self.pending.remove(job)
                 self._report()
         except JobFailed as failure:
@@ -188,4 +186,4 @@ class _Driver:
             self.obstacle = f"job {job} failed: {reason}; resuming submits it again"
 
     def _report(self) -> None:
-        self._progress(self._schedule.num_jobs - len(self.pending), self._schedule.num_jobs)
+        self._progress(self._split.num_jobs - len(self.pending), self._split.num_jobs)

@@ -1,0 +1,159 @@
+"""JobSplit: a plan split into jobs, with the calibration spread through them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.exceptions import QiskitError
+from qiskit.primitives import SamplerPubResult
+
+from qmlcp.errors import InputError
+from qmlcp.hardware.compilation import REGISTER, joined
+from qmlcp.hardware.jobs.limits import Cost, Limits
+from qmlcp.hardware.jobs.service import JobFailed, Pub, Service
+from qmlcp.hardware.plan import Outcomes, RunPlan
+from qmlcp.records.counts import bit_array_shots
+
+# Rough figures, chosen on the high side. The service's own accounting is not available offline.
+_SECONDS_PER_JOB = 2.0
+_CONTROL_PER_INSTRUCTION = 5
+_CONTROL_PER_CIRCUIT = 100
+_BYTES_PER_VALUE = 11
+
+
+@dataclass(frozen=True)
+class JobSplit:
+    """Each job takes a run of consecutive settings, with its share of the calibration midway.
+
+    Attributes:
+        delivered_shots: the shots that a setting is expected to take.
+        shot_seconds: the QPU time of one shot, for each of the plan's readouts, or None.
+    """
+
+    plan: RunPlan
+    num_jobs: int
+    delivered_shots: int
+    shot_seconds: Sequence[float] | None
+
+    @classmethod
+    def fitting(cls, plan: RunPlan, service: Service, limits: Limits) -> "JobSplit":
+        """The fewest jobs of even size that keep within ``limits``."""
+        shots = service.delivered_shots(plan.num_shots)
+        circuits = _circuits(plan)
+        if (gates := max(c.num_nonlocal_gates() for c in circuits)) > limits.two_qubit_gates:
+            raise InputError(
+                f"the circuit has {gates:,} two-qubit gates, over the limit of "
+                f"{limits.two_qubit_gates:,}; use a shallower one"
+            )
+        seconds = _shot_seconds(circuits, service)
+        demands: dict[str, Sequence[float]] = {
+            "shots_per_job": [shots] * len(circuits),
+            "seconds_per_job": [shots * time for time in seconds or [0] * len(circuits)],
+            "instructions_per_job": [_control_instructions(circuit) for circuit in circuits],
+            "bytes_per_job": [_BYTES_PER_VALUE * circuit.num_parameters for circuit in circuits],
+        }
+        calibrates = np.array([readout.calibrates for readout in plan.readouts])
+        counts = np.arange(1, len(plan.settings) + 1)
+        settings = -(-len(plan.settings) // counts)
+        calibration = -(-plan.num_calibration_settings // counts)
+        fits = settings <= limits.settings_per_job
+        for name, demand in demands.items():
+            needed = settings * np.max(demand, where=~calibrates, initial=0)
+            needed = needed + calibration * np.max(demand, where=calibrates, initial=0)
+            fits &= needed <= getattr(limits, name)
+            if not fits.any():
+                raise InputError(
+                    f"even a job of one setting needs {needed[-1]:,.0f}, over the limit {name} of "
+                    f"{getattr(limits, name):,}; take fewer shots, or raise the limit"
+                )
+        return cls(plan, int(counts[fits.argmax()]), shots, seconds)
+
+    def pubs(self, job: int) -> list[Pub]:
+        """The PUBs of one job, in the order in which they run."""
+        readouts = self.plan.readouts
+        return [(self._circuits[i], readouts[i].values[part]) for i, part in self._parts(job)]
+
+    def seed(self, job: int) -> int:
+        """The seed of one job's shots on a simulator, far from that of any other job."""
+        return int(np.random.default_rng([self.plan.seed, job]).integers(2**62))
+
+    def shots(self, job: int, results: Sequence[SamplerPubResult]) -> Outcomes:
+        """The outcomes in a job's results, with as many shots as were really delivered."""
+        parts = self._parts(job)
+        if not len(results):
+            raise JobFailed("its result is empty")
+        if len(results) != len(parts):
+            raise JobFailed(f"it has {len(results)} results for {len(parts)} PUBs", retry=False)
+        outcomes = []
+        for (i, part), result in zip(parts, results, strict=True):
+            rows, bits = self.plan.readouts[i].rows[part], getattr(result.data, REGISTER, None)
+            expected = ((len(rows),), self.plan.settings.shape[1])
+            if bits is None or (bits.shape, getattr(bits, "num_bits", None)) != expected:
+                raise JobFailed("its result does not have the shape of its PUBs", retry=False)
+            if not bits.num_shots:
+                raise JobFailed("its result is empty")
+            words, shots, _ = bit_array_shots(bits)
+            outcomes.append(Outcomes(rows, shots, words))
+        return Outcomes.joined(outcomes)
+
+    def cost(self, jobs: Iterable[int] | None = None) -> Cost:
+        """The cost of the chosen jobs, by default of all."""
+        chosen = list(range(self.num_jobs) if jobs is None else jobs)
+        rows = np.zeros(len(self.plan.readouts), int)
+        for job in chosen:
+            for i, part in self._parts(job):
+                rows[i] += part.stop - part.start
+        total = int(rows.sum())
+        calibration = int(rows @ [readout.calibrates for readout in self.plan.readouts])
+        seconds = None
+        if self.shot_seconds is not None:
+            seconds = float(self.delivered_shots * (rows @ self.shot_seconds))
+            seconds += _SECONDS_PER_JOB * len(chosen)
+        name, shots = self.plan.provenance["backend"], total * self.delivered_shots
+        return Cost(name, len(chosen), total - calibration, calibration, shots, seconds)
+
+    @cached_property
+    def _circuits(self) -> list[QuantumCircuit]:
+        return _circuits(self.plan)
+
+    def _parts(self, job: int) -> list[tuple[int, slice]]:
+        """For each PUB of a job, the index of its readout and a slice of that readout's rows."""
+        total, extra = len(self.plan.settings), self.plan.num_calibration_settings
+        start, stop = (total * k // self.num_jobs for k in (job, job + 1))
+        first, last = (total + extra * k // self.num_jobs for k in (job, job + 1))
+        middle = (start + stop + 1) // 2 if last > first else stop
+        parts = []
+        for span in (start, middle), (first, last), (middle, stop):
+            for i, readout in enumerate(self.plan.readouts):
+                low, high = readout.rows.searchsorted(span).tolist()
+                if high > low:
+                    parts.append((i, slice(low, high)))
+        return parts
+
+
+def _circuits(plan: RunPlan) -> list[QuantumCircuit]:
+    return [
+        joined(None if readout.calibrates else plan.preparation.circuit, readout.placed)
+        for readout in plan.readouts
+    ]
+
+
+def _shot_seconds(circuits: list[QuantumCircuit], service: Service) -> list[float] | None:
+    if service.repetition_delay is None:
+        return None
+    seconds = []
+    for circuit in circuits:
+        try:
+            seconds.append(service.repetition_delay + circuit.estimate_duration(service.target))
+        except QiskitError:
+            # Branches have no fixed duration. The delay between shots is the larger part.
+            seconds.append(service.repetition_delay)
+    return seconds
+
+
+def _control_instructions(circuit: QuantumCircuit) -> int:
+    busy = Counter(qubit for instruction in circuit.data for qubit in instruction.qubits)
+    return _CONTROL_PER_CIRCUIT + _CONTROL_PER_INSTRUCTION * max(busy.values())
