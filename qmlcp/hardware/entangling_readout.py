@@ -13,7 +13,7 @@ from qmlcp.errors import InputError
 from qmlcp.hardware.compilation import logical_qubits, place
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import find_line
-from qmlcp.hardware.readout import Readout, bound_readout
+from qmlcp.hardware.readout import ReadoutCircuit, bound_readout
 from qmlcp.records import Settings, Subsystem, subsystem_qubits
 
 
@@ -58,7 +58,7 @@ def entangling_readouts(
     calibration: Settings | None,
     qubits: Sequence[int],
     device: Device,
-) -> list[Readout]:
+) -> list[ReadoutCircuit]:
     """``compile_readouts`` for such settings: one template for each circuit that they use.
 
     The calibration runs the very same device circuits, so it sees any routing and its noise.

@@ -30,9 +30,9 @@ from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
 from qmlcp.hardware.jobs.limits import Cost, Limits
 from qmlcp.hardware.jobs.routes import open_service
-from qmlcp.hardware.jobs.schedule import Schedule as JobSplit
 from qmlcp.hardware.jobs.service import Service
-from qmlcp.hardware.plan import Plan, Progress
+from qmlcp.hardware.jobs.splitting import JobSplit
+from qmlcp.hardware.plan import Progress, RunPlan
 from qmlcp.hardware.readout import compile_readouts
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
 from qmlcp.records.seeds import settings_and_shots, split_seed
@@ -170,7 +170,7 @@ def prepare_run(
         provenance["noise_digest"] = noise_digest(noise)
     source = repr((device.name, len(settings), num_shots, provenance.get("noise_digest")))
     shots_seed = int(split_seed(rng, source, _digest(preparation))[1].integers(2**62))
-    plan = Plan(preparation, readouts, settings, calibration, num_shots, shots_seed, provenance)
+    plan = RunPlan(preparation, readouts, settings, calibration, num_shots, shots_seed, provenance)
     asks_for_jobs = any(item is not None for item in (device.route, mode, sampler_options, limits))
     direct = device.local and engine == "auto" and not asks_for_jobs
     return Run(plan, device, noise, direct, mode, sampler_options, limits)
@@ -180,7 +180,7 @@ def prepare_run(
 class Run:
     """A compiled randomized measurement, made by ``prepare_run``. Nothing is submitted yet."""
 
-    plan: Plan
+    plan: RunPlan
     device: Device
     _noise: NoiseModel | None
     _direct: bool
@@ -196,7 +196,7 @@ class Run:
     @property
     def cost(self) -> Cost:
         """The jobs, shots and estimated QPU time of the run."""
-        return self._schedule.cost()
+        return self._split.cost()
 
     @cached_property
     def _service(self) -> Service:
@@ -205,7 +205,7 @@ class Run:
         return open_service(self.plan, self.device, self._noise, self._mode, options, limits)
 
     @cached_property
-    def _schedule(self) -> JobSplit:
+    def _split(self) -> JobSplit:
         return JobSplit.fitting(self.plan, self._service, self._limits or Limits())
 
     def execute(
@@ -240,9 +240,9 @@ class Run:
             small = JobSplit.fitting(self.plan, self._service, _ON_AER)
             return runner.run_in_memory(small, self._service, report)
         if journal is None and not self.paid:
-            return runner.run_in_memory(self._schedule, self._service, report)
+            return runner.run_in_memory(self._split, self._service, report)
         path = new_journal_path() if journal is None else journal
-        with Journal.create(path, self._schedule, self._service.details, self.paid) as opened:
+        with Journal.create(path, self._split, self._service.details, self.paid) as opened:
             if self.paid:
                 message = "Submitting %s. If this stops, finish it with: %s"
                 logger.warning(message, self.cost, opened.resume_command)

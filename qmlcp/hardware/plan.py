@@ -71,5 +71,5 @@ class RunPlan:
         )
 
 
-# Former names, until the simulator and ``measurement`` have followed.
+# Former names, until the simulator has followed.
 Plan, Shots = RunPlan, Outcomes

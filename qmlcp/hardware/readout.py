@@ -66,7 +66,3 @@ def bound_readout(placed: Placed, rows: np.ndarray, unitaries: np.ndarray) -> Re
     # The transpiler may drop parameters, so the columns come from the circuit that it returns.
     columns = [parameter.index for parameter in placed.circuit.parameters]
     return ReadoutCircuit(placed, rows, euler_angles(unitaries).reshape(len(rows), -1)[:, columns])
-
-
-# The former name, until the designed readouts have followed.
-Readout = ReadoutCircuit
