@@ -17,7 +17,7 @@ from qiskit.circuit import (
 )
 from qiskit.circuit.library import RXGate, UnitaryGate
 from qiskit.exceptions import QiskitError
-from qiskit.primitives import DataBin
+from qiskit.primitives import DataBin, StatevectorSampler
 from qiskit.quantum_info import Operator
 from qiskit.transpiler import (
     PassManager,
@@ -30,7 +30,7 @@ from qiskit.transpiler import (
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import used_qubits
-from qmlcp.hardware.devices import Device, is_a
+from qmlcp.hardware.devices import Device
 from qmlcp.hardware.targets import has_only_ry, noisy_gates
 from qmlcp.records import Subsystem, subsystem_qubits
 
@@ -246,7 +246,7 @@ def _protect_labels(circuit: QuantumCircuit, device: Device) -> tuple[QuantumCir
 
 def _as_aer_runs(circuit: QuantumCircuit, device: Device) -> QuantumCircuit:
     """Label each gate with the name that its noise has; any other label would hide that noise."""
-    if not device.local or is_a(device.route, "qiskit", "StatevectorSampler"):
+    if not device.local or isinstance(device.route, StatevectorSampler):
         return circuit
     noisy = noisy_gates(device.noise)
     for position, instruction in enumerate(circuit.data):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import warnings
 from collections.abc import Iterable
@@ -12,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 from qiskit import QuantumCircuit
 from qiskit.primitives import BaseSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
+from qiskit.providers.basic_provider import BasicSimulator
+from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.transpiler import CouplingMap, Target
 
 from qmlcp.errors import InputError
-from qmlcp.hardware import targets
+from qmlcp.hardware import aer_tables, targets
 from qmlcp.hardware.backends import IDEAL, get_backend
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.jobs.service import Service
@@ -90,11 +91,14 @@ def resolve(backend: Any) -> Device:
         return _from_backend(backend)
     if isinstance(backend, Service):
         return Device(backend.name, backend.target, route=backend)
-    if is_a(backend, "qiskit_ibm_runtime", "Session"):
-        return replace(_from_backend(backend._backend), route=backend)
     if isinstance(backend, BaseSamplerV2):
         return replace(_from_sampler(backend), route=backend)
-    if is_a(backend, "qiskit_aer", "NoiseModel"):
+    from qiskit_aer.noise import NoiseModel
+    from qiskit_ibm_runtime import Session
+
+    if isinstance(backend, Session):
+        return replace(_from_backend(backend._backend), route=backend)
+    if isinstance(backend, NoiseModel):
         raise InputError("a noise model is no backend; pass AerSimulator(noise_model=model)")
     raise InputError(
         "backend must be a Qiskit backend, a SamplerV2, a Batch, a Session, a name or None, "
@@ -102,32 +106,10 @@ def resolve(backend: Any) -> Device:
     )
 
 
-def is_a(value: object, package: str, *names: str) -> bool:
-    """``isinstance`` for classes of a package that is slow to import."""
-    return any(
-        kind.__name__ in names and kind.__module__.partition(".")[0] == package
-        for kind in type(value).__mro__
-    )
-
-
-def noise_digest(noise: NoiseModel | None) -> str:
-    """A hash that differs between noise models, and is the same for equal ones."""
-    if noise is None:
-        return ""
-    placed = [((name, ()), error) for name, error in noise._default_quantum_errors.items()]
-    for name, errors in noise._local_quantum_errors.items():
-        placed += [((name, qubits), error) for qubits, error in errors.items()]
-    readout = {(): noise._default_readout_error, **noise._local_readout_errors}
-    placed += [(("", qubits), error) for qubits, error in readout.items() if error]
-    digest = hashlib.sha256()
-    for place, error in sorted(placed, key=lambda item: item[0]):
-        content = {key: value for key, value in error.to_dict().items() if key != "id"}
-        digest.update(repr((place, content)).encode())
-    return digest.hexdigest()
-
-
 def _from_sampler(sampler: BaseSamplerV2) -> Device:
-    if is_a(sampler, "qiskit_aer", "SamplerV2"):
+    from qiskit_aer.primitives import SamplerV2
+
+    if isinstance(sampler, SamplerV2):
         return _from_aer(sampler._backend, sampler.options.run_options.get("noise_model"))
     backend = getattr(sampler, "backend", None)
     backend = backend() if callable(backend) else backend
@@ -138,18 +120,21 @@ def _from_sampler(sampler: BaseSamplerV2) -> Device:
 
 
 def _from_backend(backend: BackendV2) -> Device:
-    if is_a(backend, "qiskit_aer", "AerSimulator", "QasmSimulator"):
+    from qiskit_aer import AerSimulator, QasmSimulator
+
+    if isinstance(backend, AerSimulator | QasmSimulator):
         return _from_aer(backend)
-    if is_a(backend, "qiskit", "BasicSimulator"):
+    if isinstance(backend, BasicSimulator):
         return Device(backend.name, targets.portable_target(), backend, local=True)
-    fake = is_a(backend, "qiskit_ibm_runtime", "FakeBackendV2")
-    fake |= is_a(backend, "qiskit", "GenericBackendV2")
+    from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
+
+    fake = isinstance(backend, FakeBackendV2 | GenericBackendV2)
     return Device(backend.name, backend.target, backend, local=fake, snapshot=fake)
 
 
 def _from_aer(backend: BackendV2, noise: NoiseModel | None = None) -> Device:
     noise = noise or backend.options.noise_model
-    if noise is not None and any(len(qubits) > 1 for qubits in noise._local_readout_errors):
+    if any(len(qubits) > 1 for qubits in aer_tables.readout_errors(noise)):
         raise InputError(
             "Aer would ignore the model's readout error on several qubits at once; "
             "give each qubit a readout error of its own"

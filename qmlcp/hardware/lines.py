@@ -13,7 +13,8 @@ from qiskit.quantum_info import average_gate_fidelity
 from qiskit.transpiler import Target
 
 from qmlcp.errors import InputError
-from qmlcp.hardware.devices import Device, is_a, resolve
+from qmlcp.hardware.aer_tables import EVERYWHERE, gate_errors
+from qmlcp.hardware.devices import Device, resolve
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -26,9 +27,9 @@ _STEPS = 200_000
 
 def line_and_error_rates(backend: Any, length: int) -> tuple[Line | None, np.ndarray]:
     """The best line of a backend, Target or NoiseModel, if it has a map, and its errors."""
-    if is_a(backend, "qiskit_aer", "NoiseModel"):
-        from qiskit_aer import AerSimulator
+    from qiskit_aer import AerSimulator, noise
 
+    if isinstance(backend, noise.NoiseModel):
         backend = AerSimulator(noise_model=backend)
     device = Device("the target", backend) if isinstance(backend, Target) else resolve(backend)
     line = find_line(device.target, length, device.name)
@@ -83,12 +84,11 @@ def _bond_errors(target: Target) -> dict[tuple[int, int], float]:
 
 def _modelled_errors(noise: NoiseModel | None) -> Callable[[tuple[int, int]], float]:
     """The least infidelity of the two-qubit errors that an Aer model puts on a bond."""
-    if noise is None:
-        return lambda bond: 0.0
-    everywhere = [e for e in noise._default_quantum_errors.values() if e.num_qubits == 2]
-    local = noise._local_quantum_errors.values()
-    errors = {error.id: error for on in local for error in on.values()}
-    errors |= {error.id: error for error in everywhere}
+    local = gate_errors(noise).values()
+    errors = {error.id: error for on in local for error in on.values() if error.num_qubits == 2}
+    everywhere = [
+        on[EVERYWHERE] for on in local if EVERYWHERE in on and on[EVERYWHERE].id in errors
+    ]
     infidelity = cache(lambda key: 1 - average_gate_fidelity(errors[key].to_quantumchannel()))
 
     def on_bond(bond: tuple[int, int]) -> float:

@@ -22,9 +22,10 @@ from qmlcp.design.schedule import Schedule
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
+from qmlcp.hardware.aer_tables import noise_digest
 from qmlcp.hardware.circuits import state_preparation
 from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits
-from qmlcp.hardware.devices import Device, noise_digest, resolve
+from qmlcp.hardware.devices import Device, resolve
 from qmlcp.hardware.entangling_readout import check_width, entangling_readouts, line_layout
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
@@ -35,7 +36,7 @@ from qmlcp.hardware.jobs.splitting import JobSplit
 from qmlcp.hardware.plan import Progress, RunPlan
 from qmlcp.hardware.readout import compile_readouts
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
-from qmlcp.records.seeds import settings_and_shots, split_seed
+from qmlcp.records.seeds import rounded_bytes, settings_and_shots, split_seed
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -168,8 +169,8 @@ def prepare_run(
     }
     if noise is not None:
         provenance["noise_digest"] = noise_digest(noise)
-    source = repr((device.name, len(settings), num_shots, provenance.get("noise_digest")))
-    shots_seed = int(split_seed(rng, source, _digest(preparation))[1].integers(2**62))
+    source = repr((device.name, len(settings), num_shots)), simulator.noise_fingerprint(noise)
+    shots_seed = int(split_seed(rng, *source, _digest(preparation))[1].integers(2**62))
     plan = RunPlan(preparation, readouts, settings, calibration, num_shots, shots_seed, provenance)
     asks_for_jobs = any(item is not None for item in (device.route, mode, sampler_options, limits))
     direct = device.local and engine == "auto" and not asks_for_jobs
@@ -328,5 +329,5 @@ def _digest(preparation: Placed) -> str:
         digest.update(repr((item.name, [index[qubit] for qubit in item.qubits])).encode())
         for value in item.params:
             if isinstance(value, float | np.ndarray):
-                digest.update(np.asarray(value, np.complex64).tobytes())
+                digest.update(rounded_bytes(value))
     return digest.hexdigest()

@@ -18,6 +18,7 @@ from qiskit_aer.noise.device import basic_device_gate_errors
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.hardware.aer_tables import add_noise_pass
 from qmlcp.hardware.targets import add_control_flow
 from qmlcp.schema import Table
 
@@ -107,7 +108,5 @@ def _noise(profile: _Profile, target: Target) -> NoiseModel:
     if np.isfinite(t2):
         times = [t1] * profile.num_qubits, [t2] * profile.num_qubits
         # Aer has no public way to make a delay decay; its own device models do this.
-        model._custom_noise_passes.append(
-            RelaxationNoisePass(*times, op_types=Delay, target=target)
-        )
+        add_noise_pass(model, RelaxationNoisePass(*times, op_types=Delay, target=target))
     return model

@@ -5,8 +5,9 @@ from typing import Any
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.hardware.aer_tables import noise_digest
 from qmlcp.hardware.backends import get_backend
-from qmlcp.hardware.devices import noise_digest, resolve
+from qmlcp.hardware.devices import resolve
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal
 from qmlcp.hardware.jobs.limits import Cost, Limits

@@ -14,6 +14,7 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import CouplingMap, Target
 
 from qmlcp.errors import InputError
+from qmlcp.hardware.aer_tables import EVERYWHERE, gate_errors
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
@@ -73,10 +74,7 @@ def check_pairs(
     A model that names one pair singles it out, and leaves the others ideal on purpose. One that
     names several may be a device's, and only a coupling map tells which other pairs exist.
     """
-    if noise is None:
-        return
-    local, everywhere = noise._local_quantum_errors, noise._default_quantum_errors
-    listed = {name: local[name] for name in local.keys() - everywhere.keys()}
+    listed = {name: on for name, on in gate_errors(noise).items() if EVERYWHERE not in on}
     pairs = {frozenset(on) for errors in listed.values() for on in errors if len(on) > 1}
     for circuit in circuits if pairs else ():
         for name, qubits in _entanglers(circuit, range(circuit.num_qubits)):
@@ -97,10 +95,7 @@ def check_pairs(
 
 def noisy_gates(noise: NoiseModel | None) -> dict[str, int]:
     """The number of qubits of each gate name or label that carries noise."""
-    if noise is None:
-        return {}
-    widths = {name: error.num_qubits for name, error in noise._default_quantum_errors.items()}
-    widths |= {name: len(next(iter(on))) for name, on in noise._local_quantum_errors.items()}
+    widths = {name: next(iter(on.values())).num_qubits for name, on in gate_errors(noise).items()}
     return {name: widths[name] for name in widths.keys() - {"measure", "reset", "delay"}}
 
 

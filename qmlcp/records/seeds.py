@@ -4,6 +4,7 @@ import hashlib
 from numbers import Integral
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.records import Record, Seed, Settings
@@ -26,6 +27,15 @@ def split_seed(seed: Seed, *source: str | bytes) -> tuple[np.random.Generator, n
         digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
     shots = np.random.SeedSequence(root.entropy, spawn_key=(int(digest.hexdigest(), 16),))
     return np.random.default_rng(root), np.random.default_rng(shots)
+
+
+def rounded_bytes(values: ArrayLike) -> bytes:
+    """Numbers as a ``source``, without the last bits, in which machines differ.
+
+    >>> rounded_bytes([0.1 + 0.2, -1e-17]) == rounded_bytes([0.3, 0])
+    True
+    """
+    return (np.round(np.asarray(values, complex) * 2**24) + 0j).astype("<c8").tobytes()
 
 
 def settings_and_shots(

@@ -8,6 +8,7 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.records.arrays import numeric_array
+from qmlcp.records.seeds import rounded_bytes
 from qmlcp.simulation.chains import Chain
 from qmlcp.simulation.noise import Noise
 
@@ -62,7 +63,7 @@ class Quench:
         self.dephasing_rates = values["dephasing_rate"]
         self.shrink = values["measurement_shrink"]
         parts = (chain.hopping, chain.zz, chain.fields, self.amplitudes, *values.values())
-        self.digest = hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
+        self.digest = hashlib.sha256(b"".join(map(rounded_bytes, parts))).hexdigest()
 
     @property
     def classical(self) -> bool:

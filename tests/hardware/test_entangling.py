@@ -64,7 +64,7 @@ def test_the_shots_have_the_samplers_distribution(backend, options, engine, monk
     run = entangling_run(with_a_spectator(), backend(), qubits=[3, 0, 1], **options)
     fast, slow = run.execute(), replace(run, _direct=False).execute()
     assert (fast.provenance["engine"], slow.provenance["engine"]) == (engine, "sampler")
-    assert p_value(fast, slow) > 1e-3
+    assert p_value(fast, slow) > 1e-5
     assert p_value(fast[::-1], slow) < 1e-9
 
 

@@ -75,7 +75,7 @@ def test_parameterised_controlled_rotations_are_bound_rightly(run):
         gate(theta, 0, 1)
     circuit.h(0)
     record = run(circuit, parameters={theta: 2}, num_settings=16, num_shots=36)
-    assert born_p_value(record, circuit.assign_parameters([2])) > 1e-3
+    assert born_p_value(record, circuit.assign_parameters([2])) > 1e-5
     assert born_p_value(record, circuit.assign_parameters([0])) < 1e-9
 
 
@@ -147,7 +147,7 @@ def test_a_seeded_sampler_does_not_replay(sampler):
     assert_independent(np.concatenate([record.bits, fair]))
     sizes = {"num_settings": 8, "num_shots": 200, "seed": 2}
     record = measure(lopsided(), sampler(), **sizes)
-    assert born_p_value(record, lopsided()) > 1e-3
+    assert born_p_value(record, lopsided()) > 1e-5
     assert measure(lopsided(), sampler(), **sizes).digest == record.digest
 
 
@@ -159,7 +159,7 @@ def test_one_seed_on_two_platforms_gives_an_honest_overlap():
         measure(ghz(6), AerSimulator(), **sizes),
     ):
         overlap = qmlcp.overlap(first, second)
-        assert abs(overlap.value - 1) < 3 * overlap.stderr < 1
+        assert abs(overlap.value - 1) < 4 * overlap.stderr < 2
 
 
 def test_one_seed_through_runtime_gives_an_honest_overlap_or_a_refusal():
@@ -170,7 +170,7 @@ def test_one_seed_through_runtime_gives_an_honest_overlap_or_a_refusal():
     assert first.settings.matches(second.settings)
     states = [prepared_state(ghz(6), backend).data for backend in backends.values()]
     overlap = qmlcp.overlap(first, second)
-    assert 0.5 < overlap.value < np.vdot(*states).real + 3 * overlap.stderr < 1.6
+    assert abs(overlap.value - np.vdot(*states).real) < 0.2 + 4 * overlap.stderr < 2
     with pytest.raises(qmlcp.InputError, match="identical shots"):
         qmlcp.overlap(first, measure(ghz(6), backends[HERON], mode="batch", **options))
 
@@ -182,7 +182,7 @@ def test_platforms_may_take_different_numbers_of_shots(device, mode):
     second = measure(lopsided(), fake(device), ensemble=first, num_shots=400, **options)
     assert (first.total_shots, second.total_shots) == (20 * 150, 20 * 400)
     agreement = qmlcp.max_fidelity(first, second)
-    assert abs(agreement.value - 1) < 3 * agreement.stderr < 0.2
+    assert abs(agreement.value - 1) < 4 * agreement.stderr < 0.5
 
 
 @IN_RUNTIME

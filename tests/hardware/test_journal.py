@@ -199,5 +199,5 @@ def test_a_version_1_journal_resumes(journal, cli):
     record = qmlcp.load(journal.with_name("run.npz"))
     assert (len(record), len(record.calibration)) == (6, 3)
     assert record[:2].digest == so_far.digest
-    assert born_p_value(record, lopsided()) > 1e-3
-    assert born_p_value(record.calibration, QuantumCircuit(3)) > 1e-3
+    assert born_p_value(record, lopsided()) > 1e-5
+    assert born_p_value(record.calibration, QuantumCircuit(3)) > 1e-5

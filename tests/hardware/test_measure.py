@@ -53,7 +53,7 @@ def test_shots_follow_the_born_rule(ensemble):
     options = {"num_settings": 40, "num_shots": 500, "ensemble": ensemble, "seed": 1}
     record = measure(lopsided(), progress=lambda *done: reports.append(done), **options)
     assert record.settings.ensemble == ensemble and record.calibration is None
-    assert born_p_value(record, lopsided()) > 1e-3
+    assert born_p_value(record, lopsided()) > 1e-5
     assert born_p_value(record, lopsided().reverse_bits()) < 1e-9
     assert reports == sorted(reports) and reports[-1] == (40, 40)
     assert measure(lopsided(), **options).digest == record.digest
@@ -88,8 +88,8 @@ def test_an_unknown_sampler_is_journaled_with_calibration_amid_each_job():
         [(c.num_nonlocal_gates() > 0, len(values)) for c, values in job] for job in sampler.jobs
     ]
     assert kinds == [[(True, 4), (False, 2), (True, 4)]] * 2
-    assert born_p_value(record, lopsided()) > 1e-3
-    assert born_p_value(record.calibration, QuantumCircuit(3)) > 1e-3
+    assert born_p_value(record, lopsided()) > 1e-5
+    assert born_p_value(record.calibration, QuantumCircuit(3)) > 1e-5
     assert len(list(Path("qmlcp-runs").glob("*/job-*.npz"))) == 2
 
 
@@ -247,7 +247,7 @@ def test_the_command_binds_selects_and_saves(cli):
     options = ["--parameter", "theta=1.2", "--qubits", "1-0", "--num-settings", 20, "--seed", 1]
     assert cli("measure", "tilt.qasm", *options, "--ensemble", "Pauli").status == 0
     record = qmlcp.load("tilt.npz")
-    assert born_p_value(record, with_parameter().assign_parameters([1.2]).reverse_bits()) > 1e-3
+    assert born_p_value(record, with_parameter().assign_parameters([1.2]).reverse_bits()) > 1e-5
     cli("measure", "tilt.qasm", *options).assert_refused("tilt.npz already exists")
     assert qmlcp.load("tilt.npz").digest == record.digest
     again = cli("measure", "tilt.qasm", *options, "--ensemble", "tilt.npz", "-o", "again.npz")

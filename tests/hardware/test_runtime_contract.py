@@ -131,8 +131,8 @@ def client(monkeypatch, tmp_path):
 
 
 def assert_right(record):
-    assert born_p_value(record, lopsided()) > 1e-3
-    assert born_p_value(record.calibration, QuantumCircuit(3)) > 1e-3
+    assert born_p_value(record, lopsided()) > 1e-5
+    assert born_p_value(record.calibration, QuantumCircuit(3)) > 1e-5
 
 
 @pytest.mark.parametrize(

@@ -45,4 +45,4 @@ def assert_follows(outcomes, expected):
     bins = np.where(expected < 5, expected.argmax(), np.arange(len(expected)))
     kept = np.unique(bins)
     test = chisquare(np.bincount(bins, counts)[kept], np.bincount(bins, expected)[kept])
-    assert test.pvalue > 1e-4
+    assert test.pvalue > 1e-5

@@ -10,7 +10,7 @@ from qiskit.providers import BackendV2
 
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import used_qubits
-from qmlcp.hardware.devices import Device, is_a
+from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.limits import Limits
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import Service
@@ -33,10 +33,12 @@ def open_service(
     limits: Limits,
 ) -> Service:
     """The service for ``device``. Nothing is sent anywhere until its first job."""
+    from qiskit_ibm_runtime import IBMBackend, Sampler, Session
+
     route = device.route
-    in_runtime = is_a(route, "qiskit_ibm_runtime", "Sampler", "Session")
+    in_runtime = isinstance(route, Sampler | Session)
     wants_runtime = mode is not None or options is not None
-    if is_a(device.backend, "qiskit_ibm_runtime", "IBMBackend"):
+    if isinstance(device.backend, IBMBackend):
         from qmlcp.hardware.jobs.runtime import IBMService
 
         if route is not None and not in_runtime:
@@ -70,7 +72,7 @@ def _aer(device: Device, noise: NoiseModel | None) -> BackendV2:
 
     if device.backend is None:
         return AerSimulator()
-    if is_a(device.backend, "qiskit_aer", "AerSimulator"):
+    if isinstance(device.backend, AerSimulator):
         return device.backend
     return AerSimulator(target=device.target, noise_model=noise)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, SamplerPubResult, StatevectorSampler
 
-from qmlcp.hardware.devices import Device, is_a
+from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.service import JobFailed, Pub, Service
 
 
@@ -47,12 +47,14 @@ class SamplerService(Service):
 
 def _reseeded(sampler: BaseSamplerV2, seed: int) -> BaseSamplerV2:
     """A copy with a seed of its own. A seeded sampler would replay its shots in every job."""
+    from qiskit_aer.primitives import SamplerV2
+
     sampler = copy.copy(sampler)
     if isinstance(sampler, StatevectorSampler):
         # With an integer it would replay them in every setting.
         sampler._seed = np.random.default_rng(seed)
     elif isinstance(sampler, BackendSamplerV2):
         sampler._options = dataclasses.replace(sampler.options, seed_simulator=seed)
-    elif is_a(sampler, "qiskit_aer", "SamplerV2"):
+    elif isinstance(sampler, SamplerV2):
         sampler._seed = seed
     return sampler

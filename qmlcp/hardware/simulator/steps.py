@@ -15,7 +15,10 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import CircuitInstruction, Gate, Operation, ParameterExpression
 from qiskit.quantum_info import PTM
 
+from qmlcp.hardware import aer_tables
+from qmlcp.hardware.aer_tables import EVERYWHERE
 from qmlcp.records import PAULIS
+from qmlcp.records.seeds import rounded_bytes
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel, QuantumError
@@ -95,6 +98,7 @@ class NoisyGates:
 
     def __init__(self, noise: NoiseModel | None) -> None:
         self._noise = noise
+        self._gate_errors = aer_tables.gate_errors(noise)
         self._error_parts: dict[Any, Process] = {}
         self._errors: dict[str, Process] = {}
         self._widened: dict[tuple[Process, tuple[int, ...], int], np.ndarray] = {}
@@ -102,8 +106,7 @@ class NoisyGates:
     def steps(self, circuit: QuantumCircuit, values: np.ndarray | None = None) -> list[Step]:
         """The steps of ``circuit``, with a row of ``values`` for its parameters in each setting."""
         columns = {parameter: i for i, parameter in enumerate(circuit.parameters)}
-        if self._noise is not None and (passes := self._noise._pass_manager()):
-            circuit = passes.run(circuit)
+        circuit = aer_tables.after_noise_passes(self._noise, circuit)
         index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
         steps: list[Step] = []
         touched: set[int] = set()
@@ -133,10 +136,10 @@ class NoisyGates:
     def readout_errors(self, qubits: tuple[int, ...]) -> np.ndarray:
         """(qubits, 2): the probabilities of misreading a 0, and a 1."""
         flips = np.zeros((len(qubits), 2))
-        if (noise := self._noise) is not None:
-            for row, qubit in zip(flips, qubits, strict=True):
-                if error := noise._local_readout_errors.get((qubit,), noise._default_readout_error):
-                    row[:] = error.probabilities[0, 1], error.probabilities[1, 0]
+        errors = aer_tables.readout_errors(self._noise)
+        for row, qubit in zip(flips, qubits, strict=True):
+            if error := errors.get((qubit,), errors.get(EVERYWHERE)):
+                row[:] = error.probabilities[0, 1], error.probabilities[1, 0]
         return flips
 
     def _mixture(self, error: QuantumError) -> Process:
@@ -156,16 +159,31 @@ class NoisyGates:
         return Process(None, total)
 
     def _noise_steps(self, name: str, qubits: tuple[int, ...]) -> list[Step]:
-        if self._noise is None:
-            return []
-        error = self._noise._local_quantum_errors.get(name, {}).get(qubits)
-        if error is None and (error := self._noise._default_quantum_errors.get(name)) is None:
+        errors = self._gate_errors.get(name, {})
+        if (error := errors.get(qubits, errors.get(EVERYWHERE))) is None:
             return []
         if error.num_qubits != len(qubits):
             raise NotExact(f"the noise on {name} does not have the size of the gate")
         if error.id not in self._errors:
             self._errors[error.id] = self._mixture(error)
         return [Step(self._errors[error.id], qubits)]
+
+
+def noise_fingerprint(noise: NoiseModel | None) -> bytes:
+    """What tells noise models apart in a seed, and is the same on every machine.
+
+    Kraus operators are eigenvectors, which each machine picks in its own way. Transfer matrices
+    differ only by rounding.
+    """
+    gates, parts = NoisyGates(noise), []
+    for qubits, readout in sorted(aer_tables.readout_errors(noise).items()):
+        parts.append(repr(qubits).encode() + rounded_bytes(readout.probabilities))
+    for name, errors in sorted(aer_tables.gate_errors(noise).items()):
+        for qubits, error in sorted(errors.items()):
+            small = error.num_qubits <= MAX_CHANNEL_QUBITS
+            values = gates._mixture(error).transfer if small else error.probabilities
+            parts.append(repr((name, qubits)).encode() + rounded_bytes(values))
+    return b"".join(parts)
 
 
 def kron(a: np.ndarray, b: np.ndarray) -> np.ndarray:
