@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import qmlcp
-from qmlcp.cli import commands
+from qmlcp.cli import commands, runs
 from qmlcp.errors import InputError
 
 app = typer.Typer(
@@ -51,7 +51,8 @@ def main(args: Sequence[str] | None = None) -> None:
         if sys.argv[1:2] not in (["dataset"], ["train"], ["serve"]):
             gc.set_threshold(100_000)
     try:
-        app(args, prog_name="qmlcp")
+        with runs.reservations:
+            app(args, prog_name="qmlcp")
     except (InputError, OSError) as error:
         named = isinstance(error, OSError) and error.filename is not None
         message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]

@@ -1,6 +1,7 @@
 """What the commands ``measure`` and ``resume`` share."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,12 +24,19 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Submit to a paid device 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output file.")]
 
 
+reservations = ExitStack()
+"""The outputs of the command in progress, which ``main`` releases when it ends."""
+
+
 def check_output(path: Path, overwrite: bool) -> None:
-    """Refuse, before any shot is taken, a path where the record could not or must not go."""
+    """Refuse a path where the result could not or must not go, and keep other runs off it."""
+    from qmlcp.locks import reserved_file
+
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file for the record, such as run.npz")
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}; create it first")
+    reservations.enter_context(reserved_file(path))
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists; name another output, or pass --overwrite")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.locks import reserved_folder
 from qmlcp.models.prediction import SHIPPED
 from qmlcp.models.recipes import read_recipe
 
@@ -33,7 +34,7 @@ def train(
     if table.get("kind") == "generator":
         from qmlcp.models.generator.training import train as train_generator
 
-        with files.naming(recipe):
+        with reserved_folder(folder), files.naming(recipe):
             return train_generator(table, name, folder, progress)
     if table.get("kind") != "certifier":
         raise InputError(
@@ -46,7 +47,8 @@ def train(
 
     with files.naming(recipe):
         checked = CertifierRecipe.checked(with_paths(table, Path(recipe).parent))
-    return train_certifier(checked, name, folder, Path(data), progress)
+    with reserved_folder(folder):
+        return train_certifier(checked, name, folder, Path(data), progress)
 
 
 def evaluate(

@@ -87,4 +87,4 @@ class Holdout(Table):
 def simulated(recipe: DataRecipe, root: Path, progress: Callable[[int, int], None]) -> Dataset:
     """The data set of a recipe, in a folder named after its content so that runs share it."""
     digest = hashlib.sha256(recipe.model_dump_json(exclude_defaults=True).encode()).hexdigest()
-    return generate(recipe, root / digest[:12], progress=progress)
+    return generate(recipe, root / digest[:12], progress=progress, wait=True)

@@ -1,11 +1,13 @@
 """Generate a data set, or finish one that was interrupted."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 from qmlcp import files
 from qmlcp.errors import InputError, positive_integer
+from qmlcp.locks import reserved_folder
 from qmlcp.models.datasets import shards, tasks, workers
 from qmlcp.models.datasets.instances import blank_parameters
 from qmlcp.models.datasets.recipe import DataRecipe
@@ -19,6 +21,7 @@ def generate(
     num_workers: int | None = None,
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
+    wait: bool = False,
 ) -> Dataset:
     """Write the shards of ``recipe`` that ``folder`` still lacks.
 
@@ -27,6 +30,7 @@ def generate(
         scheduler: the address of a Dask scheduler, whose workers are used instead. They need
             qmlcp but no shared disk.
         progress: called with the number of finished states and the total.
+        wait: for another run that is writing to the folder. By default this one is then refused.
     """
     if num_workers is not None and scheduler is not None:
         raise InputError("give either a number of local workers or a scheduler, not both")
@@ -34,25 +38,27 @@ def generate(
     positive_integer(count, "the number of workers")
     blank_parameters(recipe)  # refuses a bad circuit before the folder is touched
     folder, plan = Path(folder), tasks.plan(recipe)
-    _claim(folder, recipe, len(plan))
-    jobs = {
-        index: partial(tasks.compute, recipe, parts)
-        for index, parts in enumerate(plan)
-        if not shards.shard_path(folder, index).exists()
-    }
-    sizes = [tasks.num_states(recipe, parts) for parts in plan]
-    total = sum(sizes)
-    done = total - sum(sizes[index] for index in jobs)
-    report = progress or (lambda done, total: None)
-    report(done, total)
-    if scheduler is None:
-        results = workers.run_locally(jobs, count)
-    else:
-        results = workers.run_on_cluster(jobs, scheduler)
-    for index, arrays in results:
-        shards.write_shard(folder, index, arrays)
-        done += sizes[index]
+    finished = all(shards.shard_path(folder, index).exists() for index in range(len(plan)))
+    with nullcontext() if finished else reserved_folder(folder, wait=wait):
+        _claim(folder, recipe, len(plan))
+        jobs = {
+            index: partial(tasks.compute, recipe, parts)
+            for index, parts in enumerate(plan)
+            if not shards.shard_path(folder, index).exists()
+        }
+        sizes = [tasks.num_states(recipe, parts) for parts in plan]
+        total = sum(sizes)
+        done = total - sum(sizes[index] for index in jobs)
+        report = progress or (lambda done, total: None)
         report(done, total)
+        if scheduler is None:
+            results = workers.run_locally(jobs, count)
+        else:
+            results = workers.run_on_cluster(jobs, scheduler)
+        for index, arrays in results:
+            shards.write_shard(folder, index, arrays)
+            done += sizes[index]
+            report(done, total)
     return Dataset(folder)
 
 
@@ -61,7 +67,6 @@ def _claim(folder: Path, recipe: DataRecipe, num_shards: int) -> None:
     if not any(folder.glob(shards.SHARDS)):
         if (folder / shards.MANIFEST).exists():
             Dataset(folder, partial=True)  # refuses another program's file of that name
-        folder.mkdir(parents=True, exist_ok=True)
         shards.write_manifest(folder, recipe, num_shards)
     elif Dataset(folder, partial=True).recipe != recipe:
         raise InputError(
