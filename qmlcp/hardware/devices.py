@@ -1,19 +1,21 @@
 """Device: what qmlcp needs to know about whatever was passed as a backend."""
 
-from __future__ import annotations
-
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
 
 from qiskit import QuantumCircuit
 from qiskit.primitives import BaseSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
 from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
-from qiskit.transpiler import CouplingMap, Target
+from qiskit.transpiler import CouplingMap, PassManager, Target
+from qiskit_aer import AerSimulator, QasmSimulator
+from qiskit_aer.noise import NoiseModel
+from qiskit_aer.primitives import SamplerV2
+from qiskit_ibm_runtime import Sampler, Session
+from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
 from qmlcp.errors import InputError
 from qmlcp.hardware import aer_tables, targets
@@ -21,8 +23,9 @@ from qmlcp.hardware.backends import IDEAL, get_backend
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.jobs.service import Service
 
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
+Route = BaseSamplerV2 | Session | Service
+BackendLike = BackendV2 | Route | str | os.PathLike[str] | None
+"""Whatever can be passed as a backend. A Batch is a Session."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,10 @@ class Device:
     local: bool = False
     noise: NoiseModel | None = None
     snapshot: bool = False
-    route: Any = None
-    transpilers: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    route: Route | None = None
+    transpilers: dict[Hashable, PassManager] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     @property
     def ideal(self) -> bool:
@@ -57,9 +62,6 @@ class Device:
         if not self.snapshot:
             targets.check_pairs(circuits, self.noise, self.target)
             return self.noise
-        from qiskit_aer import AerSimulator
-        from qiskit_aer.noise import NoiseModel
-
         groups = set().union(*map(used_qubits, circuits))
         qubits = {qubit for group in groups for qubit in group}
         # A wider group is a branch or a loop, which may use any pair inside it.
@@ -81,7 +83,7 @@ class Device:
             return NoiseModel.from_backend(AerSimulator(target=part))
 
 
-def resolve(backend: Any) -> Device:
+def resolve(backend: BackendLike) -> Device:
     """The Device behind None, a name, a backend, a sampler, a Batch, a Session or a Service."""
     if backend is None:
         return Device(IDEAL, targets.simulator_target(None), local=True)
@@ -93,11 +95,8 @@ def resolve(backend: Any) -> Device:
         return Device(backend.name, backend.target, route=backend)
     if isinstance(backend, BaseSamplerV2):
         return replace(_from_sampler(backend), route=backend)
-    from qiskit_aer.noise import NoiseModel
-    from qiskit_ibm_runtime import Session
-
     if isinstance(backend, Session):
-        return replace(_from_backend(backend._backend), route=backend)
+        return replace(_from_sampler(Sampler(backend)), route=backend)
     if isinstance(backend, NoiseModel):
         raise InputError("a noise model is no backend; pass AerSimulator(noise_model=model)")
     raise InputError(
@@ -107,8 +106,6 @@ def resolve(backend: Any) -> Device:
 
 
 def _from_sampler(sampler: BaseSamplerV2) -> Device:
-    from qiskit_aer.primitives import SamplerV2
-
     if isinstance(sampler, SamplerV2):
         return _from_aer(sampler._backend, sampler.options.run_options.get("noise_model"))
     backend = getattr(sampler, "backend", None)
@@ -120,14 +117,10 @@ def _from_sampler(sampler: BaseSamplerV2) -> Device:
 
 
 def _from_backend(backend: BackendV2) -> Device:
-    from qiskit_aer import AerSimulator, QasmSimulator
-
     if isinstance(backend, AerSimulator | QasmSimulator):
         return _from_aer(backend)
     if isinstance(backend, BasicSimulator):
         return Device(backend.name, targets.portable_target(), backend, local=True)
-    from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
-
     fake = isinstance(backend, FakeBackendV2 | GenericBackendV2)
     return Device(backend.name, backend.target, backend, local=fake, snapshot=fake)
 

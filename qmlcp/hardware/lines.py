@@ -1,23 +1,19 @@
 """Connected lines of a device's qubits, and the error rates along them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from qiskit.quantum_info import average_gate_fidelity
 from qiskit.transpiler import Target
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
 
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import EVERYWHERE, gate_errors
-from qmlcp.hardware.devices import Device, resolve
-
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
+from qmlcp.hardware.devices import BackendLike, Device, resolve
 
 Line = tuple[int, ...]
 
@@ -25,11 +21,11 @@ Line = tuple[int, ...]
 _STEPS = 200_000
 
 
-def line_and_error_rates(backend: Any, length: int) -> tuple[Line | None, np.ndarray]:
+def line_and_error_rates(
+    backend: BackendLike | Target | NoiseModel, length: int
+) -> tuple[Line | None, np.ndarray]:
     """The best line of a backend, Target or NoiseModel, if it has a map, and its errors."""
-    from qiskit_aer import AerSimulator, noise
-
-    if isinstance(backend, noise.NoiseModel):
+    if isinstance(backend, NoiseModel):
         backend = AerSimulator(noise_model=backend)
     device = Device("the target", backend) if isinstance(backend, Target) else resolve(backend)
     line = find_line(device.target, length, device.name)

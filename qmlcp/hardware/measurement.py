@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import qiskit
 from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 from qiskit.quantum_info import DensityMatrix, Statevector
+from qiskit_aer.noise import NoiseModel
 
 import qmlcp
 from qmlcp import files
@@ -25,12 +27,13 @@ from qmlcp.hardware import simulator
 from qmlcp.hardware.aer_tables import noise_digest
 from qmlcp.hardware.circuits import state_preparation
 from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits
-from qmlcp.hardware.devices import Device, resolve
+from qmlcp.hardware.devices import BackendLike, Device, resolve
 from qmlcp.hardware.entangling_readout import check_width, entangling_readouts, line_layout
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
 from qmlcp.hardware.jobs.limits import Cost, Limits
 from qmlcp.hardware.jobs.routes import open_service
+from qmlcp.hardware.jobs.runtime import SamplerOptionsLike
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.jobs.splitting import JobSplit
 from qmlcp.hardware.plan import Progress, RunPlan
@@ -38,22 +41,21 @@ from qmlcp.hardware.readout import compile_readouts
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
 from qmlcp.records.seeds import rounded_bytes, settings_and_shots, split_seed
 
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
-
 logger = logging.getLogger(__name__)
+
+Ensemble = str | ShadowDesign | Record | Settings
 
 _ON_AER = Limits(settings_per_job=25, seconds_per_job=2**62, shots_per_job=2**62)
 
 
 def measure(
     circuit: QuantumCircuit,
-    backend: Any = None,
+    backend: BackendLike = None,
     *,
     num_settings: int | None = None,
     num_shots: int | None = None,
     total_shots: int | None = None,
-    ensemble: Any = "cue",
+    ensemble: Ensemble | Schedule = "cue",
     seed: Seed = None,
     progress: Progress | None = None,
     journal: files.PathLike | None = None,
@@ -79,21 +81,21 @@ def measure(
 
 def prepare_run(
     circuit: QuantumCircuit,
-    backend: Any = None,
+    backend: BackendLike = None,
     *,
     num_settings: int | None = None,
     num_shots: int | None = None,
     total_shots: int | None = None,
-    ensemble: Any = "cue",
+    ensemble: Ensemble | Schedule = "cue",
     seed: Seed = None,
-    parameters: Mapping[Any, float] | None = None,
+    parameters: Mapping[str | Parameter, float] | None = None,
     qubits: Subsystem = None,
     layout: Sequence[int] | None = None,
     optimization_level: int | None = None,
     calibration_settings: int | None = None,
     engine: str = "auto",
     mode: str | None = None,
-    sampler_options: Any = None,
+    sampler_options: SamplerOptionsLike = None,
     limits: Limits | None = None,
 ) -> Run:
     """Check and compile a randomized measurement, without submitting anything.
@@ -186,7 +188,7 @@ class Run:
     _noise: NoiseModel | None
     _direct: bool
     _mode: str | None
-    _sampler_options: Any
+    _sampler_options: SamplerOptionsLike
     _limits: Limits | None
 
     @property
@@ -255,9 +257,9 @@ class Run:
 
 def prepared_state(
     circuit: QuantumCircuit,
-    backend: Any = None,
+    backend: BackendLike = None,
     *,
-    parameters: Mapping[Any, float] | None = None,
+    parameters: Mapping[str | Parameter, float] | None = None,
     qubits: Subsystem = None,
     layout: Sequence[int] | None = None,
     optimization_level: int | None = None,
@@ -302,7 +304,7 @@ def _scheduled(
 
 
 def _settings(
-    ensemble: Any, num_settings: int | None, num_qubits: int, seed: Seed
+    ensemble: Ensemble, num_settings: int | None, num_qubits: int, seed: Seed
 ) -> tuple[Settings, np.random.Generator]:
     if isinstance(ensemble, ShadowDesign):
         check_width(ensemble.num_qubits, num_qubits)
@@ -314,7 +316,7 @@ def _settings(
     return settings_and_shots(ensemble, num_settings, num_qubits, seed)
 
 
-def _choice(circuit: QuantumCircuit, qubits: Subsystem) -> dict[str, Any]:
+def _choice(circuit: QuantumCircuit, qubits: Subsystem) -> dict[str, object]:
     """What lets the whole circuit serve as the target, when the record has other columns."""
     width = len(logical_qubits(circuit))
     chosen = list(subsystem_qubits(qubits, width))

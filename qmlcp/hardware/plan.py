@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -43,7 +43,7 @@ class RunPlan:
     calibration: Settings | None
     num_shots: int
     seed: int
-    provenance: Mapping[str, Any]
+    provenance: Mapping[str, object]
 
     @property
     def num_calibration_settings(self) -> int:
@@ -55,7 +55,7 @@ class RunPlan:
         """The preparation, then each readout."""
         return [self.preparation.circuit, *(readout.placed.circuit for readout in self.readouts)]
 
-    def record(self, outcomes: Outcomes, **provenance: Any) -> Record:
+    def record(self, outcomes: Outcomes, **provenance: object) -> Record:
         """The record of ``outcomes``, which may be in any order and may lack some rows."""
         everything = Record.from_words(outcomes.words, outcomes.shots, self.settings.shape[1])
         order = np.argsort(outcomes.rows)

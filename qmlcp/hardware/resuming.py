@@ -1,13 +1,12 @@
 """Finishing, or looking into, a run that was interrupted."""
 
 from collections.abc import Callable
-from typing import Any
 
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import noise_digest
 from qmlcp.hardware.backends import get_backend
-from qmlcp.hardware.devices import resolve
+from qmlcp.hardware.devices import BackendLike, resolve
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal
 from qmlcp.hardware.jobs.limits import Cost, Limits
@@ -19,7 +18,7 @@ from qmlcp.records import Record
 
 def resume(
     journal: files.PathLike,
-    backend: Any = None,
+    backend: BackendLike = None,
     *,
     account: str | None = None,
     progress: Progress | None = None,
@@ -54,7 +53,7 @@ def partial_record(journal: files.PathLike) -> Record:
     return Journal(journal).record()
 
 
-def _service(journal: Journal, backend: Any, account: str | None) -> Service:
+def _service(journal: Journal, backend: BackendLike, account: str | None) -> Service:
     plan, details = journal.split.plan, journal.details
     name = plan.provenance["backend"]
     if backend is None:

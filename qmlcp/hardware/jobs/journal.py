@@ -20,6 +20,7 @@ from typing import Any, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
+from pydantic import JsonValue
 from qiskit import qpy
 from qiskit.exceptions import QiskitError
 
@@ -61,7 +62,7 @@ class Journal:
             members = files.read_arrays(source)
             header = files.archive_header(members, _FORMAT, _VERSION)
             self.split = JobSplit(_read_plan(header, members), **header["schedule"])
-            self.details: Mapping[str, Any] = header["service"]
+            self.details = header["service"]
             self.paid: bool = header["paid"]
             self._id, self._started = header["id"], header["started"]
         self.attempts: list[list[Attempt]] = []
@@ -69,7 +70,7 @@ class Journal:
 
     @classmethod
     def create(
-        cls, path: files.PathLike, split: JobSplit, details: Mapping[str, Any], paid: bool
+        cls, path: files.PathLike, split: JobSplit, details: Mapping[str, JsonValue], paid: bool
     ) -> Self:
         """Begin a journal in a new or empty folder."""
         header, members = _stored_plan(split.plan)

@@ -1,24 +1,23 @@
 """Choosing the Service through which a device's jobs go."""
 
-from __future__ import annotations
-
 from collections import Counter
-from typing import TYPE_CHECKING, Any
 
 from qiskit.primitives import BackendSamplerV2
 from qiskit.providers import BackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+from qiskit_aer.primitives import SamplerV2
+from qiskit_ibm_runtime import IBMBackend, Sampler, Session
 
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.limits import Limits
+from qmlcp.hardware.jobs.runtime import IBMService, LocalModeService, SamplerOptionsLike
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import RunPlan
 from qmlcp.hardware.simulator.evolution import MAX_MIXED_QUBITS, MAX_PURE_QUBITS
-
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
 
 # Gates across any one cut of the qubits. Each CZ at most doubles the bond there.
 _SHALLOW_CROSSINGS = 6
@@ -29,24 +28,18 @@ def open_service(
     device: Device,
     noise: NoiseModel | None,
     mode: str | None,
-    options: Any,
+    options: SamplerOptionsLike,
     limits: Limits,
 ) -> Service:
     """The service for ``device``. Nothing is sent anywhere until its first job."""
-    from qiskit_ibm_runtime import IBMBackend, Sampler, Session
-
     route = device.route
     in_runtime = isinstance(route, Sampler | Session)
     wants_runtime = mode is not None or options is not None
     if isinstance(device.backend, IBMBackend):
-        from qmlcp.hardware.jobs.runtime import IBMService
-
         if route is not None and not in_runtime:
             raise InputError(f"pass {device.name} itself, or Runtime's Sampler, Batch or Session")
         return IBMService(device, mode, options, limits.jobs_per_minute)
     if device.local and (in_runtime or (wants_runtime and route is None)):
-        from qmlcp.hardware.jobs.runtime import LocalModeService
-
         return LocalModeService(device, _aer(device, noise), mode, options)
     if wants_runtime:
         raise InputError(
@@ -57,8 +50,6 @@ def open_service(
         return route if isinstance(route, Service) else SamplerService(device, route)
     if not device.local:
         return SamplerService(device, BackendSamplerV2(backend=device.backend))
-    from qiskit_aer.primitives import SamplerV2
-
     backend = _aer(device, noise)
     overrides = {}
     if backend.options.method == "automatic" and _suits_mps(plan):
@@ -68,8 +59,6 @@ def open_service(
 
 
 def _aer(device: Device, noise: NoiseModel | None) -> BackendV2:
-    from qiskit_aer import AerSimulator
-
     if device.backend is None:
         return AerSimulator()
     if isinstance(device.backend, AerSimulator):

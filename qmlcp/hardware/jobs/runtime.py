@@ -1,17 +1,20 @@
-"""Jobs through Qiskit Runtime's Sampler: on an IBM device, or in its local mode."""
+"""Jobs through Qiskit Runtime's Sampler: on an IBM device, or in its local mode.
+
+This file alone uses parts of Runtime that are not public; ``test_runtime_contract`` pins them.
+"""
 
 import copy
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import numpy as np
+from pydantic import JsonValue
 from qiskit.exceptions import QiskitError
-from qiskit.primitives import SamplerPubResult
+from qiskit.primitives import BasePrimitiveJob, SamplerPubResult
 from qiskit.providers import BackendV2, JobError
-from qiskit_ibm_runtime import Batch, Sampler, SamplerOptions, Session
+from qiskit_ibm_runtime import Batch, RuntimeJobV2, Sampler, SamplerOptions, Session
 from qiskit_ibm_runtime import exceptions as ibm
 from qiskit_ibm_runtime.api.exceptions import ApiError
 from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
@@ -22,13 +25,17 @@ from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import JobFailed, Pub, Service, ServiceError
 
+SamplerOptionsLike = SamplerOptions | Mapping[str, object] | None
+
 _CONTAINERS = {"batch": Batch, "session": Session, "job": None}
 
 
 class _Runtime(Service):
     """Makes a Sampler for each job, in the caller's Batch or Session or else in one of its own."""
 
-    def __init__(self, device: Device, backend: BackendV2, mode: str | None, options: Any) -> None:
+    def __init__(
+        self, device: Device, backend: BackendV2, mode: str | None, options: SamplerOptionsLike
+    ) -> None:
         self.name, self.target, self._backend = device.name, device.target, backend
         self._given = device.route if isinstance(device.route, Sampler) else None
         self._theirs = device.route if self._given is None else self._given.mode
@@ -62,7 +69,7 @@ class _Runtime(Service):
         return int(np.prod(calculate_twirling_shots(num_shots, draws, shots)))
 
     @property
-    def details(self) -> Mapping[str, Any]:
+    def details(self) -> Mapping[str, JsonValue]:
         options = self._options.model_dump(mode="json", exclude_defaults=True)
         return {"mode": self._mode, "sampler_options": options}
 
@@ -81,11 +88,13 @@ class _Runtime(Service):
 class LocalModeService(_Runtime, SamplerService):
     """Runtime's local mode, on a simulator."""
 
-    def __init__(self, device: Device, backend: BackendV2, mode: str | None, options: Any) -> None:
+    def __init__(
+        self, device: Device, backend: BackendV2, mode: str | None, options: SamplerOptionsLike
+    ) -> None:
         SamplerService.__init__(self, device, None)
         _Runtime.__init__(self, device, backend, mode, options)
 
-    def _start(self, pubs: Sequence[Pub], num_shots: int, seed: int) -> list[Any]:
+    def _start(self, pubs: Sequence[Pub], num_shots: int, seed: int) -> list[BasePrimitiveJob]:
         # Local mode restarts its seed for every PUB of a job, so each PUB goes alone.
         jobs, rng = [], np.random.default_rng(seed)
         for pub in pubs:
@@ -101,13 +110,13 @@ class IBMService(_Runtime):
     """An IBM device."""
 
     def __init__(
-        self, device: Device, mode: str | None, options: Any, jobs_per_minute: int
+        self, device: Device, mode: str | None, options: SamplerOptionsLike, jobs_per_minute: int
     ) -> None:
         assert device.backend is not None
         super().__init__(device, device.backend, mode, options)
         self._account, self._instance = self._backend.service, self._backend._instance
         self._submitted: deque[float] = deque(maxlen=jobs_per_minute)
-        self._jobs: dict[str, Any] = {}
+        self._jobs: dict[str, RuntimeJobV2] = {}
 
     def submit(self, pubs: Sequence[Pub], num_shots: int, tag: str, seed: int) -> str:
         if len(self._submitted) == self._submitted.maxlen:
@@ -149,7 +158,7 @@ class IBMService(_Runtime):
                 raise JobFailed(_message(error)) from error
 
     @property
-    def details(self) -> Mapping[str, Any]:
+    def details(self) -> Mapping[str, JsonValue]:
         pace = self._submitted.maxlen
         return {**super().details, "instance": self._instance, "jobs_per_minute": pace}
 
@@ -162,7 +171,7 @@ def _ambient_session(backend_name: str) -> Session | None:
     return session
 
 
-def _checked_options(options: Any) -> SamplerOptions:
+def _checked_options(options: SamplerOptionsLike) -> SamplerOptions:
     if not isinstance(options, SamplerOptions):
         try:
             options = SamplerOptions(**(options or {}))

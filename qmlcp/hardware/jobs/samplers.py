@@ -3,10 +3,16 @@
 import copy
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, SamplerPubResult, StatevectorSampler
+from qiskit.primitives import (
+    BackendSamplerV2,
+    BasePrimitiveJob,
+    BaseSamplerV2,
+    SamplerPubResult,
+    StatevectorSampler,
+)
+from qiskit_aer.primitives import SamplerV2
 
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.service import JobFailed, Pub, Service
@@ -21,7 +27,7 @@ class SamplerService(Service):
         self.name, self.target = device.name, device.target
         self.repetition_delay = getattr(device.backend, "default_rep_delay", None)
         self._sampler, self._local = sampler, device.local
-        self._pending: dict[str, list[Any]] = {}
+        self._pending: dict[str, list[BasePrimitiveJob]] = {}
 
     def submit(self, pubs: Sequence[Pub], num_shots: int, tag: str, seed: int) -> str:
         jobs = self._start(pubs, num_shots, seed)
@@ -40,15 +46,13 @@ class SamplerService(Service):
         except Exception as error:  # Every provider has its own errors.
             raise JobFailed(str(error), retry=False) from error
 
-    def _start(self, pubs: Sequence[Pub], num_shots: int, seed: int) -> list[Any]:
+    def _start(self, pubs: Sequence[Pub], num_shots: int, seed: int) -> list[BasePrimitiveJob]:
         sampler = _reseeded(self._sampler, seed) if self._local else self._sampler
         return [sampler.run(pubs, shots=num_shots)]
 
 
 def _reseeded(sampler: BaseSamplerV2, seed: int) -> BaseSamplerV2:
     """A copy with a seed of its own. A seeded sampler would replay its shots in every job."""
-    from qiskit_aer.primitives import SamplerV2
-
     sampler = copy.copy(sampler)
     if isinstance(sampler, StatevectorSampler):
         # With an integer it would replay them in every setting.

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from pydantic import JsonValue
 from qiskit import QuantumCircuit
 from qiskit.primitives import SamplerPubResult
 from qiskit.transpiler import Target
@@ -65,6 +65,6 @@ class Service(ABC):
         return num_shots
 
     @property
-    def details(self) -> Mapping[str, Any]:
+    def details(self) -> Mapping[str, JsonValue]:
         """What the journal keeps in order to open the service again: JSON, and never a secret."""
         return {}
