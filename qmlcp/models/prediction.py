@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -27,9 +26,9 @@ class Prediction:
     """
 
     model: str
-    entropy: Estimate | None = None
+    entropy: Estimate[np.ndarray] | None = None
     probabilities: Mapping[str, float] = field(default_factory=dict)
-    max_fidelity: Estimate | None = None
+    max_fidelity: Estimate[np.ndarray] | None = None
     reason: str = ""
 
     @property
@@ -38,7 +37,7 @@ class Prediction:
         return not self.reason
 
     @property
-    def purity(self) -> Estimate | None:
+    def purity(self) -> Estimate[np.ndarray] | None:
         """2^-S2 of the same prefixes."""
         return None if self.entropy is None else purity_of(self.entropy)
 
@@ -56,6 +55,6 @@ def purity_of(entropy: Estimate) -> Estimate:
     return Estimate(value, stderr, entropy.method, bounds=partial(_purity_ends, entropy))
 
 
-def _purity_ends(entropy: Estimate, level: float) -> tuple[Any, Any]:
+def _purity_ends(entropy: Estimate, level: float) -> tuple[np.ndarray, np.ndarray]:
     low, high = entropy.interval(level)
     return 2.0**-high, 2.0**-low

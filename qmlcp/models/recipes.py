@@ -3,7 +3,6 @@
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from qmlcp import files
 from qmlcp.errors import InputError
@@ -12,7 +11,7 @@ from qmlcp.errors import InputError
 _BUILTIN = Path(__file__).with_name("builtin")
 
 
-def read_recipe(name_or_path: files.PathLike, changes: Iterable[str] = ()) -> dict[str, Any]:
+def read_recipe(name_or_path: files.PathLike, changes: Iterable[str] = ()) -> dict[str, object]:
     """The table in a recipe file, or in the built-in recipe of that name.
 
     A table with ``extends = "NAME"`` starts from that recipe: tables merge, and other values are
@@ -26,16 +25,17 @@ def read_recipe(name_or_path: files.PathLike, changes: Iterable[str] = ()) -> di
     return table
 
 
-def _read(name_or_path: files.PathLike, children: tuple[Path, ...]) -> dict[str, Any]:
+def _read(name_or_path: files.PathLike, children: tuple[Path, ...]) -> dict[str, object]:
     path = files.locate(name_or_path, _BUILTIN, ".toml", "recipe").resolve()
     if path in children:
         raise InputError(f"{name_or_path} extends itself")
 
-    def resolved(value: Any) -> Any:
+    def resolved(value: object) -> object:
         if isinstance(value, list):
             return [resolved(item) for item in value]
-        if not isinstance(value, dict):
-            return value
+        return extended(value) if isinstance(value, dict) else value
+
+    def extended(value: dict[str, object]) -> dict[str, object]:
         table = {key: resolved(item) for key, item in value.items() if key != "extends"}
         if "extends" not in value:
             return table
@@ -44,17 +44,20 @@ def _read(name_or_path: files.PathLike, children: tuple[Path, ...]) -> dict[str,
         return _merged(_read(parent, (*children, path)), table)
 
     with files.naming(name_or_path):
-        return resolved(_parse(path.read_bytes(), "not a TOML recipe"))
+        return extended(_parse(path.read_bytes(), "not a TOML recipe"))
 
 
-def _parse(content: bytes, complaint: str) -> dict[str, Any]:
+def _parse(content: bytes, complaint: str) -> dict[str, object]:
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{complaint}: {error}") from error
 
 
-def _merged(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+def _merged(base: dict[str, object], changes: dict[str, object]) -> dict[str, object]:
+    return base | {
+        key: _merged(old, new)
+        if isinstance(old := base.get(key), dict) and isinstance(new, dict)
+        else new
+        for key, new in changes.items()
+    }

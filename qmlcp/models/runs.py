@@ -1,14 +1,14 @@
 """Train or score either kind of model: a certifier, or a generator of shadow circuits."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.locks import reserved_folder
 from qmlcp.models.prediction import SHIPPED
+from qmlcp.models.progress import Progress
 from qmlcp.models.recipes import read_recipe
 
 
@@ -18,7 +18,7 @@ def train(
     *,
     changes: Iterable[str] = (),
     data: files.PathLike = "data",
-    progress: Callable[..., None] = lambda *_: None,
+    progress: Progress = lambda *_: None,
 ) -> Path:
     """Train the model of a recipe, or resume its training, and return the path of its weights.
 
@@ -56,8 +56,8 @@ def evaluate(
     folder: files.PathLike | None = None,
     *,
     data: files.PathLike = "data",
-    progress: Callable[..., None] = lambda *_: None,
-) -> dict[str, Any]:
+    progress: Progress = lambda *_: None,
+) -> dict[str, object]:
     """Score a model on its test data. The scores also go to ``folder/NAME.json``.
 
     Args:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 import safetensors
 import safetensors.torch
@@ -12,6 +12,9 @@ import torch
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.schema import Table
+
+Row = TypeVar("Row")
 
 _CHECKPOINT = "qmlcp.checkpoint"
 
@@ -20,7 +23,7 @@ def write_weights(
     path: files.PathLike,
     kind: str,
     version: int,
-    header: Mapping[str, Any],
+    header: Mapping[str, object],
     tensors: Mapping[str, torch.Tensor],
 ) -> None:
     """Write ``tensors`` beside a JSON header that names the format, whole or not at all."""
@@ -34,7 +37,7 @@ def write_weights(
 
 def read_weights(
     path: files.PathLike, kind: str, version: int
-) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+) -> tuple[dict[str, object], dict[str, torch.Tensor]]:
     """The header and tensors that ``write_weights`` stored."""
     files.check_size(Path(path).stat().st_size, "the file")
     try:
@@ -49,10 +52,11 @@ def read_weights(
         raise InputError("the file is damaged: its checksum does not match its content")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise InputError("the file is damaged: some of its weights are not finite")
+    del header["format"], header["version"]
     return header, tensors
 
 
-def stored_format(path: files.PathLike) -> Any:
+def stored_format(path: files.PathLike) -> str | None:
     """The format that a weights file names, or None if it is damaged or names none."""
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -71,30 +75,32 @@ def fill(network: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> None:
 
 def save_checkpoint(
     path: Path,
-    recipe: Mapping[str, Any],
-    state: Mapping[str, Any],
+    recipe: Table,
+    history: list[Row],
     network: torch.nn.Module,
     optimizer: torch.optim.Optimizer,
 ) -> None:
-    """Store a training run. ``state`` is anything that JSON can hold, such as the step."""
+    """Store a training run. Its ``history`` has a row that JSON can hold for each checkpoint."""
     tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
     for index, moments in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
-    write_weights(path, _CHECKPOINT, 1, {"recipe": recipe, "state": state}, tensors)
+    header = {"recipe": recipe.model_dump(mode="json"), "state": {"history": history}}
+    write_weights(path, _CHECKPOINT, 1, header, tensors)
 
 
 def restore_checkpoint(
     path: Path,
-    recipe: Mapping[str, Any],
+    recipe: Table,
     network: torch.nn.Module,
     optimizer: torch.optim.Optimizer,
-) -> dict[str, Any] | None:
-    """Load a checkpoint into ``network`` and ``optimizer``: its ``state``, or None if absent."""
+) -> list[Row]:
+    """Load a checkpoint into ``network`` and ``optimizer``: return its history, if any."""
     if not path.exists():
-        return None
+        return []
     with files.naming(path):
         header, tensors = read_weights(path, _CHECKPOINT, 1)
-        if header["recipe"] != json.loads(json.dumps(recipe)):
+        # As recipes rather than as text, since a later release may have more keys.
+        if recipe.checked(header["recipe"]) != recipe:
             raise InputError("this checkpoint is of another recipe; choose another output folder")
         weights: dict[str, torch.Tensor] = {}
         moments: dict[int, dict[str, torch.Tensor]] = {}
@@ -106,7 +112,7 @@ def restore_checkpoint(
                     moments.setdefault(int(index), {})[name] = tensor
         fill(network, weights)
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-    return header["state"]
+    return cast(dict[str, list[Row]], header["state"])["history"]
 
 
 def _checksum(header: str, tensors: Mapping[str, torch.Tensor]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from statistics import NormalDist
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -32,12 +32,14 @@ class Widths(Table):
         """A head's output as an Estimate with calibrated intervals."""
         return Estimate(mean, self.scale * spread, method, bounds=partial(self._ends, mean, spread))
 
-    def _ends(self, mean: np.ndarray, spread: np.ndarray, level: float) -> tuple[Any, Any]:
+    def _ends(
+        self, mean: np.ndarray, spread: np.ndarray, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         width = normal_quantile(level) * np.interp(level, LEVELS, self.factors) * spread
         return mean - width, mean + width
 
 
-class Calibration(Table):
+class CalibrationRow(Table):
     """How the network did on held-out records of one size.
 
     Attributes:
@@ -50,7 +52,7 @@ class Calibration(Table):
     foreign_limit: float
 
 
-def interpolate(table: Sequence[Calibration], case: Case) -> Calibration:
+def interpolate(table: Sequence[CalibrationRow], case: Case) -> CalibrationRow:
     """The calibration of ``case``, linear in log settings and log shots on the grid ``table``."""
     rows = [row for row in table if row.case.unitaries == case.unitaries]
     weights = np.ones(len(rows))
@@ -59,14 +61,15 @@ def interpolate(table: Sequence[Calibration], case: Case) -> Calibration:
         at = np.log(getattr(case, name))
         weights *= np.array([np.interp(at, np.log(grid), hat) for hat in np.eye(len(grid))])[places]
 
-    def mixed(widths: Sequence[Any]) -> Widths:
+    def mixed(widths: Sequence[Widths]) -> Widths:
         scale, *factors = weights @ [(each.scale, *each.factors) for each in widths]
         return Widths(scale=scale, factors=tuple(factors))
 
-    return Calibration(
+    pairs = [row.max_fidelity for row in rows if row.max_fidelity]
+    return CalibrationRow(
         case=case,
         entropy=mixed([row.entropy for row in rows]),
-        max_fidelity=rows[0].max_fidelity and mixed([row.max_fidelity for row in rows]),
+        max_fidelity=mixed(pairs) if pairs else None,
         foreign_limit=float(weights @ [row.foreign_limit for row in rows]),
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
@@ -11,15 +11,16 @@ from qmlcp.models.certifier.calibration import Widths, interpolate
 from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.foreign import Foreigners, possible_kinds
 from qmlcp.models.certifier.model import Model
-from qmlcp.models.certifier.pools import Pool, Progress, Store
 from qmlcp.models.certifier.recipe import CertifierRecipe, ForeignKind
 from qmlcp.models.certifier.sampling import Labels
 from qmlcp.models.certifier.scope import Case
 from qmlcp.models.certifier.scoring import Guesses, Results, rms
+from qmlcp.models.certifier.state_sets import SplitData, StateSet
+from qmlcp.models.progress import Progress
 from qmlcp.records import Record
 from qmlcp.states.readout import rotations
 
-Scores = dict[str, Any]
+Scores = dict[str, object]
 
 # A case is scored on about this many qubits times settings; a point of a sweep on a tenth.
 _SITES = 3 * 10**6
@@ -31,7 +32,8 @@ def evaluate(model: Model, data: Path, progress: Progress) -> Scores:
     """Every score of the model, as a table that JSON can hold. See docs/models.md."""
     recipe = CertifierRecipe.checked(model.header.recipe)
     test, validation, training = (
-        Store(recipe, split, data, progress).pools() for split in ("test", "validation", "training")
+        SplitData(recipe, split, data, progress).sets()
+        for split in ("test", "validation", "training")
     )
     cases: list[Scores] = []
     total = len(recipe.cases) + 2
@@ -43,12 +45,12 @@ def evaluate(model: Model, data: Path, progress: Progress) -> Scores:
     sweeps = _sweeps(recipe, model, test)
     progress(total - 1, total, "Testing the guard")
     guard = _guard(recipe, model, test)
-    progress(total, total)
+    progress(total, total, "Testing the guard")
     return {
         "model": model.name,
         "family": recipe.family,
         "parameters": sum(parameter.numel() for parameter in model.network.parameters()),
-        "test states": sum(len(pool.rows) for pool in test),
+        "test states": sum(len(states.rows) for states in test),
         "cases": cases,
         "sweeps": sweeps,
         "guard": guard,
@@ -58,18 +60,18 @@ def evaluate(model: Model, data: Path, progress: Progress) -> Scores:
 
 
 def _draw(
-    recipe: CertifierRecipe, pools: Sequence[Pool], case: Case, sites: int
+    recipe: CertifierRecipe, sets: Sequence[StateSet], case: Case, sites: int
 ) -> Iterator[tuple[Batch, Labels]]:
-    count = sampling.case_count(recipe, pools, case, sites, per_state=sites // 50_000)
-    return sampling.draw_case(recipe, pools, case, count, seed=1)
+    count = sampling.case_count(recipe, sets, case, sites, per_state=sites // 50_000)
+    return sampling.draw_case(recipe, sets, case, count, seed=1)
 
 
 def _ridge(
     recipe: CertifierRecipe,
     model: Model,
     case: Case,
-    training: Sequence[Pool],
-    validation: Sequence[Pool],
+    training: Sequence[StateSet],
+    validation: Sequence[StateSet],
 ) -> baselines.Ridge:
     case = case.model_copy(update={"settings": min(case.settings, recipe.sampling.max_settings)})
     return baselines.fit_ridge(
@@ -80,7 +82,11 @@ def _ridge(
 
 
 def _case(
-    recipe: CertifierRecipe, model: Model, case: Case, pools: Sequence[Pool], ridge: baselines.Ridge
+    recipe: CertifierRecipe,
+    model: Model,
+    case: Case,
+    sets: Sequence[StateSet],
+    ridge: baselines.Ridge,
 ) -> Scores:
     window, rng = model.network.window, np.random.default_rng(2)
     size = recipe.num_qubits
@@ -89,14 +95,14 @@ def _case(
     textbook, linear = [], []
 
     def examples() -> Iterator[tuple[Batch, Labels]]:
-        for batch, labels in _draw(recipe, pools, case, _SITES):
+        for batch, labels in _draw(recipe, sets, case, _SITES):
             linear.append(ridge(baselines.simple_features(batch, window)))
             if case.shots > 1:
                 textbook.append(baselines.textbook(batch, scored, recipe.paired))
             yield batch, labels
 
     results = scoring.run(model.network, examples(), recipe.paired)
-    mixed = ((baselines.scrambled(b, rng), y) for b, y in _draw(recipe, pools, case, _SITES // 30))
+    mixed = ((baselines.scrambled(b, rng), y) for b, y in _draw(recipe, sets, case, _SITES // 30))
     control = scoring.run(model.network, mixed, False)
     truth, fitted = results.labels.entropy[:, :scored], np.concatenate(linear)
     errors = {"LTL": results.entropy.errors[:, :scored]}
@@ -107,12 +113,12 @@ def _case(
     calibration = interpolate(model.header.calibration, case)
 
     scores: Scores = case.model_dump() | {"records": len(truth)}
-    scores["entropy"] = _rmse_table(errors, subsets) | {
+    entropy = _rmse_table(errors, subsets, scrambled=rms(control.entropy.errors[:, :scored]))
+    scores["entropy"] = entropy | {
         "half-chain MAE": {name: float(abs(e[:, half]).mean()) for name, e in errors.items()},
         "half-chain MAE by time": _by_time(errors, half, results.labels.time),
         "coverage": _coverage(results.entropy, calibration.entropy, results),
     }
-    scores["entropy"]["RMSE"]["scrambled"] = rms(control.entropy.errors[:, :scored])
     if results.max_fidelity is not None and calibration.max_fidelity is not None:
         truth = results.labels.max_fidelity[:, :scored]
         errors = {"LTL": results.max_fidelity.errors[:, :scored], "mean": truth.mean(0) - truth}
@@ -143,13 +149,18 @@ def _subsets(recipe: CertifierRecipe, labels: Labels) -> dict[str, np.ndarray]:
     return {name: rows for name, rows in subsets.items() if rows.any()}
 
 
-def _rmse_table(errors: dict[str, np.ndarray], subsets: dict[str, np.ndarray]) -> Scores:
+def _rmse_table(
+    errors: dict[str, np.ndarray], subsets: dict[str, np.ndarray], **more: float
+) -> Scores:
     by_prefix = {
         subset: {name: [rms(column) for column in e[rows].T] for name, e in errors.items()}
         for subset, rows in subsets.items()
         if not subset.endswith("t > 0")
     }
-    return {"RMSE": {name: rms(e) for name, e in errors.items()}, "RMSE by prefix": by_prefix}
+    return {
+        "RMSE": {name: rms(e) for name, e in errors.items()} | more,
+        "RMSE by prefix": by_prefix,
+    }
 
 
 def _by_time(errors: dict[str, np.ndarray], prefix: int, times: np.ndarray) -> Scores:
@@ -179,33 +190,33 @@ def _identification(results: Results, index: int) -> Scores:
     }
 
 
-def _sweeps(recipe: CertifierRecipe, model: Model, pools: Sequence[Pool]) -> Scores:
+def _sweeps(recipe: CertifierRecipe, model: Model, sets: Sequence[StateSet]) -> Scores:
     """The first case again, with other numbers of settings and of shots."""
     ranges = {"settings": (1, recipe.held_out_settings), "shots": recipe.sampling.shots}
-    sweeps: Scores = {}
+    sweeps: dict[str, list[Scores]] = {}
     for name, ends in ranges.items():
         sweeps[name] = []
         for value in np.unique(np.geomspace(*ends, 6).round().astype(int)).tolist():
             case = recipe.cases[0].model_copy(update={name: value})
-            results = scoring.run(model.network, _draw(recipe, pools, case, _SITES // 10), False)
+            results = scoring.run(model.network, _draw(recipe, sets, case, _SITES // 10), False)
             questions = {q.yes: _identification(results, i) for i, q in enumerate(recipe.questions)}
             sweeps[name].append({name: value, "S2 RMSE": rms(results.entropy.errors)} | questions)
-    return sweeps
+    return dict(sweeps)
 
 
-def _guard(recipe: CertifierRecipe, model: Model, pools: Sequence[Pool]) -> Scores:
+def _guard(recipe: CertifierRecipe, model: Model, sets: Sequence[StateSet]) -> Scores:
     """The share of records that ``predict`` withholds, in the family and of each foreign kind."""
     rng = np.random.default_rng(3)
     settings = min(_GUARD_SETTINGS, recipe.held_out_settings)
     case = recipe.cases[0].model_copy(update={"settings": settings})
     unitaries = recipe.unitaries[0]
-    count = min(100, 2 * sum(len(pool.rows) for pool in pools))
+    count = min(100, 2 * sum(len(states.rows) for states in sets))
     kinds = possible_kinds(get_args(ForeignKind), recipe.num_qubits)
     kinds = [kind for kind in kinds if unitaries or kind != "wrong unitaries"]
     foreigners = Foreigners(kinds, recipe.num_qubits, (settings, case.shots), count, 10**9)
 
     def withheld(number: int, kind: ForeignKind | None = None) -> float:
-        batch, _ = sampling.draw(recipe, pools, number, settings, case.shots, rng)
+        batch, _ = sampling.draw(recipe, sets, number, settings, case.shots, rng)
         batch = batch if kind is None else foreigners.like(batch, kind, rng)
         records = (_record(batch, row, unitaries) for row in range(number))
         return float(np.mean([not model.predict(record).in_domain for record in records]))
@@ -223,11 +234,11 @@ def _record(batch: Batch, row: int, unitaries: bool) -> Record:
     return Record.from_words(words, batch.shots[row], axes.shape[1], matrices)
 
 
-def _examples(recipe: CertifierRecipe, model: Model, pools: Sequence[Pool]) -> list[Scores]:
+def _examples(recipe: CertifierRecipe, model: Model, sets: Sequence[StateSet]) -> list[Scores]:
     """Three test states of the first data set, early to late, each read from all its settings."""
     sizes = {"settings": recipe.held_out_settings, "shots": recipe.sampling.shots[1]}
     case = recipe.cases[0].model_copy(update=sizes)
-    examples = sampling.draw_case(recipe, pools[:1], case, 64, seed=4)
+    examples = sampling.draw_case(recipe, sets[:1], case, 64, seed=4)
     results = scoring.run(model.network, examples, recipe.paired)
     times, heads = results.labels.time, {"entropy": results.entropy}
     heads |= {} if results.max_fidelity is None else {"max_fidelity": results.max_fidelity}

@@ -16,7 +16,7 @@ from qmlcp.records import Settings
 from qmlcp.simulation import HeisenbergChain, evolve
 from qmlcp.states.sampler import sample
 
-MAX_STATE_QUBITS = 14
+MAX_FOREIGN_QUBITS = 14
 """Kinds that are states, rather than spoiled records, are simulated up to this size."""
 
 
@@ -36,8 +36,8 @@ class Foreigners:
         for kind in kinds:
             if kind not in _STATES:
                 continue
-            if num_qubits > MAX_STATE_QUBITS:
-                raise InputError(f"foreign kind {kind!r} is limited to {MAX_STATE_QUBITS} qubits")
+            if num_qubits > MAX_FOREIGN_QUBITS:
+                raise InputError(f"foreign kind {kind!r} is limited to {MAX_FOREIGN_QUBITS} qubits")
             ensembles = rng.choice(["cue", "pauli"], num_states)
             axes = [Settings.draw(name, size[0], num_qubits, rng).axes for name in ensembles]
             words = [sample(_STATES[kind](num_qubits, rng), a, size[1], rng) for a in axes]
@@ -71,7 +71,7 @@ class Foreigners:
 
 def possible_kinds(kinds: Sequence[ForeignKind], num_qubits: int) -> list[ForeignKind]:
     """Those of ``kinds`` that can be made at this size."""
-    return [kind for kind in kinds if kind not in _STATES or num_qubits <= MAX_STATE_QUBITS]
+    return [kind for kind in kinds if kind not in _STATES or num_qubits <= MAX_FOREIGN_QUBITS]
 
 
 def _product(num_qubits: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The domain guard: reasons to withhold a prediction. Each function returns one, or ""."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -64,12 +63,15 @@ def contradicted_max_fidelity(learned: Estimate, a: Record, b: Record) -> str:
     )
 
 
-def _apart(learned: tuple[Any, Any], model_free: Callable[[], Any], what: str) -> str:
+def _apart(
+    learned: Iterable[np.ndarray], model_free: Callable[[], Iterable[np.ndarray]], what: str
+) -> str:
     try:
         least, most = model_free()
     except InputError:  # too few settings or shots for an estimate, so nothing to contradict
         return ""
-    apart = np.flatnonzero((learned[1] < least) | (most < learned[0]))
+    low, high = learned
+    apart = np.flatnonzero((high < least) | (most < low))
     if not apart.size:
         return ""
     return f"the model-free estimate contradicts the model's {what} of qubits 0 to {apart[0]}"

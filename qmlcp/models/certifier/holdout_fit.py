@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from qmlcp.models.certifier import sampling, scoring
-from qmlcp.models.certifier.calibration import LEVELS, Calibration, Widths, normal_quantile
+from qmlcp.models.certifier.calibration import LEVELS, CalibrationRow, Widths, normal_quantile
 from qmlcp.models.certifier.network import LTL
-from qmlcp.models.certifier.pools import Pool, Progress
 from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.scope import Case
 from qmlcp.models.certifier.scoring import Guesses, Results
+from qmlcp.models.certifier.state_sets import StateSet
+from qmlcp.models.progress import Progress
 
 # An interval may miss this much more often in one band of noise than it does overall.
 _BAND_SLACK = 1.4
@@ -24,8 +25,8 @@ _SITES = 2 * 10**6
 
 
 def calibrate(
-    recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool], progress: Progress
-) -> tuple[Calibration, ...]:
+    recipe: CertifierRecipe, network: LTL, sets: Sequence[StateSet], progress: Progress
+) -> tuple[CalibrationRow, ...]:
     """Fit the intervals and the guard on a grid of sizes that spans all that the model reads."""
     most, (fewest_shots, most_shots) = recipe.held_out_settings, recipe.sampling.shots
     settings = sorted({min(count, most) for count in (1, 4, 16, 64)} | {most})
@@ -37,24 +38,24 @@ def calibrate(
     rows = []
     for index, case in enumerate(cases):
         progress(index, len(cases), "Calibrating")
-        rows.append(_row(recipe, case, held_out(recipe, network, pools, case, 2000)))
+        rows.append(_row(recipe, case, held_out(recipe, network, sets, case, 2000)))
     progress(len(cases), len(cases), "Calibrating")
     return tuple(rows)
 
 
 def held_out(
-    recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool], case: Case, most: int
+    recipe: CertifierRecipe, network: LTL, sets: Sequence[StateSet], case: Case, most: int
 ) -> Results:
     """The network's outputs on up to ``most`` records, the same ones each time."""
-    count = min(most, sampling.case_count(recipe, pools, case, _SITES, per_state=8))
-    return scoring.run(network, sampling.draw_case(recipe, pools, case, count, 0), recipe.paired)
+    count = min(most, sampling.case_count(recipe, sets, case, _SITES, per_state=8))
+    return scoring.run(network, sampling.draw_case(recipe, sets, case, count, 0), recipe.paired)
 
 
-def _row(recipe: CertifierRecipe, case: Case, results: Results) -> Calibration:
+def _row(recipe: CertifierRecipe, case: Case, results: Results) -> CalibrationRow:
     bands, share = results.noise_bands, max(recipe.sampling.foreign_share, 1e-3)
     # The log-odds before any data. Above it, the shots are likelier from a foreign record.
     prior = np.log(share / (1 - share))
-    return Calibration(
+    return CalibrationRow(
         case=case,
         entropy=_widths(results.entropy, bands),
         max_fidelity=None if results.max_fidelity is None else _widths(results.max_fidelity, bands),

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.replays import check_independent
 from qmlcp.models import storage
 from qmlcp.models.certifier import guard
-from qmlcp.models.certifier.calibration import Calibration, Widths, interpolate
+from qmlcp.models.certifier.calibration import CalibrationRow, Widths, interpolate
 from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.network import LTL, Gaussian, Output
 from qmlcp.models.certifier.scope import Case, Scope
@@ -40,8 +39,8 @@ class Header(Table):
 
     name: str
     scope: Scope
-    calibration: tuple[Calibration, ...] = Field(min_length=1)
-    recipe: dict[str, Any]
+    calibration: tuple[CalibrationRow, ...] = Field(min_length=1)
+    recipe: dict[str, JsonValue]
     history: tuple[dict[str, float], ...]
 
 
@@ -115,7 +114,7 @@ class Model:
             )
         return guard.unsuitable(record, self.header.scope)
 
-    def _run(self, records: Sequence[Record]) -> tuple[Output, Calibration]:
+    def _run(self, records: Sequence[Record]) -> tuple[Output, CalibrationRow]:
         batch = _batch(records, self.header.scope)
         case = Case(
             settings=batch.shots.shape[1],
@@ -130,7 +129,7 @@ class Model:
         mean, spread = (tensor[row].double().numpy() for tensor in head)
         return widths.estimate(mean, spread, f"LTL model {self.name}, calibrated on simulations")
 
-    def _doubt(self, record: Record, output: Output, calibration: Calibration, row: int) -> str:
+    def _doubt(self, record: Record, output: Output, calibration: CalibrationRow, row: int) -> str:
         entropy = self._estimate(output.entropy, calibration.entropy, row)
         return guard.foreign(
             output.foreign[row].item(), calibration.foreign_limit, self.header.scope.family
@@ -154,7 +153,7 @@ def load_model(name_or_path: files.PathLike) -> Model:
 def _read(path: Path) -> Model:
     with files.naming(path):
         stored, tensors = storage.read_weights(path, FORMAT, _VERSION)
-        header = Header.checked({k: v for k, v in stored.items() if k not in ("format", "version")})
+        header = Header.checked(stored)
         network = build_network(header.scope)
         storage.fill(network, tensors)
     return Model(header, network.eval())

@@ -17,8 +17,6 @@ from qmlcp.models.certifier.features import (
 )
 from qmlcp.schema import Table
 
-MAX_QUBITS = 64
-
 # A histogram has 2^window entries, so longer chains are read through a sliding window.
 _MAX_WHOLE_CHAIN = 12
 _SLIDING_WINDOW = 6

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from qmlcp.models.certifier.network import MAX_QUBITS, Architecture
-from qmlcp.models.certifier.scope import Case, Question, Scope
+from qmlcp.models.certifier.network import Architecture
+from qmlcp.models.certifier.scope import MAX_CERTIFIER_QUBITS, Case, Question, Scope
 from qmlcp.models.certifier.sources import Holdout, Source
-from qmlcp.models.datasets.draws import Fraction, Probability, fixed
+from qmlcp.models.datasets.distributions import Fraction, Probability, fixed
 from qmlcp.models.datasets.recipe import ClassRecipe, DataRecipe
 from qmlcp.schema import Table
 
@@ -157,8 +157,12 @@ class CertifierRecipe(Table):
     @model_validator(mode="after")
     def _fits_its_data(self) -> Self:
         sampling, recipes = self.sampling, [source.recipe for source in self.data]
-        if {recipe.num_qubits for recipe in recipes} != {min(self.num_qubits, MAX_QUBITS)}:
-            raise ValueError(f"all data must have the same num_qubits, at most {MAX_QUBITS}")
+        if {recipe.num_qubits for recipe in recipes} != {
+            min(self.num_qubits, MAX_CERTIFIER_QUBITS)
+        }:
+            raise ValueError(
+                f"all data must have the same num_qubits, at most {MAX_CERTIFIER_QUBITS}"
+            )
         for what, needed, stored in (
             ("settings", sampling.max_settings, min(recipe.num_settings for recipe in recipes)),
             ("shots", sampling.shots[1], min(recipe.num_shots for recipe in recipes)),

@@ -8,10 +8,10 @@ from scipy.spatial.transform import Rotation
 
 from qmlcp.models.certifier import kernels
 from qmlcp.models.certifier.features import Batch
-from qmlcp.models.certifier.pools import Pool
 from qmlcp.models.certifier.recipe import CertifierRecipe, Sampling
 from qmlcp.models.certifier.scope import Case
-from qmlcp.models.datasets.draws import Draw
+from qmlcp.models.certifier.state_sets import StateSet
+from qmlcp.models.datasets.distributions import Distribution
 from qmlcp.states.paulis import after_shrink, prefix_masks
 
 # Scoring goes in batches of about this many qubits times settings, which stay in cache.
@@ -29,7 +29,7 @@ class Labels(NamedTuple):
 
 def draw(
     recipe: CertifierRecipe,
-    pools: Sequence[Pool],
+    sets: Sequence[StateSet],
     count: int,
     num_settings: int,
     num_shots: int,
@@ -37,11 +37,11 @@ def draw(
 ) -> tuple[Batch, Labels]:
     """``count`` records with their unitaries. Of pairs, b and b + count / 2 are partners."""
     num_devices = 2 if recipe.paired else 1
-    weights = np.array([pool.weight for pool in pools])
+    weights = np.array([states.weight for states in sets])
     numbers = rng.multinomial(count // num_devices, weights / weights.sum())
     parts = [
-        _from_pool(pool, recipe.sampling, (num_devices, number), num_settings, num_shots, rng)
-        for pool, number in zip(pools, numbers, strict=True)
+        _from_set(states, recipe.sampling, (num_devices, number), num_settings, num_shots, rng)
+        for states, number in zip(sets, numbers, strict=True)
         if number
     ]
     order = rng.permutation(count // num_devices)
@@ -53,21 +53,21 @@ def draw(
 
 
 def draw_case(
-    recipe: CertifierRecipe, pools: Sequence[Pool], case: Case, count: int, seed: int
+    recipe: CertifierRecipe, sets: Sequence[StateSet], case: Case, count: int, seed: int
 ) -> Iterator[tuple[Batch, Labels]]:
     """At least ``count`` records of one size, in batches; the same ones for the same seed."""
     rng = np.random.default_rng(seed)
     size = 2 * max(1, min(count, 512, _BATCH_SITES // (case.settings * recipe.num_qubits)) // 2)
     for _ in range(0, count, size):
-        batch, labels = draw(recipe, pools, size, case.settings, case.shots, rng)
+        batch, labels = draw(recipe, sets, size, case.settings, case.shots, rng)
         yield batch._replace(axes=batch.axes * case.unitaries), labels
 
 
 def case_count(
-    recipe: CertifierRecipe, pools: Sequence[Pool], case: Case, sites: int, per_state: int
+    recipe: CertifierRecipe, sets: Sequence[StateSet], case: Case, sites: int, per_state: int
 ) -> int:
     """How many records make about ``sites`` qubits times settings, or ``per_state`` of each."""
-    most = per_state * sum(len(pool.rows) for pool in pools)
+    most = per_state * sum(len(states.rows) for states in sets)
     return max(6, min(most, sites // (case.settings * recipe.num_qubits)))
 
 
@@ -95,8 +95,8 @@ def reordered(
     return words.reshape(outcomes.shape), np.take_along_axis(axes, orders[:, None, :, None], 2)
 
 
-def _from_pool(
-    pool: Pool,
+def _from_set(
+    states: StateSet,
     sampling: Sampling,
     shape: tuple[int, int],
     num_settings: int,
@@ -105,18 +105,20 @@ def _from_pool(
 ) -> list[np.ndarray]:
     """Outcomes, axes and the fields of ``Labels``, each led by the axes (devices, states)."""
     num_devices, count = shape
-    first = rng.choice(pool.rows, count)
-    rows = np.concatenate([first, pool.partner[first]][:num_devices])
-    lots = rng.random((count, pool.axes.shape[1]), np.float32)
+    first = rng.choice(states.rows, count)
+    rows = np.concatenate([first, states.partner[first]][:num_devices])
+    lots = rng.random((count, states.axes.shape[1]), np.float32)
     chosen = lots.argpartition(num_settings - 1)[:, :num_settings]
     settings = np.tile(chosen, (num_devices, 1))
-    outcomes = kernels.draw_shots(pool.outcomes, rows, settings, num_shots, rng)
-    axes = np.concatenate([_tilted(pool.axes[first[:, None], chosen], sampling, rng)] * num_devices)
-    purities, max_fidelity = pool.purities[rows], pool.max_fidelity[rows]
+    outcomes = kernels.draw_shots(states.outcomes, rows, settings, num_shots, rng)
+    axes = np.concatenate(
+        [_tilted(states.axes[first[:, None], chosen], sampling, rng)] * num_devices
+    )
+    purities, max_fidelity = states.purities[rows], states.max_fidelity[rows]
     num_qubits = axes.shape[2]
     backwards = np.arange(num_qubits)[::-1]
     mirrored = np.tile(sampling.mirror & (rng.random(count) < 0.5), num_devices)
-    if pool.subset_purities is None or pool.subset_overlaps is None:
+    if states.subset_purities is None or states.subset_overlaps is None:
         # The recipe then mirrors only pure states, whose suffix is as pure as the prefix before it.
         purities[mirrored] = purities[mirrored][:, backwards - 1]
     else:
@@ -124,24 +126,33 @@ def _from_pool(
         misread(outcomes, chances, rng)
         masks = prefix_masks(num_qubits) << backwards * mirrored[:, None]
         shrinks = 1 - chances.sum(-1)
-        purities = after_shrink(pool.subset_purities[rows], shrinks**2)
+        purities = after_shrink(states.subset_purities[rows], shrinks**2)
         purities = np.take_along_axis(purities, masks, 1)
         if num_devices == 2:
-            overlaps = after_shrink(pool.subset_overlaps[first], np.multiply(*np.split(shrinks, 2)))
+            overlaps = after_shrink(
+                states.subset_overlaps[first], np.multiply(*np.split(shrinks, 2))
+            )
             overlaps = np.take_along_axis(overlaps, masks[:count], 1)
             max_fidelity = np.tile(overlaps / np.maximum(*np.split(purities, 2)), (2, 1))
     if mirrored.any():
         orders = np.tile(backwards, (mirrored.sum(), 1))
         outcomes[mirrored], turned = reordered(outcomes[mirrored], axes[mirrored], orders)
         axes[mirrored] = turned * np.array([1, -1, -1], np.float32)
-    fields = (outcomes, axes, -np.log2(purities), max_fidelity, pool.answers[rows], pool.time[rows])
+    fields = (
+        outcomes,
+        axes,
+        -np.log2(purities),
+        max_fidelity,
+        states.answers[rows],
+        states.time[rows],
+    )
     return [field.reshape(*shape, *field.shape[1:]) for field in fields]
 
 
 def _tilted(axes: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
     """(records, settings, qubits, 3) axes as a miscalibrated device would record them."""
 
-    def errors(width: Draw, shape: tuple[int, ...]) -> np.ndarray:
+    def errors(width: Distribution, shape: tuple[int, ...]) -> np.ndarray:
         widths = np.array([width(rng) for _ in axes], np.float32).reshape(-1, 1, 1, 1)
         return widths * rng.standard_normal((len(axes), *shape), np.float32)
 

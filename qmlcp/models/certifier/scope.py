@@ -2,8 +2,10 @@
 
 from pydantic import Field, PositiveInt
 
-from qmlcp.models.certifier.network import MAX_QUBITS, Architecture
+from qmlcp.models.certifier.network import Architecture
 from qmlcp.schema import Table
+
+MAX_CERTIFIER_QUBITS = 64
 
 
 class Question(Table):
@@ -40,7 +42,7 @@ class Scope(Table):
     """
 
     family: str
-    num_qubits: int = Field(ge=2, le=MAX_QUBITS)
+    num_qubits: int = Field(ge=2, le=MAX_CERTIFIER_QUBITS)
     architecture: Architecture
     questions: tuple[Question, ...]
     shots: tuple[PositiveInt, PositiveInt]

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -26,7 +26,7 @@ class Source(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_flat_table(cls, table: Any) -> Any:
+    def _from_flat_table(cls, table: object) -> object:
         if not isinstance(table, dict) or "recipe" in table:
             return table
         recipe = dict(table)

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,9 +17,10 @@ from qmlcp.models.certifier.holdout_fit import calibrate, held_out
 from qmlcp.models.certifier.model import Header, Model, build_network, load_model
 from qmlcp.models.certifier.network import LTL, Gaussian, Output
 from qmlcp.models.certifier.optimizer import Soap
-from qmlcp.models.certifier.pools import Pool, Progress, Store
 from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.sampling import Labels
+from qmlcp.models.certifier.state_sets import SplitData, StateSet
+from qmlcp.models.progress import Progress
 
 _WARM_UP_STEPS = 60
 
@@ -43,27 +43,30 @@ def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress
     optimizer = Soap(network.parameters(), plan.learning_rate, plan.weight_decay)
     both = torch.nn.ModuleDict({"latest": network, "best": best})
     checkpoint = folder / f"{name}.checkpoint"
-    restored = storage.restore_checkpoint(checkpoint, table, both, optimizer)
-    history: Any = restored["history"] if restored else []
+    history: list[dict[str, float]] = storage.restore_checkpoint(
+        checkpoint, recipe, both, optimizer
+    )
     folder.mkdir(parents=True, exist_ok=True)
 
     size = recipe.sampling.max_settings, recipe.sampling.shots[1]
     num_states = min(300, plan.steps)
     foreigners = Foreigners(recipe.sampling.foreign, recipe.num_qubits, size, num_states, plan.seed)
-    store, spare = (Store(recipe, split, data, progress) for split in ("training", "validation"))
-    validation = spare.pools()
+    store, spare = (
+        SplitData(recipe, split, data, progress) for split in ("training", "validation")
+    )
+    validation = spare.sets()
     total = plan.pretraining_steps + plan.steps
-    for start in range(history[-1]["step"] if history else 0, total, plan.check_every):
-        pools, losses = store.pools(start), []
+    for start in range(int(history[-1]["step"]) if history else 0, total, plan.check_every):
+        sets, losses = store.sets(start), []
         network.train()
         for step in range(start, min(start + plan.check_every, total)):
             progress(step, total, "Training")
-            losses.append(_step(recipe, network, optimizer, pools, foreigners, step))
+            losses.append(_step(recipe, network, optimizer, sets, foreigners, step))
         scores = {"step": step + 1, "training loss": float(np.mean(losses))}
         history.append(scores | _validate(recipe, network, validation))
         if history[-1]["validation loss"] <= min(row["validation loss"] for row in history):
             best.load_state_dict(network.state_dict())
-        storage.save_checkpoint(checkpoint, table, {"history": history}, both, optimizer)
+        storage.save_checkpoint(checkpoint, recipe, history, both, optimizer)
 
     rows = calibrate(recipe, best.eval(), validation, progress)
     path = folder / f"{name}.safetensors"
@@ -76,14 +79,14 @@ def _step(
     recipe: CertifierRecipe,
     network: LTL,
     optimizer: Soap,
-    pools: Sequence[Pool],
+    sets: Sequence[StateSet],
     foreigners: Foreigners,
     step: int,
 ) -> float:
     plan = recipe.training
     # A stream for each step makes a resumed run the same as an unbroken one.
     rng = np.random.default_rng([plan.seed, step])
-    batch, labels, foreign = _examples(recipe, pools, foreigners, rng)
+    batch, labels, foreign = _examples(recipe, sets, foreigners, rng)
     pretraining = step < plan.pretraining_steps
     output = network(batch, pairs=recipe.paired and not pretraining)
     loss = plan.answer_weight * _answer_loss(output.answers, labels.answers, ~foreign)
@@ -102,11 +105,14 @@ def _step(
 
 
 def _examples(
-    recipe: CertifierRecipe, pools: Sequence[Pool], foreigners: Foreigners, rng: np.random.Generator
+    recipe: CertifierRecipe,
+    sets: Sequence[StateSet],
+    foreigners: Foreigners,
+    rng: np.random.Generator,
 ) -> tuple[Batch, Labels, np.ndarray]:
     """A training batch, and which of its records are foreign, so that their labels are void."""
     count, plan = recipe.training.batch_size, recipe.sampling
-    batch, labels = sampling.draw(recipe, pools, count, *sampling.training_size(plan, rng), rng)
+    batch, labels = sampling.draw(recipe, sets, count, *sampling.training_size(plan, rng), rng)
     hidden = np.tile(rng.random(count // 2) >= plan.unitaries, 2)
     kinds = np.where(rng.random(count) < plan.foreign_share, rng.random(count), -1)
     kinds = np.floor(kinds * len(plan.foreign)) if plan.foreign else np.full(count, -1)
@@ -148,8 +154,8 @@ def _gaussian_loss(head: Gaussian, truth: np.ndarray, rows: np.ndarray) -> Tenso
     return (terms * spread.detach() * mean.new_tensor(rows)[:, None]).mean()
 
 
-def _validate(recipe: CertifierRecipe, network: LTL, pools: Sequence[Pool]) -> dict[str, float]:
-    results = held_out(recipe, network.eval(), pools, recipe.cases[0], 4000)
+def _validate(recipe: CertifierRecipe, network: LTL, sets: Sequence[StateSet]) -> dict[str, float]:
+    results = held_out(recipe, network.eval(), sets, recipe.cases[0], 4000)
     scores = {"S2 RMSE": scoring.rms(results.entropy.errors)}
     loss = scores["S2 RMSE"]
     if results.max_fidelity is not None:

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
 from qmlcp.errors import InputError
-from qmlcp.models.datasets.draws import (
+from qmlcp.models.datasets.distributions import (
     MAX_INSTANCES,
-    Draw,
+    Distribution,
     NoiseScale,
     NonNegative,
     Probability,
@@ -21,7 +21,7 @@ from qmlcp.models.datasets.draws import (
 )
 from qmlcp.schema import Table
 
-MAX_FILE_BYTES = 2**22
+MAX_ATTACHMENT_BYTES = 2**22
 
 
 class Attachment(Table):
@@ -35,14 +35,16 @@ class Attachment(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_path(cls, value: Any) -> Any:
+    def _from_path(cls, value: object) -> object:
         if not isinstance(value, str | Path):
             return value
         path = Path(value)
         if not path.is_file():
             raise InputError(f"{path}: no such file")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: a recipe's file is limited to {MAX_FILE_BYTES >> 20} MiB")
+        if path.stat().st_size > MAX_ATTACHMENT_BYTES:
+            raise InputError(
+                f"{path}: a recipe's file is limited to {MAX_ATTACHMENT_BYTES >> 20} MiB"
+            )
         return {"name": path.name, "content": base64.b64encode(path.read_bytes()).decode()}
 
     @contextmanager
@@ -63,7 +65,7 @@ class _OnBackend(Table):
 
     @field_validator("backend", mode="before")
     @classmethod
-    def _simulated(cls, value: Any) -> Any:
+    def _simulated(cls, value: object) -> object:
         if isinstance(value, str) and value.endswith(".toml"):
             return Attachment.model_validate(value)
         if isinstance(value, str) and value.strip().lower().startswith(("ibm_", "ibm-")):
@@ -98,13 +100,13 @@ class CircuitClass(_OnBackend):
     name: str = Field(min_length=1)
     num_instances: int = Field(1, ge=1, le=MAX_INSTANCES)
     circuit: Attachment
-    parameters: dict[str, Draw] = Field(default_factory=dict)
+    parameters: dict[str, Distribution] = Field(default_factory=dict)
     noise_scale: NoiseScale = fixed(1)
     pair: CircuitPair | None = None
 
     @field_validator("circuit", mode="before")
     @classmethod
-    def _from_text(cls, value: Any) -> Any:
+    def _from_text(cls, value: object) -> object:
         if isinstance(value, str) and ";" in value:
             return {"name": "circuit", "content": base64.b64encode(value.encode()).decode()}
         return value

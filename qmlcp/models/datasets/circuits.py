@@ -15,7 +15,7 @@ from qmlcp.hardware.compilation import compile_preparation
 from qmlcp.hardware.simulator import NotExact
 from qmlcp.models.datasets.circuit_recipe import Attachment, CircuitClass
 from qmlcp.models.datasets.device_noise import ScaledDevice
-from qmlcp.models.datasets.draws import Draw, Parameters
+from qmlcp.models.datasets.distributions import Distribution, Parameters
 from qmlcp.states import paulis, sampler
 
 
@@ -92,7 +92,7 @@ def _run(
     return state, drawn
 
 
-def _draws(given: dict[str, Draw], names: list[str]) -> list[Draw]:
+def _draws(given: dict[str, Distribution], names: list[str]) -> list[Distribution]:
     fitting = {
         key: [name for name in names if re.fullmatch(re.escape(key).replace(r"\*", ".*"), name)]
         for key in given

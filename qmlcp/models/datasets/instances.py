@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qmlcp.models.datasets.circuit_recipe import CircuitClass
-from qmlcp.models.datasets.draws import Draw, Parameters
+from qmlcp.models.datasets.distributions import Distribution, Parameters
 from qmlcp.models.datasets.recipe import ClassRecipe, DataRecipe, NoiseRecipe, PairRecipe
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain
 from qmlcp.simulation.chains import power_law_matrix
@@ -15,7 +15,7 @@ from qmlcp.simulation.engines import stream
 from qmlcp.simulation.quench import Quench
 
 
-class Device(NamedTuple):
+class DrawnDevice(NamedTuple):
     """The states at a list of times, and the values that were drawn for them."""
 
     states: Callable[[np.ndarray], Iterable[Any]]
@@ -24,13 +24,13 @@ class Device(NamedTuple):
 
 def draw_devices(
     recipe: DataRecipe, group: ClassRecipe | CircuitClass, rng: np.random.Generator
-) -> list[Device]:
+) -> list[DrawnDevice]:
     """One device, or the two of a pair."""
     if isinstance(group, CircuitClass):
         from qmlcp.models.datasets.circuits import draw_circuits
 
         drawn = draw_circuits(group, recipe.num_qubits, rng)
-        return [Device(partial(_always, state), values) for state, values in drawn]
+        return [DrawnDevice(partial(_always, state), values) for state, values in drawn]
     chains = [_chain(group, recipe.num_qubits, rng)]
     if group.pair is not None and rng.random() < group.pair.independent_probability:
         chains.append(_chain(group, recipe.num_qubits, rng))
@@ -55,7 +55,7 @@ def _always(state: Any, times: np.ndarray) -> list[Any]:
 
 def _chain_device(
     recipe: DataRecipe, group: ClassRecipe, values: Parameters, rng: np.random.Generator
-) -> Device:
+) -> DrawnDevice:
     chain = (
         XYChain(values["couplings"], values["fields"])
         if group.model == "xy"
@@ -65,12 +65,12 @@ def _chain_device(
     quench = Quench(chain, Noise(**noise), group.initial)
     if group.trotter is None:
         options = (recipe.engine_for(group), recipe.tolerance, recipe.max_bond)
-        return Device(lambda times: stream(quench, times, *options), values | noise)
+        return DrawnDevice(lambda times: stream(quench, times, *options), values | noise)
     from qmlcp.models.datasets.trotter import trotter_state
 
     error = group.trotter.gate_error(rng)
     formula = (values["trotter_steps"], group.trotter.order, error)
-    return Device(
+    return DrawnDevice(
         lambda times: (trotter_state(quench, time, *formula) for time in times),
         values | noise | {"gate_error": error},
     )
@@ -115,7 +115,7 @@ def _scattered(
 
 
 def _noise(recipe: NoiseRecipe, num_qubits: int, rng: np.random.Generator) -> Parameters:
-    def spread(errors: np.ndarray, width: Draw) -> np.ndarray:
+    def spread(errors: np.ndarray, width: Distribution) -> np.ndarray:
         return np.minimum(errors * (1 + width(rng) * rng.uniform(-1, 1, num_qubits)), 1)
 
     scale = recipe.rate_scale(rng)
@@ -131,6 +131,6 @@ def _noise(recipe: NoiseRecipe, num_qubits: int, rng: np.random.Generator) -> Pa
 
 
 def _by_qubit(
-    value: Draw | tuple[float, ...], num_qubits: int, rng: np.random.Generator
+    value: Distribution | tuple[float, ...], num_qubits: int, rng: np.random.Generator
 ) -> np.ndarray:
-    return np.full(num_qubits, value(rng) if isinstance(value, Draw) else value)
+    return np.full(num_qubits, value(rng) if isinstance(value, Distribution) else value)

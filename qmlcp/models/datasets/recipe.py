@@ -1,16 +1,16 @@
 """The recipe of a data set: classes of chains or circuits, and how each state is measured."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.models.datasets.circuit_recipe import CircuitClass
-from qmlcp.models.datasets.draws import (
+from qmlcp.models.datasets.distributions import (
     MAX_INSTANCES,
-    Draw,
+    Distribution,
     Fraction,
     NonNegative,
     Probability,
@@ -69,7 +69,7 @@ class PairRecipe(Table):
         disorder: each field moves by a draw from +- this, in units of the coupling.
     """
 
-    coupling_scale: Draw = fixed(1)
+    coupling_scale: Distribution = fixed(1)
     coupling_jitter: Fraction = fixed(0)
     disorder: NonNegative = fixed(0)
     independent_probability: Probability = 0.0
@@ -106,14 +106,14 @@ class ClassRecipe(Table):
     num_instances: int = Field(1, ge=1, le=MAX_INSTANCES)
     times: Times
     model: Literal["xy", "heisenberg"] = "xy"
-    coupling: Draw | None = None
+    coupling: Distribution | None = None
     alpha: NonNegative | None = None
     couplings: tuple[tuple[float, ...], ...] | None = None
     cutoff: NonNegative = fixed(0)
     taper: Fraction = fixed(0)
     coupling_jitter: Fraction = fixed(0)
-    anisotropy: Draw = fixed(1)
-    field: Draw | tuple[float, ...] = fixed(0)
+    anisotropy: Distribution = fixed(1)
+    field: Distribution | tuple[float, ...] = fixed(0)
     disorder: NonNegative = fixed(0)
     initial: str | tuple[int, ...] = "neel"
     noise: NoiseRecipe | None = None
@@ -134,7 +134,7 @@ class ClassRecipe(Table):
         return 1 if self.pair is None else 2
 
 
-def _kind(group: Any) -> str:
+def _kind(group: object) -> str:
     circuit = "circuit" in group if isinstance(group, dict) else isinstance(group, CircuitClass)
     return "circuit" if circuit else "chain"
 
@@ -239,17 +239,19 @@ class DataRecipe(Table):
                 per_qubit(value, self.num_qubits, name)
 
 
-def with_paths(value: Any, folder: Path, key: str = "") -> Any:
+def with_paths(value: object, folder: Path, key: str = "") -> object:
     """A recipe's table with the files that it names made relative to ``folder``."""
     if isinstance(value, dict):
         return {name: with_paths(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
         return [with_paths(item, folder) for item in value]
-    is_file = isinstance(value, str) and (
-        (key == "circuit" and ";" not in value) or (key == "backend" and value.endswith(".toml"))
+    if not isinstance(value, str):
+        return value
+    is_file = (key == "circuit" and ";" not in value) or (
+        key == "backend" and value.endswith(".toml")
     )
     return str(folder / value) if is_file else value
 
 
-def _extremes(value: Draw | tuple[float, ...]) -> tuple[float, ...]:
-    return value.extremes if isinstance(value, Draw) else value
+def _extremes(value: Distribution | tuple[float, ...]) -> tuple[float, ...]:
+    return value.extremes if isinstance(value, Distribution) else value

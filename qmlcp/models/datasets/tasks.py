@@ -1,11 +1,12 @@
 """Split a recipe into shards, and compute one. Neither depends on who runs it, or when."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from qmlcp.models.datasets.distributions import Parameters
 from qmlcp.models.datasets.instances import blank_parameters, draw_devices
 from qmlcp.models.datasets.recipe import DataRecipe
 from qmlcp.models.datasets.shards import PARAMETER, compact, outcome_bytes
@@ -71,9 +72,7 @@ def compute(recipe: DataRecipe, parts: list[Part]) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _rows(
-    recipe: DataRecipe, part: Part, blanks: dict[str, np.ndarray]
-) -> Iterator[dict[str, Any]]:
+def _rows(recipe: DataRecipe, part: Part, blanks: dict[str, np.ndarray]) -> Iterator[Parameters]:
     def generator(*key: int) -> np.random.Generator:
         sequence = np.random.SeedSequence(recipe.seed, spawn_key=(part.instance, *key))
         return np.random.default_rng(sequence)
@@ -110,7 +109,7 @@ def _rows(
             yield row | drawn[index]
 
 
-def _filled(blanks: dict[str, np.ndarray], values: dict[str, Any]) -> dict[str, np.ndarray]:
+def _filled(blanks: dict[str, np.ndarray], values: Parameters) -> dict[str, np.ndarray]:
     columns = {name: blank.copy() for name, blank in blanks.items()}
     for name, value in values.items():
         columns[name].flat[: np.size(value)] = value

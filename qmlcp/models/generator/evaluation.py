@@ -1,8 +1,6 @@
 """Scoring a generator by exact shadow norms, beside the direct search and random Cliffords."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +9,10 @@ from qmlcp.design.gates import pruned
 from qmlcp.design.search import search_circuit
 from qmlcp.design.weights import clifford_alpha, shadow_norms
 from qmlcp.models.generator import figures
+from qmlcp.models.generator.figures import Scores
 from qmlcp.models.generator.model import Generator, load_generator
 from qmlcp.models.generator.recipe import scored_supports
+from qmlcp.models.progress import Progress
 
 COLOUR_CODE = {
     "X1": (0, 1, 2, 3),
@@ -28,9 +28,7 @@ _BEST_OF = 64
 _CODE_BEST_OF = 4096
 
 
-def evaluate(
-    name_or_path: files.PathLike, folder: Path, progress: Callable[..., None]
-) -> dict[str, Any]:
+def evaluate(name_or_path: files.PathLike, folder: Path, progress: Progress) -> Scores:
     """A generator's scores, as JSON can hold them. The paper's Figs. 3 and 4 go to ``folder``."""
     generator = load_generator(name_or_path)
     folder.mkdir(parents=True, exist_ok=True)
@@ -45,7 +43,7 @@ def evaluate(
     return scores
 
 
-def by_size(generator: Generator, progress: Callable[..., None]) -> dict[str, Any]:
+def by_size(generator: Generator, progress: Progress) -> Scores:
     """Norms and scalings at each size of support, and pooled over the trained and unseen sizes."""
     recipe = generator.recipe
     supports = scored_supports(recipe.num_qubits)
@@ -62,7 +60,7 @@ def by_size(generator: Generator, progress: Callable[..., None]) -> dict[str, An
     }
     norms = {method: shadow_norms(gates, supports) for method, gates in circuits.items()}
 
-    def summary(chosen: np.ndarray) -> dict[str, Any]:
+    def summary(chosen: np.ndarray) -> Scores:
         return {"supports": int(chosen.sum())} | {
             method: {
                 "mean_norm": float(values[chosen].mean()),
@@ -84,7 +82,7 @@ def by_size(generator: Generator, progress: Callable[..., None]) -> dict[str, An
     }
 
 
-def colour_code(generator: Generator) -> list[dict[str, Any]]:
+def colour_code(generator: Generator) -> list[Scores]:
     """Each logical operator's scaling and best circuit, with the code on the first eight qubits.
 
     An untrained generator gets as many samples, to show what the sampling alone achieves.

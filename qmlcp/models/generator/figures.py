@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from qmlcp.design.dictionary import VERTICES, DictionaryStudy
 from qmlcp.design.gates import ISWAP, SWAP
 from qmlcp.design.weights import clifford_alpha
 from qmlcp.models.generator.model import Generator
 
-_MARKS: dict[int, dict[str, Any]] = {
-    SWAP: {"label": "SWAP", "marker": "x", "color": "C0"},
-    ISWAP: {"label": "iSWAP", "marker": "o", "color": "C1"},
-}
+Scores = dict[str, Any]
+"""A table of scores, nested as in their JSON file."""
+
+_MARKS = {SWAP: ("SWAP", "C0x-"), ISWAP: ("iSWAP", "C1o-")}
 
 
 def dictionary(studies: Sequence[DictionaryStudy]) -> Figure:
@@ -59,7 +58,7 @@ def training(generator: Generator) -> Figure:
     return figure
 
 
-def sizes(rows: Sequence[dict[str, Any]]) -> Figure:
+def sizes(rows: Sequence[Scores]) -> Figure:
     """Fig. 3b: the least and the mean scaling at each size, beside random Clifford's."""
     figure = Figure((9, 3.8), layout="constrained")
     k = [row["size"] for row in rows]
@@ -75,7 +74,7 @@ def sizes(rows: Sequence[dict[str, Any]]) -> Figure:
     return figure
 
 
-def colour_code(rows: Sequence[dict[str, Any]]) -> Figure:
+def colour_code(rows: Sequence[Scores]) -> Figure:
     """Fig. 4: the best circuit written for each logical operator. Squares mark its support."""
     figure = Figure((10, 5.5), layout="constrained")
     for ax, row in zip(figure.subplots(2, 3).flat, rows, strict=True):
@@ -84,10 +83,10 @@ def colour_code(rows: Sequence[dict[str, Any]]) -> Figure:
         ax.hlines(qubits, -1, len(gates), color="0.8", zorder=0)
         ax.plot([-1] * len(row["support"]), row["support"], "ks")
         for layer, bond in np.argwhere(gates):
-            ax.plot([layer] * 2, [bond, bond + 1], **_MARKS[gates[layer, bond]])
+            ax.plot([layer] * 2, [bond, bond + 1], _MARKS[gates[layer, bond]][1])
         found = f"alpha = {row['alpha'][row['best']]:.3f} ({row['best'].replace('_', ' ')})"
         ax.set(title=f"{row['operator']}: {found}", xticks=[], yticks=qubits)
         ax.invert_yaxis()
-    handles = [Line2D([], [], **mark) for mark in _MARKS.values()]
+    handles = [ax.plot([], [], style, label=label)[0] for label, style in _MARKS.values()]
     figure.legend(handles=handles, loc="outside lower center", ncols=2)
     return figure

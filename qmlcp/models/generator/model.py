@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from qmlcp import files
 from qmlcp.design.weights import as_masks, shadow_norms
@@ -47,7 +47,7 @@ class Generator:
             network = GateRNN(recipe.num_qubits, recipe.depth, recipe.width)
         return cls(recipe, network, np.empty((0, recipe.num_qubits)))
 
-    def write(self, supports: Any, best_of: int = 1, seed: Seed = 0) -> np.ndarray:
+    def write(self, supports: ArrayLike, best_of: int = 1, seed: Seed = 0) -> np.ndarray:
         """Circuits (supports, layers, bonds) for masks (supports, qubits) of the trained width.
 
         Each is the best, by exact weight, of the greedy circuit and ``best_of - 1`` samples.

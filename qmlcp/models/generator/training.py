@@ -1,10 +1,9 @@
 """Training a generator: policy gradient with supervised replay, or imitation of the search."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from qmlcp.models import storage
 from qmlcp.models.generator.model import Generator
 from qmlcp.models.generator.recipe import GeneratorRecipe, scored_supports, supports_of_sizes
 from qmlcp.models.generator.rewards import rewards, surrogate
+from qmlcp.models.progress import Progress
 
 _CHECKPOINT_EVERY = 100
 _REPLAY_AFTER = 0.4
@@ -23,7 +23,7 @@ _EMPTY = -1e30
 """The reward of an empty place in the replay buffer."""
 
 
-def train(table: dict[str, Any], name: str, folder: Path, progress: Callable[..., None]) -> Path:
+def train(table: dict[str, object], name: str, folder: Path, progress: Progress) -> Path:
     """Train from a recipe's table, and return the path of the weights, ``name`` in ``folder``.
 
     Called again with the same folder, training goes on from its last checkpoint there and reaches
@@ -33,18 +33,18 @@ def train(table: dict[str, Any], name: str, folder: Path, progress: Callable[...
     folder.mkdir(parents=True, exist_ok=True)
     checkpoint = folder / f"{name}.checkpoint.safetensors"
     trainer = _Trainer(plan)
-    state = storage.restore_checkpoint(checkpoint, plan.model_dump(), trainer, trainer.optimizer)
-    if state is None and plan.teacher == "search":
+    history: list[list[float]] = storage.restore_checkpoint(
+        checkpoint, plan, trainer, trainer.optimizer
+    )
+    if not history and plan.teacher == "search":
         trainer.learn_from_search(progress)
-    history = state["history"] if state else [[0, *trainer.mean_alphas()]]
+    history = history or [[0, *trainer.mean_alphas()]]
     with _flushing_denormals():
         for step in range(int(history[-1][0]) + 1, plan.steps + 1):
             trainer.step(step)
             if step % _CHECKPOINT_EVERY == 0 or step == plan.steps:
                 history.append([step, *trainer.mean_alphas()])
-                storage.save_checkpoint(
-                    checkpoint, plan.model_dump(), {"history": history}, trainer, trainer.optimizer
-                )
+                storage.save_checkpoint(checkpoint, plan, history, trainer, trainer.optimizer)
             progress(step, plan.steps, "Training")
     path = folder / f"{name}.safetensors"
     replace(trainer.generator, history=np.array(history)).save(path)
@@ -72,7 +72,7 @@ class _Trainer(torch.nn.Module):
         self.register_buffer("best_gates", gates)
         self.register_buffer("best_rewards", torch.full(places, _EMPTY, dtype=torch.float64))
 
-    def learn_from_search(self, progress: Callable[..., None]) -> None:
+    def learn_from_search(self, progress: Progress) -> None:
         for row, support in enumerate(self.supports):
             gates = search_circuit(support, self.plan.depth)
             self._remember(np.array([row]), gates[None, None], np.zeros((1, 1)))

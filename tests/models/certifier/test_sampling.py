@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qmlcp.models.certifier import baselines, pools, sampling
+from qmlcp.models.certifier import baselines, sampling, state_sets
 from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.sources import Holdout
 from qmlcp.models.recipes import read_recipe
@@ -11,14 +11,14 @@ from tests.models.certifier.twins import random_batch, upright_spins
 
 def store(table, split, data):
     recipe = CertifierRecipe.checked(table)
-    return recipe, pools.Store(recipe, split, data, lambda *_: None)
+    return recipe, state_sets.SplitData(recipe, split, data, lambda *_: None)
 
 
 def test_labels_follow_the_added_readout_errors_and_the_mirror(data):
     table = read_recipe(SMALL, ["sampling.readout_error = 0.02", "holdout.num_settings = 6000"])
     recipe, held_out = store(table | {"holdout": table["holdout"] | {"share": 0.01}}, "test", data)
     rng = np.random.default_rng(0)
-    batch, labels = sampling.draw(recipe, held_out.pools(), 24, 6000, 40, rng)
+    batch, labels = sampling.draw(recipe, held_out.sets(), 24, 6000, 40, rng)
     entropy, max_fidelity = baselines.textbook(batch, 4, pairs=True)
     # Without the added errors all four qubits would have 0.12 bit.
     assert labels.entropy[:, -1].min() > 0.28
@@ -34,7 +34,7 @@ def test_a_mirrored_pure_state_needs_no_labels_of_all_subsets(data):
     group = {"name": "one", "coupling": 400, "coupling_jitter": 1, "times": [0.002]}
     source = {"num_qubits": 4, "num_settings": 6000, "num_shots": 40, "classes": [group]}
     recipe, training = store(table | {"data": [source], "questions": []}, "training", data)
-    batch, labels = sampling.draw(recipe, training.pools(), 8, 6000, 40, np.random.default_rng(0))
+    batch, labels = sampling.draw(recipe, training.sets(), 8, 6000, 40, np.random.default_rng(0))
     assert np.ptp(labels.entropy[:, 0]) > 0.15
     np.testing.assert_allclose(baselines.textbook(batch, 4, False)[0], labels.entropy, atol=0.06)
 
@@ -50,7 +50,7 @@ def test_bits_are_misread_at_their_own_rates():
 
 
 def test_the_three_splits_share_no_instance(data):
-    times = [store(read_recipe(SMALL), split, data)[1].pools()[0].time for split in SPLITS]
+    times = [store(read_recipe(SMALL), split, data)[1].sets()[0].time for split in SPLITS]
     assert len(set(np.concatenate(times))) == sum(len(set(part)) for part in times)
 
 
@@ -66,9 +66,9 @@ def test_stretches_of_time_split_one_trajectory():
 
 
 def test_data_larger_than_memory_are_streamed_in_parts(data, monkeypatch):
-    monkeypatch.setattr(pools, "MEMORY_BYTES", 1)
+    monkeypatch.setattr(state_sets, "MEMORY_BYTES", 1)
     _, training = store(read_recipe(SMALL), "training", data)
-    parts = [training.pools(seed)[0] for seed in range(12)]
+    parts = [training.sets(seed)[0] for seed in range(12)]
     assert max(len(part.rows) for part in parts) <= 64
     assert len({time for part in parts for time in part.time}) > 64
 

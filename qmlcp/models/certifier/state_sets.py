@@ -1,6 +1,6 @@
 """Stored states with their labels, held in memory as far as a budget allows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,16 +11,14 @@ from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.scope import Question
 from qmlcp.models.certifier.sources import Split, simulated
 from qmlcp.models.datasets import Dataset, Shard
-
-Progress = Callable[..., None]
-"""Called with the work done, its total, and a description."""
+from qmlcp.models.progress import Progress
 
 MEMORY_BYTES = 3 * 2**29
 """The most shards held at once. Larger data are streamed, a random part after each checkpoint."""
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class StateSet:
     """The states of one data set; fields are as in ``Shard``.
 
     Attributes:
@@ -42,7 +40,7 @@ class Pool:
     subset_overlaps: np.ndarray | None
 
 
-class Store:
+class SplitData:
     """The data sets of one split. Those that ``root`` lacks are simulated into it."""
 
     def __init__(
@@ -59,21 +57,21 @@ class Store:
         ]
         size = sum(path.stat().st_size for dataset in self.datasets for path in dataset.paths)
         self._fraction = min(1.0, MEMORY_BYTES / size)
-        self._whole: list[Pool] | None = None
+        self._whole: list[StateSet] | None = None
 
-    def pools(self, seed: int = 0) -> list[Pool]:
-        """One pool for each data set: all of it, or as many random shards as fit in memory."""
+    def sets(self, seed: int = 0) -> list[StateSet]:
+        """One set for each data set: all of it, or as many random shards as fit in memory."""
         if self._whole is not None:
             return self._whole
         rng = np.random.default_rng(seed if self._fraction < 1 else 0)
-        pools = [
-            self._pool(dataset, source.weight, rng)
+        sets = [
+            self._set(dataset, source.weight, rng)
             for dataset, source in zip(self.datasets, self.recipe.data, strict=True)
         ]
-        self._whole = pools if self._fraction == 1 else None
-        return pools
+        self._whole = sets if self._fraction == 1 else None
+        return sets
 
-    def _pool(self, dataset: Dataset, weight: float, rng: np.random.Generator) -> Pool:
+    def _set(self, dataset: Dataset, weight: float, rng: np.random.Generator) -> StateSet:
         shards: list[Shard] = []
         for index in rng.permutation(len(dataset)).tolist():
             if len(shards) >= self._fraction * len(dataset):
@@ -90,7 +88,7 @@ class Store:
         sizes = [len(shard) for shard in shards]
         names = [group.name for group in dataset.recipe.classes]
         subsets = dataset.recipe.all_subsets
-        return Pool(
+        return StateSet(
             weight,
             np.flatnonzero(self.recipe.holdout.selects(joined("time"), self.split)),
             joined("outcomes"),

@@ -1,6 +1,6 @@
 """The numbers and times of a recipe, each either fixed or drawn anew for every instance."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
@@ -10,11 +10,11 @@ from qmlcp.schema import Table
 MAX_TIMES = 10_000
 MAX_INSTANCES = 10**6
 
-Parameters = dict[str, Any]
+Parameters = dict[str, np.ndarray | float]
 """The values that were drawn for one device, by name."""
 
 
-class Draw(Table):
+class Distribution(Table):
     """A number, ``{uniform = [low, high]}`` or ``{log_uniform = [low, high]}``.
 
     With ``probability`` below 1, the other instances take the value ``otherwise``.
@@ -27,10 +27,10 @@ class Draw(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_number(cls, value: Any) -> Any:
+    def _from_number(cls, value: object) -> object:
         if isinstance(value, int | float) and not isinstance(value, bool):
             return {"uniform": (value, value)}
-        if not isinstance(value, dict | Draw):
+        if not isinstance(value, dict | Distribution):
             raise ValueError(f"expected a number or {{uniform = [low, high]}}, got {value!r}")
         return value
 
@@ -47,17 +47,17 @@ class Draw(Table):
         return min(values), max(values)
 
     def __call__(self, rng: np.random.Generator) -> float:
-        value = _between(self.uniform, self.log_uniform, rng.random())
+        value = _between(self.uniform, self.log_uniform, rng.random(()))
         return float(value) if rng.random() < self.probability else self.otherwise
 
 
-def fixed(value: float) -> Draw:
+def fixed(value: float) -> Distribution:
     """The draw that always gives ``value``."""
-    return Draw.model_validate(value)
+    return Distribution.model_validate(value)
 
 
 def _within(low: float, high: float) -> AfterValidator:
-    def check(draw: Draw) -> Draw:
+    def check(draw: Distribution) -> Distribution:
         least, greatest = draw.extremes
         if least < low or greatest > high:
             raise ValueError(f"must stay between {low:g} and {high:g}")
@@ -66,10 +66,10 @@ def _within(low: float, high: float) -> AfterValidator:
     return AfterValidator(check)
 
 
-Fraction = Annotated[Draw, _within(0, 1)]
-NonNegative = Annotated[Draw, _within(0, np.inf)]
-NoiseScale = Annotated[Draw, _within(0, 1000)]
-Steps = Annotated[Draw, _within(1, 1000)]
+Fraction = Annotated[Distribution, _within(0, 1)]
+NonNegative = Annotated[Distribution, _within(0, np.inf)]
+NoiseScale = Annotated[Distribution, _within(0, 1000)]
+Steps = Annotated[Distribution, _within(1, 1000)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 _Time = Annotated[float, Field(ge=0)]
 
@@ -88,7 +88,7 @@ class Times(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_list(cls, value: Any) -> Any:
+    def _from_list(cls, value: object) -> object:
         if isinstance(value, int | float):
             return {"values": [value]}
         return {"values": value} if isinstance(value, list | tuple) else value
@@ -125,7 +125,7 @@ def _check_range(uniform: _Range, log_uniform: _Range) -> None:
         raise ValueError("a range is [low, high], and above 0 for log_uniform")
 
 
-def _between(uniform: _Range, log_uniform: _Range, fraction: Any) -> Any:
+def _between(uniform: _Range, log_uniform: _Range, fraction: np.ndarray) -> np.ndarray:
     if log_uniform is not None:
         return log_uniform[0] * (log_uniform[1] / log_uniform[0]) ** fraction
     assert uniform is not None
