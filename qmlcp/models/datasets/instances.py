@@ -12,7 +12,7 @@ from qmlcp.models.datasets.recipe import ClassRecipe, DataRecipe, NoiseRecipe, P
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain
 from qmlcp.simulation.chains import power_law_matrix
 from qmlcp.simulation.engines import stream
-from qmlcp.simulation.quench import Quench
+from qmlcp.simulation.quench import Quench, product_state
 
 
 class DrawnDevice(NamedTuple):
@@ -62,7 +62,10 @@ def _chain_device(
         else HeisenbergChain(values["couplings"], values["fields"], anisotropy=values["anisotropy"])
     )
     noise = _noise(recipe.noise_for(group), recipe.num_qubits, rng)
-    quench = Quench(chain, Noise(**noise), group.initial)
+    spins = product_state(group.initial, recipe.num_qubits)
+    if group.defects is not None:
+        spins = np.where(values["defects"][:, None], spins[:, ::-1].conj() * [-1, 1], spins)
+    quench = Quench(chain, Noise(**noise), spins)
     if group.trotter is None:
         options = (recipe.engine_for(group), recipe.tolerance, recipe.max_bond)
         return DrawnDevice(lambda times: stream(quench, times, *options), values | noise)
@@ -92,6 +95,11 @@ def _chain(group: ClassRecipe, num_qubits: int, rng: np.random.Generator) -> Par
     shape = np.outer(strengths, strengths) * np.exp(-values["cutoff"] * beyond_neighbours)
     values["couplings"] = couplings * shape
     values["fields"] = _by_qubit(group.field, num_qubits, rng)
+    if group.weak_link is not None:
+        left = sites < rng.integers(1, num_qubits)
+        values["couplings"][left[:, None] != left] *= group.weak_link(rng)
+    if group.defects is not None:
+        values["defects"] = rng.random(num_qubits) < group.defects(rng)
     if group.trotter is not None:
         values["trotter_steps"] = round(group.trotter.steps(rng))
     return _scattered(values, values["coupling_jitter"], values["disorder"], rng)

@@ -99,6 +99,8 @@ class ClassRecipe(Table):
     Attributes:
         field: the uniform field B, or a list by qubit.
         disorder: each field moves by a draw from +- this, in units of the coupling.
+        weak_link: a factor on every coupling across one cut, which is taken at random.
+        defects: the chance that a qubit starts in the orthogonal state, the same in every shot.
         noise: replaces the recipe's noise for this class.
     """
 
@@ -115,7 +117,9 @@ class ClassRecipe(Table):
     anisotropy: Distribution = fixed(1)
     field: Distribution | tuple[float, ...] = fixed(0)
     disorder: NonNegative = fixed(0)
+    weak_link: NonNegative | None = None
     initial: str | tuple[int, ...] = "neel"
+    defects: Fraction | None = None
     noise: NoiseRecipe | None = None
     pair: PairRecipe | None = None
     trotter: TrotterRecipe | None = None
