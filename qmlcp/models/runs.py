@@ -31,12 +31,13 @@ def train(
     """
     table, name = read_recipe(recipe, changes), Path(recipe).stem
     folder = Path("runs", name) if folder is None else Path(folder)
-    if table.get("kind") == "generator":
+    kind = str(table.get("kind")).lower()
+    if kind == "generator":
         from qmlcp.models.generator.training import train as train_generator
 
         with reserved_folder(folder), files.naming(recipe):
             return train_generator(table, name, folder, progress)
-    if table.get("kind") != "certifier":
+    if kind != "certifier":
         raise InputError(
             f"{recipe}: a recipe to train has kind = 'certifier' or 'generator', not "
             f"{table.get('kind')!r}; a data recipe is for `qmlcp dataset`"

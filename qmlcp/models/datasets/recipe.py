@@ -179,7 +179,7 @@ class DataRecipe(Table):
         """A TOML file, or a built-in recipe. The files that it names are relative to its folder."""
         table = read_recipe(name_or_path)
         with files.naming(name_or_path):
-            if table.get("kind", "dataset") != "dataset":
+            if str(table.get("kind", "dataset")).lower() != "dataset":
                 raise InputError(f"this is a {table['kind']!r} recipe, for `qmlcp train`, not data")
             return cls.checked(with_paths(table, Path(name_or_path).parent))
 

@@ -64,6 +64,7 @@ def test_a_checkpoint_of_another_recipe_is_refused_and_kept(small, data, cli):
     ("change", "words"),
     [
         ("training.step = 5", ["training.step", "not permitted"]),
+        ("data = [{num_qubits = 4}]", ["data.0.num_settings: Field required"]),
         ("training.steps", ["not a TOML line"]),
         ("kind = 'dataset'", ["qmlcp dataset"]),
         ("cases = [{settings = 13, shots = 40}]", ["at most 12 settings"]),

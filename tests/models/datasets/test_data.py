@@ -118,3 +118,36 @@ def test_the_papers_recipes_have_the_papers_sizes():
 def test_bad_recipes_name_their_fault(group, options, message):
     with pytest.raises(InputError, match=message):
         recipe(CHAIN | group, **options)
+
+
+def test_a_weak_link_scales_the_couplings_across_one_cut(tmp_path):
+    shard = only_shard(tmp_path, CHAIN | {"weak_link": 0})
+    bonds = np.diagonal(shard.parameters["couplings"][1], 1)
+    (cut,) = np.flatnonzero(bonds == 0)
+    assert shard.purities[1, cut] == pytest.approx(1) and shard.purities[1].min() < 0.95
+
+
+def test_defects_start_qubits_in_the_orthogonal_state(tmp_path):
+    group = CHAIN | {"defects": 1, "initial": "+0r1", "times": [0]}
+    record = only_shard(tmp_path, group, num_settings=2000).record(0)
+    found = qmlcp.expectation(record, ["XIII", "IZII", "IIYI", "IIIZ"])
+    assert (abs(found.value - [-1, -1, -1, 1]) < 4 * found.stderr).all()
+
+
+@pytest.mark.parametrize(
+    ("group", "message"),
+    [
+        ({"disorde": 1}, "classes.0.disorde: Extra inputs are not permitted"),
+        ({"field": "high"}, "classes.0.field: expected a number"),
+        ({"times": [-1]}, "classes.0.times.0: Input should be greater"),
+        ({"pair": {"disorder": -1}}, "classes.0.pair.disorder: must stay between"),
+        ({"trotter": {}}, "classes.0.trotter.steps: Field required"),
+    ],
+)
+def test_a_fault_is_named_once_by_the_key_that_was_typed(group, message):
+    with pytest.raises(InputError, match=f"^{message}[^;]*$"):
+        recipe(CHAIN | group)
+
+
+def test_a_choice_may_have_any_letter_case():
+    assert recipe(CHAIN | {"model": "XY"}, ensemble="Pauli") == recipe(ensemble="pauli")
