@@ -34,7 +34,7 @@ class Table(BaseModel):
         return [*map(chosen, value)] if choices and isinstance(value, list) else chosen(value)
 
 
-def describe_faults(faults: Sequence[ErrorDetails]) -> str:
+def describe_faults(faults: Sequence[Mapping]) -> str:
     """The first of pydantic's errors, in one line."""
     lines = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults[:3])
     return "; ".join(line.replace("Value error, ", "").removeprefix(": ") for line in lines)
