@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Exp
 from qmlcp.estimators.pairs.hamming import SpinShots
 from qmlcp.estimators.pooled_fidelity import PooledOverlap, pooled_fidelity, pools_fidelity
 from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_matrices
+from qmlcp.estimators.uncertainty.bounds import intersection
 from qmlcp.estimators.uncertainty.intervals import Tails, bounds, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
 from qmlcp.estimators.uncertainty.resolution import at_most_one
@@ -61,18 +62,38 @@ def fidelity(
     0.75
     """
     run, exact = _experiment(record, target, subsystem, theory, granted(calibration, assume))
-    if (unreachable := _out_of_reach(run, exact)) is not None:
-        return unreachable
-    suffix = "" if exact.mask_purities(run.masks)[0] > PURE else " of Tr(rho sigma)"
+    found = []
+    for each in filter(None, _routes(run, exact)):
+        if each.resolved:
+            return at_most_one(each)
+        found.append(each)
+    if limits := [each for each in found if each.slack]:
+        return at_most_one(intersection(limits))
+    return found[0] if found else run.vetted(_out_of_reach(run, exact))
+
+
+def _routes(run: Experiment, target: Target) -> Iterator[Estimate[float] | None]:
+    """Each way to a fidelity, the best first, or None where it does not apply.
+
+    The first that is resolved is taken. Failing that, all the bounds among them are intersected.
+    """
+    yield _from_all_strings(run, target)
+
+
+def _from_all_strings(run: Experiment, target: Target) -> Estimate[float] | None:
+    """From classical shadows or pooled bases, for a target that is held in full."""
+    if not _in_reach(run, target):
+        return None
+    suffix = "" if target.mask_purities(run.masks)[0] > PURE else " of Tr(rho sigma)"
     if pools_fidelity(run.screened[0]):
-        return run.vetted(at_most_one(pooled_fidelity(run, exact, POOLED_METHOD + suffix)))
-    shadows, thinned = TargetShadows(run, exact), TargetShadows(run.thinned, exact)
+        return run.vetted(pooled_fidelity(run, target, POOLED_METHOD + suffix))
+    shadows, thinned = TargetShadows(run, target), TargetShadows(run.thinned, target)
     errors = readout_errors(lambda spins: thinned.sample(spins)[0].value, *run.corrections)
     sample, tails = shadows.sample(run.corrections[0].spins)
     moments = sample.with_errors(errors).moments()
     reasons = run.reasons(moments.value, tails.stderr(moments), replace(tails, floor=0.0))
     method = run.method(SHADOWS_METHOD + suffix, with_theory=shadows.theory is not None)
-    return run.vetted(at_most_one(estimate(moments, tails, method, reasons)[0]))
+    return run.vetted(estimate(moments, tails, method, reasons)[0])
 
 
 def max_fidelity_to_target(
@@ -84,12 +105,12 @@ def max_fidelity_to_target(
 ) -> Estimate[float]:
     """``max_fidelity`` where the second state is exact."""
     run, exact = _experiment(record, target, subsystem, theory, calibration)
-    if (unreachable := _out_of_reach(run, exact)) is not None:
-        return unreachable
     purity = exact.mask_purities(run.masks)
     if purity[0] > PURE:
         # No state is purer than a pure one, whatever its estimate says.
         return fidelity(record, exact, subsystem, theory=run.theory, calibration=calibration)
+    if not _in_reach(run, exact):
+        return run.vetted(_out_of_reach(run, exact))
     run = run.paired()
     kind = PooledOverlap if run.pooled else TargetShadows
     overlap, thinned = kind(run, exact), kind(run.thinned, exact)
@@ -213,11 +234,14 @@ def _experiment(
     return Experiment.of([record], masks, theory, calibration, "a fidelity"), checked
 
 
-def _out_of_reach(run: Experiment, target: Target) -> Estimate[float] | None:
-    width, screened = int(run.widths[0]), run.screened[0]
+def _in_reach(run: Experiment, target: Target) -> bool:
+    screened = run.screened[0]
+    return target.has_reduced(int(run.widths[0])) and (screened.random or pools_fidelity(screened))
+
+
+def _out_of_reach(run: Experiment, target: Target) -> Estimate[float]:
+    width = int(run.widths[0])
     if target.has_reduced(width):
-        if screened.random or pools_fidelity(screened):
-            return None
         reason = f"the bases are not random, and {width} qubits are too many for chosen bases"
     elif width > MAX_ROTATED_QUBITS:
         reason = (

@@ -1,0 +1,66 @@
+"""Fidelities of which only a lower and an upper bound are known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from qmlcp.records import Estimate
+
+# Bounds that are this close to their middle, and within its standard error, resolve it.
+_CLOSE = 0.01
+
+# An interval of this level holds nothing but the slack.
+_NO_LEVEL = 1e-9
+
+
+def between(
+    lower: Estimate[float] | None, upper: Estimate[float] | None, method: str, reason: str
+) -> Estimate[float]:
+    """The middle of two estimated bounds, with the way to each as its slack.
+
+    A missing bound is 0 or 1. The estimate is unresolved for ``reason`` unless the bounds meet.
+
+    >>> found = between(Estimate(0.6, 0.01, ""), None, "a witness", "it is only bounded")
+    >>> [round(end, 2) for end in found.interval()], found.resolved
+    ([0.58, 1.0], False)
+    """
+    return within([lower] if lower else [], [upper] if upper else [], method, reason)
+
+
+def intersection(found: Sequence[Estimate[float]]) -> Estimate[float]:
+    """What several bounds on one fidelity say together."""
+    if len(found) == 1:
+        return found[0]
+    tightest = min(found, key=lambda each: each.slack)
+    reason = str(tightest.reason or "it is only bounded")
+    return within(found, found, "; ".join(dict.fromkeys(each.method for each in found)), reason)
+
+
+def within(
+    lowers: Sequence[Estimate[float]], uppers: Sequence[Estimate[float]], method: str, reason: str
+) -> Estimate[float]:
+    """``between`` the best of several bounds on each side, which share the risk of an interval."""
+    lowers = [each for each in lowers if each.interval(_NO_LEVEL)[0] > 0]
+    uppers = [each for each in uppers if each.interval(_NO_LEVEL)[1] != 1 or each.stderr]
+    low, below = max(((e.interval(_NO_LEVEL)[0], e.stderr) for e in lowers), default=(0.0, 0.0))
+    high, above = min(((e.interval(_NO_LEVEL)[1], e.stderr) for e in uppers), default=(1.0, 0.0))
+    high = min(high, max(low, 1))
+    half, stderr = max((high - low) / 2, 1e-12), max(below, above)
+    return Estimate(
+        (low + high) / 2,
+        stderr,
+        method,
+        "" if half <= min(stderr, _CLOSE) else reason,
+        bounds=partial(_ends, lowers, uppers, half),
+        slack=(half, half),
+    )
+
+
+def _ends(
+    lowers: Sequence[Estimate[float]], uppers: Sequence[Estimate[float]], half: float, level: float
+) -> tuple[float, float]:
+    """By Bonferroni's rule, and without the slack."""
+    low = max([0, *(each.interval(1 - (1 - level) / len(lowers))[0] for each in lowers)])
+    high = min([max(low, 1), *(e.interval(1 - (1 - level) / len(uppers))[1] for e in uppers)])
+    return low + half, high - half
