@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from qmlcp.cli import runs
 from qmlcp.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,10 +66,7 @@ class Outputs:
         for path in (self.json, self.html):
             if path is None or path == _STDOUT:
                 continue
-            if path.is_dir():
-                raise InputError(f"{path} is a folder; name a file in it")
-            if not path.parent.is_dir():
-                raise InputError(f"{path}: there is no folder {path.parent}; create it first")
+            runs.check_output(path, overwrite=True)
             if path.exists() and any(map(path.samefile, sources)):
                 raise InputError(f"{path} is one of the inputs; choose another name for the output")
             # In `qmlcp certify --json *.npz`, the first record would be taken for the output.

@@ -33,7 +33,7 @@ def check_output(path: Path, overwrite: bool) -> None:
     from qmlcp.locks import reserved_file
 
     if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file for the record, such as run.npz")
+        raise InputError(f"{path} is a folder; name a file in it")
     if not path.parent.is_dir():
         raise InputError(f"{path}: there is no folder {path.parent}; create it first")
     reservations.enter_context(reserved_file(path))

@@ -40,7 +40,7 @@ def get_backend(
         if key.startswith("fake"):
             return _fake_device(key)
         if key.startswith("ibm_"):
-            return _ibm_device(key, account, instance)
+            return ibm_device(key, account, instance)
 
     from qmlcp.hardware.profiles import profile_backend
 
@@ -71,13 +71,16 @@ def _fake_device(name: str) -> BackendV2:
     return known[name]()
 
 
-def _ibm_device(name: str, account: str | None, instance: str | None) -> BackendV2:
+def ibm_device(
+    name: str, account: str | None, instance: str | None, **choices: object
+) -> BackendV2:
+    """An IBM device through a saved account. ``choices`` go to the account's ``backend``."""
     import qiskit_ibm_runtime
     from qiskit_ibm_runtime.accounts import AccountNotFoundError
 
     try:
         service = qiskit_ibm_runtime.QiskitRuntimeService(name=account, instance=instance)
-        return service.backend(name)
+        return service.backend(name, **choices)
     except AccountNotFoundError as error:
         which = "no IBM account is saved" if account is None else f"no account is named {account}"
         raise InputError(

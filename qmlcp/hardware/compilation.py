@@ -134,13 +134,14 @@ def joined(preparation: QuantumCircuit | None, readout: Placed) -> QuantumCircui
     """The circuit to submit: the preparation if any, the readout, and the measurements."""
     width = max(readout.circuit.num_qubits, preparation.num_qubits if preparation else 0)
     circuit = QuantumCircuit(width)
+    circuit.add_register(register := ClassicalRegister(len(readout.qubits), REGISTER))
     if preparation is not None:
-        circuit.add_bits(preparation.clbits)
-        for register in preparation.cregs:
-            circuit.add_register(register)
-        circuit.compose(preparation, range(preparation.num_qubits), inplace=True)
-    if (register := ClassicalRegister(len(readout.qubits), REGISTER)) not in circuit.cregs:
-        circuit.add_register(register)
+        circuit.add_bits([bit for bit in preparation.clbits if bit not in register])
+        for other in preparation.cregs:
+            if other != register:
+                circuit.add_register(other)
+        qubits = range(preparation.num_qubits)
+        circuit.compose(preparation, qubits, preparation.clbits, inplace=True)
     circuit.compose(readout.circuit, range(readout.circuit.num_qubits), register, inplace=True)
     circuit.measure(readout.qubits, register)
     return circuit

@@ -196,10 +196,10 @@ class Run:
         """Whether the backend is anything but a simulator on this machine."""
         return not self.device.local
 
-    @property
+    @cached_property
     def cost(self) -> Cost:
         """The jobs, shots and estimated QPU time of the run."""
-        return self._split.cost()
+        return self._split.cost(self._service)
 
     @cached_property
     def _service(self) -> Service:
@@ -226,7 +226,7 @@ class Run:
             journal: a new folder in which to keep the run for ``resume``. A paid run always has
                 one, by default under ``qmlcp-runs`` in the working directory.
             timeout: stop waiting after this many seconds. The jobs go on, and can be resumed.
-            max_attempts: how often one job may be submitted, if it keeps failing.
+            max_attempts: how often one job may be submitted, if it keeps failing free of charge.
 
         Raises:
             RunStopped: if a journaled run ends without all its shots.

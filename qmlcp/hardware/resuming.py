@@ -1,15 +1,13 @@
 """Finishing, or looking into, a run that was interrupted."""
 
-from collections.abc import Callable
-
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import noise_digest
-from qmlcp.hardware.backends import get_backend
+from qmlcp.hardware.backends import get_backend, ibm_device
 from qmlcp.hardware.devices import BackendLike, resolve
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal
-from qmlcp.hardware.jobs.limits import Cost, Limits
+from qmlcp.hardware.jobs.limits import Limits
 from qmlcp.hardware.jobs.routes import open_service
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import Progress
@@ -24,15 +22,15 @@ def resume(
     progress: Progress | None = None,
     timeout: float | None = None,
     max_attempts: int = runner.MAX_ATTEMPTS,
-    confirm: Callable[[Cost], object] | None = None,
+    confirm: runner.Confirm | None = None,
 ) -> Record:
     """Finish the run in a journal. A job that the service already has is never submitted again.
 
     Args:
         backend: needed only if ``get_backend`` cannot find the run's backend by its name.
         account: the saved IBM account of the run, if not the default.
-        confirm: called with the cost of the jobs still to be paid for, if there are any, before
-            they are submitted. It declines by raising an exception.
+        confirm: called with the cost before every new payment. It declines by raising an
+            exception. Without it, a charged job that is newly found to have failed stops the run.
 
     The other arguments are those of ``Run.execute``.
     """
@@ -41,11 +39,9 @@ def resume(
         if not opened.unfinished():
             return opened.record()
         service = _service(opened, backend, account)
-        runner.find_unrecorded(opened, service)
-        if confirm is not None and opened.paid and (unsent := opened.unsent()):
-            confirm(opened.split.cost(unsent))
         report = progress or (lambda done, total: None)
-        return runner.finish(opened, service, report, timeout, max_attempts)
+        ask = confirm if opened.paid else None
+        return runner.finish(opened, service, report, timeout, max_attempts, ask)
 
 
 def partial_record(journal: files.PathLike) -> Record:
@@ -58,7 +54,12 @@ def _service(journal: Journal, backend: BackendLike, account: str | None) -> Ser
     name = plan.provenance["backend"]
     if backend is None:
         try:
-            backend = get_backend(name, account=account, instance=details.get("instance"))
+            if "instance" in details:
+                kept = ("calibration_id", "use_fractional_gates")
+                choices = {key: details[key] for key in kept if details.get(key)}
+                backend = ibm_device(name, account, details["instance"], **choices)
+            else:
+                backend = get_backend(name)
         except InputError as error:
             raise InputError(
                 f"cannot reach the run's backend; pass it to resume ({error})"
@@ -69,6 +70,12 @@ def _service(journal: Journal, backend: BackendLike, account: str | None) -> Ser
         raise InputError(f"the run began on {name}, so it cannot be finished on {device.name}")
     if noise_digest(noise) != plan.provenance.get("noise_digest", ""):
         raise InputError(f"{name} had other noise when the run began; pass the same backend")
+    pinned = getattr(device.backend, "calibration_id", None)
+    if pinned != details.get("calibration_id", pinned):
+        raise InputError(
+            f"the run began with calibration_id={details['calibration_id']!r}, not {pinned!r}; "
+            "pass that backend, or none"
+        )
     # The user's own sampler or session has its mode, and their sampler its options.
     mode = details.get("mode") if device.route is None else None
     options = None if hasattr(device.route, "options") else details.get("sampler_options")

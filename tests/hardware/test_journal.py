@@ -48,22 +48,35 @@ def test_a_killed_process_resumes_and_submits_nothing_twice(step, service, journ
     assert len(service().jobs) == NUM_JOBS
 
 
-@pytest.mark.parametrize(
-    ("fate", "extra_jobs"), [("failed", 1), ("empty", 1), ("expired", 0), ("no reply", 0)]
-)
+@pytest.mark.parametrize(("fate", "extra_jobs"), [("failed", 1), ("expired", 0), ("no reply", 0)])
 def test_only_the_failed_job_is_submitted_again(fate, extra_jobs, service, journal, undisturbed):
     assert_same(standard_run(service({1: fate}), journal), undisturbed)
     assert len(service().jobs) == NUM_JOBS + extra_jobs
 
 
-@pytest.mark.parametrize("fate", ["cancelled", "timed out"])
+@pytest.mark.parametrize("fate", ["cancelled", "timed out", "empty"])
 def test_some_failures_wait_for_the_user(fate, service, journal, undisturbed):
-    with pytest.raises(RunStopped, match=f"job 1 failed: {fate}.*3 of 4 jobs.*qmlcp resume"):
+    with pytest.raises(RunStopped, match=f"job 1 failed: .*{fate}.*3 of 4 jobs.*qmlcp resume"):
         standard_run(service({1: fate}), journal)
     assert len(service().jobs) == NUM_JOBS
     costs = []
     assert_same(resume(journal, service(), confirm=costs.append), undisturbed)
     assert [(cost.jobs, cost.settings, cost.shots) for cost in costs] == [(1, 3, 80)]
+
+
+def test_resuming_asks_before_each_new_payment(service, journal, undisturbed):
+    with pytest.raises(RunStopped, match="stopped waiting"):
+        standard_run(service({1: "failed"}), journal, timeout=0)
+
+    def decline(cost):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        resume(journal, service(), confirm=decline)
+    assert len(service().jobs) == NUM_JOBS
+    costs = []
+    assert_same(resume(journal, service({0: "failed"}), confirm=costs.append), undisturbed)
+    assert [cost.jobs for cost in costs] == [1, 1] and len(service().jobs) == NUM_JOBS + 2
 
 
 def test_attempts_are_bounded_across_resumes(service, journal, undisturbed):

@@ -99,7 +99,7 @@ def test_an_unknown_sampler_is_journaled_with_calibration_amid_each_job():
         ({}, 2),
         ({"seconds_per_job": 600}, 6),
         ({"bytes_per_job": 66 * 500}, 25),
-        ({"instructions_per_job": 200_000}, 10),
+        ({"instructions_per_job": 200_000}, 8),
     ],
 )
 def test_each_limit_splits_a_run(limit, jobs):

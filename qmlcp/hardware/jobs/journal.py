@@ -14,7 +14,7 @@ import shlex
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,12 +39,19 @@ _PLAN = "plan.npz"
 
 @dataclass
 class Attempt:
-    """One submission of a job. With neither id nor failure, its fate is unknown."""
+    """One submission of a job. With neither id nor failure, its fate is unknown.
+
+    Attributes:
+        reply: the error with which the submission ended, if it gave no clear answer.
+        duplicates: further jobs that the service made of this one submission.
+    """
 
     tag: str
     time: float
     job_id: str | None = None
     failure: str | None = None
+    reply: str | None = None
+    duplicates: list[str] = field(default_factory=list)
 
 
 class Journal:
@@ -119,11 +126,6 @@ class Journal:
         """The jobs whose shots are not on disk."""
         return [job for job in range(self.split.num_jobs) if not self._file(job, "npz").exists()]
 
-    def unsent(self) -> list[int]:
-        """The unfinished jobs that the service is not known to hold."""
-        last = {job: self.attempts[job][-1:] for job in self.unfinished()}
-        return [job for job in last if not any(a.job_id and not a.failure for a in last[job])]
-
     def begin_attempt(self, job: int) -> Attempt:
         """Put a new tag on disk. Any copy of this journal would choose the same one."""
         attempt = Attempt(f"qmlcp-{self._id}-{job}-{len(self.attempts[job])}", time.time())
@@ -156,9 +158,8 @@ class Journal:
                 ids.append(header["job_id"])
         if not parts:
             raise InputError(f"{self.path}: no job has finished yet; run `{self.resume_command}`")
-        service = {
-            key: self.details[key] for key in ("mode", "sampler_options") if key in self.details
-        }
+        shown = ("mode", "sampler_options", "calibration_id")
+        service = {key: self.details[key] for key in shown if self.details.get(key) is not None}
         extra = {"unfinished_jobs": sorted(missing)} if missing else {}
         return self.split.plan.record(
             Outcomes.joined(parts),

@@ -39,6 +39,7 @@ class Cost:
     Attributes:
         shots: in all, with the calibration and any rounding up for twirling.
         qpu_seconds: an estimate, or None if the backend does not give its timings.
+        remaining_seconds: the QPU time that the account has left, if it is limited and known.
 
     >>> print(Cost("ibm_fez", 1, 500, 125, 93750, 25.8))
     1 job to ibm_fez: 500 settings and 125 for calibration, 93,750 shots, about 26 s of QPU time
@@ -50,13 +51,15 @@ class Cost:
     calibration_settings: int
     shots: int
     qpu_seconds: float | None
+    remaining_seconds: float | None = None
 
     def __str__(self) -> str:
         jobs = "1 job" if self.jobs == 1 else f"{self.jobs:,} jobs"
-        extra = f" and {self.calibration_settings:,} for calibration" * bool(
-            self.calibration_settings
-        )
-        seconds = self.qpu_seconds
+        size = f"{self.settings:,} settings"
+        if self.calibration_settings:
+            size += f" and {self.calibration_settings:,} for calibration"
+        seconds, left = self.qpu_seconds, self.remaining_seconds
         time = "QPU time unknown" if seconds is None else f"about {seconds:,.0f} s of QPU time"
-        size = f"{self.settings:,} settings{extra}, {self.shots:,} shots"
-        return f"{jobs} to {self.backend}: {size}, {time}"
+        if seconds is not None and left is not None and seconds > left:
+            time += f", which is more than the {left:,.0f} s that the account has left"
+        return f"{jobs} to {self.backend}: {size}, {self.shots:,} shots, {time}"

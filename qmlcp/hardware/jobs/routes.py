@@ -13,7 +13,13 @@ from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.limits import Limits
-from qmlcp.hardware.jobs.runtime import IBMService, LocalModeService, SamplerOptionsLike
+from qmlcp.hardware.jobs.providers import BackendService
+from qmlcp.hardware.jobs.runtime import (
+    IBMService,
+    LocalModeService,
+    SamplerOptionsLike,
+    ServerSideSampler,
+)
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import RunPlan
@@ -33,7 +39,7 @@ def open_service(
 ) -> Service:
     """The service for ``device``. Nothing is sent anywhere until its first job."""
     route = device.route
-    in_runtime = isinstance(route, Sampler | Session)
+    in_runtime = isinstance(route, Sampler | ServerSideSampler | Session)
     wants_runtime = mode is not None or options is not None
     if isinstance(device.backend, IBMBackend):
         if route is not None and not in_runtime:
@@ -46,10 +52,13 @@ def open_service(
             "mode and sampler_options belong to Runtime's Sampler; they need an IBM device, "
             "a fake device or Aer as the backend"
         )
+    # A subclass that runs in a way of its own is trusted to read its provider.
+    if not device.local and getattr(type(route), "run", None) is BackendSamplerV2.run:
+        return BackendService(device, plan, route.options.run_options or {})
     if route is not None:
         return route if isinstance(route, Service) else SamplerService(device, route)
     if not device.local:
-        return SamplerService(device, BackendSamplerV2(backend=device.backend))
+        return BackendService(device, plan, {})
     backend = _aer(device, noise)
     overrides = {}
     if backend.options.method == "automatic" and _suits_mps(plan):

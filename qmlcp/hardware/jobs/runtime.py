@@ -8,26 +8,31 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 
 import numpy as np
 from pydantic import JsonValue
+from qiskit import QuantumCircuit
 from qiskit.exceptions import QiskitError
 from qiskit.primitives import BasePrimitiveJob, SamplerPubResult
 from qiskit.providers import BackendV2, JobError
 from qiskit_ibm_runtime import Batch, RuntimeJobV2, Sampler, SamplerOptions, Session
 from qiskit_ibm_runtime import exceptions as ibm
-from qiskit_ibm_runtime.api.exceptions import ApiError
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
+from qiskit_ibm_runtime.base_primitive import BasePrimitiveV2 as ServerSideSampler
 from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
+from qiskit_ibm_runtime.executor_sampler.prepare import prepare
 from qiskit_ibm_runtime.utils.default_session import get_cm_session
 
 from qmlcp.errors import InputError
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.samplers import SamplerService
-from qmlcp.hardware.jobs.service import JobFailed, Pub, Service, ServiceError
+from qmlcp.hardware.jobs.service import JobFailed, LoginExpired, Pub, Service, ServiceError
 
 SamplerOptionsLike = SamplerOptions | Mapping[str, object] | None
 
 _CONTAINERS = {"batch": Batch, "session": Session, "job": None}
+_TRY_LATER = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 class _Runtime(Service):
@@ -39,6 +44,11 @@ class _Runtime(Service):
         self.name, self.target, self._backend = device.name, device.target, backend
         self._given = device.route if isinstance(device.route, Sampler) else None
         self._theirs = device.route if self._given is None else self._given.mode
+        if isinstance(device.route, ServerSideSampler):
+            raise InputError(
+                "Runtime's server-side sampler is deprecated; pass qiskit_ibm_runtime.Sampler, "
+                "or the backend itself"
+            )
         if device.route is not None and mode is not None:
             raise InputError("a Sampler, Batch or Session already has its mode; pass no other")
         if self._given is not None and options is not None:
@@ -53,6 +63,8 @@ class _Runtime(Service):
         self._options = _checked_options(self._given.options if self._given else options)
         default_delay = getattr(device.backend, "default_rep_delay", None)
         self.repetition_delay = self._options.execution.rep_delay or default_delay
+        chosen = self._options
+        self.seconds_per_job = chosen.max_execution_time or chosen.environment.max_execution_time
 
     def end_submission(self) -> None:
         ours, self._ours = self._ours, None
@@ -60,6 +72,21 @@ class _Runtime(Service):
             # One that cannot be closed expires by itself, and the queued jobs matter more.
             with suppress(ibm.IBMError, OSError):
                 ours.close()
+
+    def as_sent(self, pub: Pub, num_shots: int) -> tuple[QuantumCircuit, int]:
+        twirling = self._options.twirling
+        twirls = twirling.enable_gates or twirling.enable_measure
+        if not (twirls or self._options.dynamical_decoupling.enable):
+            return pub[0], 1
+        try:
+            (item,) = prepare([pub], self._options, num_shots, backend=self._backend)[0].items
+        except Exception as error:  # Runtime, Samplomatic and Qiskit each have their own errors.
+            what = "twirling" if twirls else "dynamical decoupling"
+            raise InputError(
+                f"sampler_options: {what} does not work on this circuit ({_message(error):.200}); "
+                "turn it off, or do without branches and fractional gates"
+            ) from error
+        return item.circuit, int(np.prod(item.shape))
 
     def delivered_shots(self, num_shots: int) -> int:
         twirling = self._options.twirling
@@ -100,8 +127,7 @@ class LocalModeService(_Runtime, SamplerService):
         for pub in pubs:
             sampler = self._new_sampler()
             sampler.options.simulator.seed_simulator = int(rng.integers(2**62))
-            with _refusals():
-                jobs.append(sampler.run([pub], shots=num_shots))
+            jobs.append(sampler.run([pub], shots=num_shots))
             jobs[-1].wait_for_final_state()
         return jobs
 
@@ -117,26 +143,55 @@ class IBMService(_Runtime):
         self._account, self._instance = self._backend.service, self._backend._instance
         self._submitted: deque[float] = deque(maxlen=jobs_per_minute)
         self._jobs: dict[str, RuntimeJobV2] = {}
+        self._last_session: Session | None = None
 
     def submit(self, pubs: Sequence[Pub], num_shots: int, tag: str, seed: int) -> str:
         if len(self._submitted) == self._submitted.maxlen:
             time.sleep(max(0, self._submitted[0] + 60 - time.monotonic()))
         try:
-            sampler = self._new_sampler()
-        except (ibm.IBMError, OSError) as error:
-            reason = f"no {self._mode} could be opened ({_message(error)})"
-            raise JobFailed(reason, retry=False) from error
+            with _requests():
+                sampler = self._new_sampler()
+        except LoginExpired:
+            raise
+        except ServiceError as error:
+            raise JobFailed(f"no {self._mode} could be opened ({error})", retry=False) from error
         sampler.options.environment.job_tags = [*sampler.options.environment.job_tags, tag]
-        with _refusals(), _requests():
-            job = sampler.run(pubs, shots=num_shots)
+        with _requests():
+            try:
+                job = sampler.run(pubs, shots=num_shots)
+            except (ibm.IBMRuntimeError, ibm.IBMInputValueError) as error:
+                if not _is_refusal(error):
+                    raise
+                # A batch that has taken jobs may have expired since. A new one costs nothing.
+                stale = self._ours is not None and self._ours is self._last_session
+                raise JobFailed(f"it was refused: {_message(error)}", retry=stale) from error
+        self._last_session = self._ours
         self._submitted.append(time.monotonic())
         self._jobs[job.job_id()] = job
         return str(job.job_id())
 
     def find(self, tag: str) -> str | None:
+        return next(iter(self.find_all(tag)), None)
+
+    def find_all(self, tag: str) -> list[str]:
+        # Runtime sends a submission again after a server error, though the first may have arrived.
         with _requests():
-            jobs = self._account.jobs(job_tags=[tag], instance=self._instance, limit=1)
-        return str(jobs[0].job_id()) if jobs else None
+            jobs = self._account.jobs(job_tags=[tag], instance=self._instance, descending=False)
+            if len(jobs) > 1:
+                jobs = [job for job in jobs if job.status() not in ("CANCELLED", "ERROR")] or jobs
+        return [str(job.job_id()) for job in jobs]
+
+    def cancel(self, job_id: str) -> None:
+        # It may have finished already, and nothing that goes wrong here should stop the run.
+        with suppress(Exception):
+            self._account.job(job_id).cancel()
+
+    def remaining_seconds(self) -> float | None:
+        account = copy.copy(self._account)
+        account._active_api_client = self._backend._api_client
+        with suppress(ibm.IBMError, OSError):
+            return account.usage().get("usage_remaining_seconds")
+        return None
 
     def result(self, job_id: str) -> Sequence[SamplerPubResult] | None:
         with _requests():
@@ -150,17 +205,22 @@ class IBMService(_Runtime):
                     f"this account cannot see job {job_id}; use the account that began the run"
                 ) from error
             except ibm.RuntimeJobMaxTimeoutError as error:
-                # It would use up the same time again, and end the same way.
                 raise JobFailed("it ran past its maximum execution time", retry=False) from error
             except ibm.RuntimeInvalidStateError as error:
                 raise JobFailed("it was cancelled", retry=False) from error
             except JobError as error:
-                raise JobFailed(_message(error)) from error
+                # It is charged for what it used, and would most likely end the same way again.
+                raise JobFailed(_message(error), retry=False) from error
 
     @property
     def details(self) -> Mapping[str, JsonValue]:
-        pace = self._submitted.maxlen
-        return {**super().details, "instance": self._instance, "jobs_per_minute": pace}
+        return {
+            **super().details,
+            "instance": self._instance,
+            "jobs_per_minute": self._submitted.maxlen,
+            "calibration_id": self._backend.calibration_id,
+            "use_fractional_gates": self._backend.options.use_fractional_gates,
+        }
 
 
 def _ambient_session(backend_name: str) -> Session | None:
@@ -181,6 +241,11 @@ def _checked_options(options: SamplerOptionsLike) -> SamplerOptions:
             raise InputError(f"sampler_options are not valid: {named or error}") from error
     if options.execution.meas_type != "classified":
         raise InputError("sampler_options: execution.meas_type must be 'classified', to give bits")
+    if not options.execution.init_qubits:
+        raise InputError(
+            "sampler_options: with execution.init_qubits=False a shot would not start from "
+            "|0...0>, so the circuit would prepare another state; leave it on"
+        )
     return options
 
 
@@ -188,17 +253,18 @@ def _checked_options(options: SamplerOptionsLike) -> SamplerOptions:
 def _requests() -> Iterator[None]:
     try:
         yield
-    except (ibm.IBMRuntimeError, ApiError, OSError) as error:
+    except ibm.IBMNotAuthorizedError as error:
+        raise LoginExpired(_message(error)) from error
+    except (ibm.IBMError, OSError) as error:
         raise ServiceError(_message(error)) from error
 
 
-@contextmanager
-def _refusals() -> Iterator[None]:
-    """Report what the Sampler rejects before it sends anything."""
-    try:
-        yield
-    except ibm.IBMInputValueError as error:
-        raise JobFailed(_message(error), retry=False) from error
+def _is_refusal(error: Exception) -> bool:
+    """Whether a submission was turned down for certain, by the client or by an HTTP 4xx."""
+    reply = error.__context__
+    if not isinstance(reply, RequestsApiError):
+        return True
+    return 400 <= reply.status_code < 500 and reply.status_code not in _TRY_LATER
 
 
 def _message(error: Exception) -> str:

@@ -16,7 +16,8 @@ Pub = tuple[QuantumCircuit, np.ndarray]
 class JobFailed(Exception):
     """A job has ended without shots for certain.
 
-    ``retry`` says whether it may be submitted again without the user asking for that.
+    ``retry`` says that the job was not charged and may well succeed next time. Only then is it
+    submitted again without the user asking for that.
     """
 
     def __init__(self, reason: str, *, retry: bool = True) -> None:
@@ -28,6 +29,10 @@ class ServiceError(Exception):
     """A request got no clear answer, so it may or may not have taken effect."""
 
 
+class LoginExpired(ServiceError):
+    """The service no longer accepts the account's credentials, so asking again is of no use."""
+
+
 class Service(ABC):
     """A queue of sampler jobs. Subclass it to journal runs on a provider of your own.
 
@@ -37,6 +42,7 @@ class Service(ABC):
         poll_seconds: the pause between two looks at the pending jobs.
         listing_seconds: the longest that an accepted job may stay invisible to ``find``.
         repetition_delay: the idle seconds between two shots, if known.
+        seconds_per_job, circuits_per_job: the service's own limits on one job, if it has any.
     """
 
     name: str
@@ -44,6 +50,8 @@ class Service(ABC):
     poll_seconds = 5.0
     listing_seconds = 30.0
     repetition_delay: float | None = None
+    seconds_per_job: float | None = None
+    circuits_per_job: int | None = None
 
     @abstractmethod
     def submit(self, pubs: Sequence[Pub], num_shots: int, tag: str, seed: int) -> str:
@@ -55,7 +63,25 @@ class Service(ABC):
 
     @abstractmethod
     def result(self, job_id: str) -> Sequence[SamplerPubResult] | None:
-        """One result for each PUB, or None while the job is pending. Raises JobFailed."""
+        """One result for each PUB, or None while the job is pending. Raises JobFailed.
+
+        Where the settings of a PUB differ in their numbers of shots, each may have its own result.
+        """
+
+    def find_all(self, tag: str) -> list[str]:
+        """The live jobs with this tag, oldest first, if one submission can make several."""
+        return []
+
+    def cancel(self, job_id: str) -> None:  # noqa: B027
+        """Try to stop a job that is not needed."""
+
+    def as_sent(self, pub: Pub, num_shots: int) -> tuple[QuantumCircuit, int]:
+        """The circuit that really runs for a PUB, and how many of them each setting becomes."""
+        return pub[0], 1
+
+    def remaining_seconds(self) -> float | None:
+        """The QPU time that the account has left, if it is limited and known."""
+        return None
 
     def end_submission(self) -> None:  # noqa: B027
         """Called when no more jobs follow for now. Those already queued must go on."""

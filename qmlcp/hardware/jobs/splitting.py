@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit import Qubit
 from qiskit.exceptions import QiskitError
-from qiskit.primitives import SamplerPubResult
+from qiskit.primitives import BitArray, SamplerPubResult
 
 from qmlcp.errors import InputError
 from qmlcp.hardware.compilation import REGISTER, joined
@@ -20,8 +21,18 @@ from qmlcp.records.counts import bit_array_shots
 # Rough figures, chosen on the high side. The service's own accounting is not available offline.
 _SECONDS_PER_JOB = 2.0
 _CONTROL_PER_INSTRUCTION = 5
+_CONTROL_OF = {"barrier": 0, "rz": 1, "delay": 1, "sx": 2, "x": 2, "measure": 10, "reset": 17}
 _CONTROL_PER_CIRCUIT = 100
 _BYTES_PER_VALUE = 11
+# A job that overruns the service's time limit is charged and lost, and its time is only estimated.
+_TIME_MARGIN = 0.8
+
+
+class EmptyResult(JobFailed):
+    """A job has completed, and so is charged, but its result holds no shots."""
+
+    def __init__(self) -> None:
+        super().__init__("it completed, but its result is empty", retry=False)
 
 
 @dataclass(frozen=True)
@@ -48,13 +59,20 @@ class JobSplit:
                 f"the circuit has {gates:,} two-qubit gates, over the limit of "
                 f"{limits.two_qubit_gates:,}; use a shallower one"
             )
-        seconds = _shot_seconds(circuits, service)
+        pubs = zip(circuits, (readout.values[:1] for readout in plan.readouts), strict=True)
+        sent = [service.as_sent(pub, plan.num_shots) for pub in pubs]
+        seconds = _shot_seconds([circuit for circuit, _ in sent], service)
         demands: dict[str, Sequence[float]] = {
             "shots_per_job": [shots] * len(circuits),
             "seconds_per_job": [shots * time for time in seconds or [0] * len(circuits)],
-            "instructions_per_job": [_control_instructions(circuit) for circuit in circuits],
+            "instructions_per_job": [copies * _control_instructions(c) for c, copies in sent],
             "bytes_per_job": [_BYTES_PER_VALUE * circuit.num_parameters for circuit in circuits],
         }
+        allowed = asdict(limits)
+        if service.seconds_per_job is not None:
+            demands["max_execution_time"] = demands["seconds_per_job"]
+            usable = _TIME_MARGIN * service.seconds_per_job - _SECONDS_PER_JOB
+            allowed["max_execution_time"] = max(usable, 0)
         calibrates = np.array([readout.calibrates for readout in plan.readouts])
         counts = np.arange(1, len(plan.settings) + 1)
         settings = -(-len(plan.settings) // counts)
@@ -63,12 +81,16 @@ class JobSplit:
         for name, demand in demands.items():
             needed = settings * np.max(demand, where=~calibrates, initial=0)
             needed = needed + calibration * np.max(demand, where=calibrates, initial=0)
-            fits &= needed <= getattr(limits, name)
+            fits &= needed <= allowed[name]
             if not fits.any():
                 raise InputError(
-                    f"even a job of one setting needs {needed[-1]:,.0f}, over the limit {name} of "
-                    f"{getattr(limits, name):,}; take fewer shots, or raise the limit"
+                    f"even a job of one setting needs {needed[-1]:,.1f}, and {name} allows "
+                    f"{allowed[name]:,.1f}; take fewer shots, or raise that limit"
                 )
+        if service.circuits_per_job:
+            # The service divides a job that is still too large.
+            sizes = settings + calibration
+            fits &= sizes <= max(service.circuits_per_job, sizes[-1])
         return cls(plan, int(counts[fits.argmax()]), shots, seconds)
 
     def pubs(self, job: int) -> list[Pub]:
@@ -82,24 +104,19 @@ class JobSplit:
 
     def shots(self, job: int, results: Sequence[SamplerPubResult]) -> Outcomes:
         """The outcomes in a job's results, with as many shots as were really delivered."""
-        parts = self._parts(job)
-        if not len(results):
-            raise JobFailed("its result is empty")
-        if len(results) != len(parts):
-            raise JobFailed(f"it has {len(results)} results for {len(parts)} PUBs", retry=False)
-        outcomes = []
-        for (i, part), result in zip(parts, results, strict=True):
-            rows, bits = self.plan.readouts[i].rows[part], getattr(result.data, REGISTER, None)
-            expected = ((len(rows),), self.plan.settings.shape[1])
-            if bits is None or (bits.shape, getattr(bits, "num_bits", None)) != expected:
-                raise JobFailed("its result does not have the shape of its PUBs", retry=False)
-            if not bits.num_shots:
-                raise JobFailed("its result is empty")
-            words, shots, _ = bit_array_shots(bits)
-            outcomes.append(Outcomes(rows, shots, words))
-        return Outcomes.joined(outcomes)
+        rows = np.concatenate([self.plan.readouts[i].rows[part] for i, part in self._parts(job)])
+        found = [getattr(result.data, REGISTER, None) for result in results]
+        bits = [item for item in found if isinstance(item, BitArray)]
+        if not found or any(not item.num_shots for item in bits):
+            raise EmptyResult
+        widths, sizes = {item.num_bits for item in bits}, [item.size for item in bits]
+        by_pub = [part.stop - part.start for _, part in self._parts(job)]
+        if widths != {self.plan.settings.shape[1]} or sizes not in (by_pub, [1] * len(rows)):
+            raise JobFailed("its result does not have the shape of its PUBs", retry=False)
+        words, shots, _ = zip(*map(bit_array_shots, bits), strict=True)
+        return Outcomes(rows, np.concatenate(shots), np.concatenate(words))
 
-    def cost(self, jobs: Iterable[int] | None = None) -> Cost:
+    def cost(self, service: Service, jobs: Iterable[int] | None = None) -> Cost:
         """The cost of the chosen jobs, by default of all."""
         chosen = list(range(self.num_jobs) if jobs is None else jobs)
         rows = np.zeros(len(self.plan.readouts), int)
@@ -113,7 +130,8 @@ class JobSplit:
             seconds = float(self.delivered_shots * (rows @ self.shot_seconds))
             seconds += _SECONDS_PER_JOB * len(chosen)
         name, shots = self.plan.provenance["backend"], total * self.delivered_shots
-        return Cost(name, len(chosen), total - calibration, calibration, shots, seconds)
+        left = service.remaining_seconds()
+        return Cost(name, len(chosen), total - calibration, calibration, shots, seconds, left)
 
     @cached_property
     def _circuits(self) -> list[QuantumCircuit]:
@@ -155,5 +173,8 @@ def _shot_seconds(circuits: list[QuantumCircuit], service: Service) -> list[floa
 
 
 def _control_instructions(circuit: QuantumCircuit) -> int:
-    busy = Counter(qubit for instruction in circuit.data for qubit in instruction.qubits)
-    return _CONTROL_PER_CIRCUIT + _CONTROL_PER_INSTRUCTION * max(busy.values())
+    busy: Counter[Qubit] = Counter()
+    for item in circuit.data:
+        for qubit in item.qubits:
+            busy[qubit] += _CONTROL_OF.get(item.name, _CONTROL_PER_INSTRUCTION)
+    return _CONTROL_PER_CIRCUIT + max(busy.values())
