@@ -106,6 +106,7 @@ class Certificate(Reportable):
             "label": self.label,
             "verdict": None if self.verdict is None else self.verdict.entry,
             "warnings": self.warnings,
+            "options": subject.question.options | subsystem_option(subject.qubits, subject.record),
             "record": record_entry(subject.record),
             "qubits": subject.qubits,
         }
@@ -206,6 +207,11 @@ def default_label(record: Record) -> str | None:
     """The name that a record's provenance gives it, if any."""
     names = [record.provenance.get(key) for key in ("file", "circuit", "backend")]
     return str(names[0] or " on ".join(map(str, filter(None, names[1:])))) or None
+
+
+def subsystem_option(qubits: list[int], record: Record) -> Document:
+    """The subsystem among a document's options, unless it is all of the qubits."""
+    return {"subsystem": notation.qubit_ranges(qubits)} if len(qubits) < record.num_qubits else {}
 
 
 def _option_warnings(subject: Subject) -> Iterator[str]:

@@ -22,6 +22,15 @@ from qmlcp.report import notation
 from qmlcp.report.document import estimate_entries
 from qmlcp.states.targets import PURE, Target
 
+_ASSUME = (
+    f"If you trust that {MEANINGS['calibration']}, assume 'calibration' to be judged by the "
+    "corrected value. To count readout errors as the state's own, use the raw option."
+)
+_CALIBRATE = (
+    "Measure a new run with more settings and a larger calibration. To count readout errors as the "
+    "state's own, use the raw option."
+)
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -77,17 +86,18 @@ class Claim:
             return None
         verdict = self._weighed()
         if verdict.outcome == "fail" and self.cannot_fail:
-            verdict = verdict.noting(self.cannot_fail, "unresolved")
+            verdict = verdict.doubted(self.cannot_fail, "Load each record with its settings.")
         if verdict and self.noise >= least:
-            remark = f"But coin flips would score {self.noise:.3f} there and pass too, so this"
-            verdict = verdict.noting(f"{remark} shows nothing; judge more qubits.", "unresolved")
+            remark = f"But coin flips would score {self.noise:.3f} there and pass too."
+            verdict = verdict.doubted(remark, "Judge more qubits, or raise the minimum.")
         if verdict and self.drift is not None:
             verdict = self._in_both_halves(verdict, self.drift.found)
         if verdict and self.leaves_open:
             verdict = verdict.noting(self.leaves_open)
         if self.reversal:
-            verdict = verdict.noting(self.reversal)
-        return verdict.under(self.question.assume)
+            advice = "Check the bit order of the files, and the qubit order of the target."
+            verdict = verdict.noting(self.reversal).advising(advice)
+        return verdict
 
     @cached_property
     def reversal(self) -> str:
@@ -118,7 +128,7 @@ class Claim:
             if corrected.interval(self.question.confidence)[0] <= 1:
                 return verdict
             remark = "But no state lies above 1, so the calibration overcorrects."
-            return verdict.noting(remark, "unresolved")
+            return verdict.doubted(remark, "Calibrate again, or do not assume the calibration.")
         other, value = judge(self.name, corrected, self.question), self._concise(corrected)
         if verdict.outcome == "fail" and other.outcome == "fail":
             return verdict.noting(f"Corrected for readout errors it is {value}, and too low still.")
@@ -126,17 +136,17 @@ class Claim:
             if other or not self.like or not (self.ratio or self._is_lowered(corrected)):
                 return verdict
             remark = f"But readout errors may have raised it: corrected for them it is {value}."
-            return verdict.noting(remark, "unresolved")
+            return verdict.doubted(remark, _ASSUME)
+        advice = verdict.advice if verdict.outcome == "unresolved" else _CALIBRATE
         if not self.like:
             remark = "Only one record has a calibration, and readout errors may explain the gap."
+            advice = "Calibrate both records, or compare them raw."
         elif corrected.resolved:
-            remark = (
-                f"Readout errors may explain the gap: corrected for them it is {value}. That holds "
-                f"only if {MEANINGS['calibration']}; assume 'calibration' to be judged by it."
-            )
+            remark = f"Readout errors may explain the gap: corrected for them it is {value}."
+            advice = _ASSUME if other else advice
         else:
             remark = f"Readout errors may explain the gap, but once corrected {corrected.reason}."
-        return verdict.noting(remark, "unresolved")
+        return verdict.doubted(remark, advice)
 
     def _is_lowered(self, corrected: Estimate[float]) -> bool:
         """Hausman's test: the two share their shots, so only the added variance parts them."""
@@ -158,7 +168,7 @@ class Claim:
                         f"But the device drifted, and in the {which} half of the {order} it is "
                         f"{value}, which does not pass."
                     )
-                    return verdict.noting(remark, "unresolved")
+                    return verdict.doubted(remark, "Measure again once the device is steady.")
         return verdict.noting("The device drifted, and both halves pass.") if orders else verdict
 
     def _concise(self, estimate: Estimate[float]) -> str:
@@ -196,7 +206,7 @@ def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> C
     )
     if a.settings is None or b.settings is None:
         remark = "But different settings would give the same, and a record does not hold its own."
-        claim = replace(claim, cannot_fail=f"{remark} Load each with its settings.")
+        claim = replace(claim, cannot_fail=remark)
     if len(qubits) == a.num_qubits:
         return claim
     purity = min(estimators.purity(record, qubits).value for record in (a, b))

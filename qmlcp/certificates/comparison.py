@@ -8,12 +8,14 @@ from itertools import combinations
 import numpy as np
 
 from qmlcp import estimators
-from qmlcp.certificates.certificate import default_label
+from qmlcp.certificates.certificate import default_label, subsystem_option
 from qmlcp.certificates.claims import Claim, pair_claim
+from qmlcp.certificates.sections.calibrated import calibrated_block
 from qmlcp.certificates.sections.checks import drift_entry, drift_warnings, record_warnings
 from qmlcp.certificates.sections.learned import (
     ModelChoice,
     choose_model,
+    learned_block,
     model_entry,
     withheld_notes,
 )
@@ -26,15 +28,16 @@ from qmlcp.models.prediction import Prediction
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.records.record import require_record
 from qmlcp.report import notation
-from qmlcp.report.document import Document, best, estimate_entries, header, record_entry
+from qmlcp.report.document import Document, best, estimate_entries, header, measured, record_entry
 from qmlcp.report.layout import (
     BRACKETS,
     Block,
     Layout,
+    Rows,
     arranged,
-    method_notes,
+    measured_table,
+    method_note,
     unresolved_note,
-    variant_table,
     with_column,
 )
 from qmlcp.report.notation import concise, printable, qubit_ranges
@@ -82,7 +85,7 @@ class Comparison(Reportable):
             )
         ]
         for (i, j), claim in self.claims.items():
-            texts = [*drift_warnings(claim.drift), claim.reversal]
+            texts = drift_warnings(claim.drift)
             if any(claim.corrects) and not claim.like:
                 texts.append("Only one has a calibration, so both are compared uncorrected.")
             if claim.cannot_fail:
@@ -95,6 +98,7 @@ class Comparison(Reportable):
         return header("comparison", confidence) | {
             "verdict": None if self.verdict is None else self.verdict.entry,
             "warnings": self.warnings,
+            "options": self.question.options | subsystem_option(self.qubits, self.records[0]),
             "qubits": self.qubits,
             "pairs": [self._pair(pair, claim) for pair, claim in self.claims.items()],
             "records": [
@@ -125,18 +129,25 @@ class Comparison(Reportable):
         labels = [printable(record["label"]) for record in records]
         names = [" and ".join(labels[i] for i in pair["records"]) for pair in pairs]
         judged = [best(pair, "max_fidelity") for pair in pairs]
-        table = variant_table(
-            ["Records"], [[name] for name in names], pairs, "max_fidelity", "F_max"
-        )
-        kind = "Raw " if judged[0] is pairs[0]["max_fidelity"] else "Corrected "
-        level = f"{kind}{notation.percent(document['confidence'])} interval"
-        table = with_column(table, level, [notation.interval(entry) for entry in judged])
-        table = with_column(table, "Verdict", [pair["outcome"] for pair in pairs])
+        column = [["Records"], *([name] for name in names)]
+        entries = [measured(pair, "max_fidelity") for pair in pairs]
+        corrected = [pair.get("max_fidelity_corrected") for pair in pairs]
         notes = [f"F_max is 1 for equal states and 0 for orthogonal ones. {BRACKETS}"]
-        notes += method_notes(pairs, "max_fidelity") + unresolved_note(
-            zip(names, judged, strict=True)
-        )
-        notes += withheld_notes(zip(names, pairs, strict=True))
+        notes += [method_note(entries), *unresolved_note(zip(names, entries, strict=True))]
+
+        def table(shown: Sequence[Document | None]) -> Rows:
+            """With the verdicts beside the values that they judge."""
+            values = [e and concise(e, beside_interval=True) for e in shown]
+            level = f"{notation.percent(document['confidence'])} interval"
+            rows = with_column(column, "F_max", values)
+            rows = with_column(rows, level, [e and notation.interval(e) for e in shown])
+            outcomes = [
+                pair["outcome"] if entry is chosen else None
+                for pair, entry, chosen in zip(pairs, shown, judged, strict=True)
+            ]
+            return with_column(rows, "Verdict", outcomes)
+
+        learned = measured_table(column, pairs, {"max_fidelity_learned": "F_max"})
         purities = [["Record", "Purity", "Size"]] + [
             [label, concise(record["purity"]), notation.size(record)]
             for label, record in zip(labels, records, strict=True)
@@ -145,19 +156,23 @@ class Comparison(Reportable):
         said = [f"Purity: {methods[0]}."]
         if len(set(methods)) > 1:
             said = [f"Purity of {label}: {m}." for label, m in zip(labels, methods, strict=True)]
-        caption = f"{kind}F_max of each pair. Unresolved pairs are grey."
+        plots = {"fidelity_matrix": "The judged F_max of each pair. Unresolved pairs are grey."}
         known = [i for i, entry in enumerate(judged) if entry["resolved"]]
         lowest = min(known, key=lambda i: judged[i]["value"], default=0)
         summary = f"F_max between {names[lowest]} is {concise(judged[lowest])}"
         summary += f" ({judged[lowest]['method']})."
         return arranged(
             document,
-            f"Comparison of {len(records)} records",
+            f"Comparison: {names[0]}"
+            if len(pairs) == 1
+            else f"Comparison of {len(labels)} records",
             notation.named_qubits(document["qubits"]),
             f"{summary} That is the lowest resolved." if len(known) > 1 else summary,
             [
-                Block("Cross-platform fidelity", [table], notes, {"fidelity_matrix": caption}),
+                Block("Cross-platform fidelity", [table(entries)], notes, plots),
                 Block("Records", [purities], said),
+                calibrated_block([table(corrected)], corrected),
+                learned_block(learned, withheld_notes(zip(names, pairs, strict=True))),
             ],
             [(record["label"], record) for record in records],
         )

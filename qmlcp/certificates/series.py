@@ -9,22 +9,36 @@ from typing import TYPE_CHECKING
 from qmlcp import files
 from qmlcp.certificates.certificate import Certificate, answer
 from qmlcp.certificates.comparison import distinct_labels
-from qmlcp.certificates.sections.learned import ModelChoice, choose_model, withheld_notes
+from qmlcp.certificates.sections.calibrated import calibrated_block
+from qmlcp.certificates.sections.learned import (
+    ModelChoice,
+    choose_model,
+    learned_block,
+    withheld_notes,
+)
 from qmlcp.certificates.verdict import Question, Verdict, worst
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import Assumptions
 from qmlcp.records import Record, Subsystem
 from qmlcp.report import notation
-from qmlcp.report.document import Document, best, chosen_row, header, judged_fidelity, plotted_row
+from qmlcp.report.document import (
+    Document,
+    best,
+    chosen_row,
+    header,
+    judged_fidelity,
+    measured,
+    plotted_row,
+)
 from qmlcp.report.layout import (
     BRACKETS,
     Block,
     Layout,
     arranged,
     bars_note,
-    method_notes,
+    measured_table,
+    method_note,
     unresolved_note,
-    variant_table,
     with_column,
 )
 from qmlcp.report.notation import concise, printable
@@ -53,6 +67,7 @@ class Series(Reportable):
         return header("series", self.certificates[0].subject.question.confidence) | {
             "verdict": None if self.verdict is None else self.verdict.entry,
             "warnings": [f"{c.label}: {text}" for c in self.certificates for text in c.warnings],
+            "options": self.certificates[0].document["options"],
             "times": self.times,
             "certificates": [certificate.document for certificate in self.certificates],
         }
@@ -68,17 +83,22 @@ class Series(Reportable):
             [f"{time:g}" for time in times or []],
         )
         part, whole = (notation.named_qubits(d["qubits"]) for d in (rows[0], certificates[0]))
-        notes = [f"S2 is the Renyi-2 entropy in bits. {BRACKETS}", *method_notes(rows, "entropy")]
-        entropies = [best(row, "entropy") for row in rows]
+        entropies = [measured(row, "entropy") for row in rows]
+        notes = [f"S2 is the Renyi-2 entropy in bits. {BRACKETS}", method_note(entropies)]
         notes += unresolved_note(zip(labels, entropies, strict=True))
-        notes += withheld_notes(zip(labels, certificates, strict=True))
-        entropy = variant_table(names[0], names[1:], rows, "entropy", "S2")
+        entropy = measured_table(
+            names, rows, {"entropy": "S2", "entropy_target": "S2 of the target"}
+        )
+        calibrated = measured_table(names, rows, {"entropy_corrected": f"S2 of {part}"})
+        learned = measured_table(names, rows, {"entropy_learned": f"S2 of {part}"})
 
         purities = [best(chosen_row(certificate), "purity") for certificate in certificates]
         fidelities = [judged_fidelity(certificate) for certificate in certificates]
         outcomes = [c["verdict"] and c["verdict"]["outcome"] for c in certificates]
         table = with_column(names, "Purity", [concise(entry) for entry in purities])
-        table = with_column(table, "Fidelity", [entry and concise(entry) for entry in fidelities])
+        table = with_column(
+            table, "Fidelity", [e and concise(e, beside_interval=True) for e in fidelities]
+        )
         level = f"{notation.percent(document['confidence'])} interval"
         table = with_column(
             table, level, [entry and notation.interval(entry) for entry in fidelities]
@@ -89,7 +109,7 @@ class Series(Reportable):
             methods.append("Where the target is mixed, the fidelity is F_max.")
         entropy_plots = {
             "entropy_series": f"Entropy of {part}. {bars_note(document)}",
-            "entropy_profiles": "Entropy along the chain in each record, with every correction.",
+            "entropy_profiles": "Entropy along the chain in each record.",
         }
         plots = {"purity_series": f"Purity of {whole}. {bars_note(document)}"}
         if any(fidelities):
@@ -108,6 +128,8 @@ class Series(Reportable):
                     list(dict.fromkeys(methods)),
                     plots,
                 ),
+                calibrated_block([calibrated], [row.get("entropy_corrected") for row in rows]),
+                learned_block(learned, withheld_notes(zip(labels, certificates, strict=True))),
             ],
             [(certificate["label"], certificate["record"]) for certificate in certificates],
         )

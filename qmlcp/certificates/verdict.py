@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Literal
+
+import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import MEANINGS, Assumptions, assumed
@@ -17,6 +20,12 @@ from qmlcp.report.document import Document, estimate_entries
 Outcome = Literal["pass", "fail", "unresolved"]
 
 _WORST_FIRST = ("fail", "unresolved", "pass")
+
+_KEEP = "Keep the record with this certificate; the same files give the same verdict."
+_FIND_THE_CAUSE = (
+    "Check that the right states are compared. Then look for the cause in the figures below, or "
+    "judge a few qubits at a time with the subsystem option."
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,13 @@ class Question:
         return cls(minimum, float(confidence), names, bool(raw))
 
     @property
+    def options(self) -> Document:
+        """Those that differ from the defaults, for a JSON document."""
+        given: Document = {"assume": ", ".join(self.assume), "raw": self.raw}
+        given["confidence"] = self.confidence != 0.95 and self.confidence
+        return {name: value for name, value in given.items() if value}
+
+    @property
     def trusts_calibration(self) -> bool:
         """Whether corrected values may decide on their own."""
         return "calibration" in self.assume
@@ -71,32 +87,43 @@ class Verdict:
             and otherwise "unresolved".
         summary: the evidence, in words.
         assumed: the names of the user's assumptions.
+        judged: the quantity that was held against the minimum, in words.
+        advice: what to do next.
     """
 
     outcome: Outcome
     min_fidelity: float
     summary: str
     assumed: tuple[str, ...] = ()
+    judged: str = ""
+    advice: str = ""
 
     def __bool__(self) -> bool:
         """Only a pass is true."""
         return self.outcome == "pass"
 
-    def noting(self, remark: str, outcome: Outcome | None = None) -> Verdict:
-        """With one more sentence, which may change the outcome."""
-        return replace(self, outcome=outcome or self.outcome, summary=f"{self.summary} {remark}")
+    def noting(self, remark: str) -> Verdict:
+        """With one more sentence."""
+        return replace(self, summary=f"{self.summary} {remark}")
 
-    def under(self, names: Iterable[str]) -> Verdict:
-        """With its assumptions spelt out."""
-        verdict = replace(self, assumed=tuple(names))
-        for name in verdict.assumed:
-            verdict = verdict.noting(f"It is assumed that {MEANINGS[name]}.")
-        return verdict
+    def advising(self, advice: str) -> Verdict:
+        """With other advice."""
+        return replace(self, advice=advice)
+
+    def doubted(self, remark: str, advice: str) -> Verdict:
+        """Unresolved after all, for the reason that ``remark`` gives."""
+        return replace(self.noting(remark), outcome="unresolved", advice=advice)
+
+    @property
+    def assumptions(self) -> str:
+        """What was assumed, in words."""
+        meanings = "; and that ".join(MEANINGS[name] for name in self.assumed)
+        return f"That {meanings}." if meanings else "Nothing that the shots cannot check."
 
     @property
     def entry(self) -> Document:
         """The verdict in a JSON document."""
-        return vars(self) | {"assumed": list(self.assumed)}
+        return vars(self) | {"assumed": list(self.assumed), "assumptions": self.assumptions}
 
 
 def judge(name: str, estimate: Estimate[float], question: Question) -> Verdict:
@@ -113,24 +140,29 @@ def judge(name: str, estimate: Estimate[float], question: Question) -> Verdict:
     low, high = estimate.interval(confidence)
     entry = estimate_entries(estimate, confidence)
     bounded = estimate.slack > 0 and estimate.stderr <= MAX_STDERR
-    facts = f"{name} is {notation.concise(entry)} ({estimate.method})."
+    facts = f"{name} is {notation.concise(entry, beside_interval=True)}."
     if not estimate.resolved:
         facts = f"{name} is unresolved: {estimate.reason}."
     facts += f" Its {notation.percent(confidence)} interval, {notation.interval(entry)},"
     minimum = f"the minimum of {least:g}"
+    judged = f"{name} ({estimate.method})."
+    verdict = partial(Verdict, min_fidelity=least, assumed=question.assume, judged=judged)
+    more = "Measure a new run with more settings or shots; qmlcp plan says how many."
     if high < least:
         if estimate.interval(1 - (1 - confidence) / question.among)[1] < least:
-            return Verdict("fail", least, f"{facts} lies below {minimum}.")
+            return verdict("fail", summary=f"{facts} lies below {minimum}.", advice=_FIND_THE_CAUSE)
         summary = f"{facts} lies below {minimum}, but one of {question.among} may do so by chance."
     elif not (estimate.resolved or bounded):
         summary = f"{name} cannot be held against {minimum}: {estimate.reason}."
+        if not np.isfinite([low, high]).any():
+            more = "Remove that cause, and certify again."
     elif low >= least:
-        return Verdict("pass", least, f"{facts} lies above {minimum}.")
-    elif estimate.slack > 0:
-        summary = f"{facts} contains {minimum}; measuring the missing bases would narrow it."
+        return verdict("pass", summary=f"{facts} lies above {minimum}.", advice=_KEEP)
     else:
-        summary = f"{facts} contains {minimum}; more settings or shots would narrow it."
-    return Verdict("unresolved", least, summary)
+        summary = f"{facts} contains {minimum}."
+        if estimate.slack > estimate.stderr:
+            more = "Measure the missing bases too; they account for much of the interval."
+    return verdict("unresolved", summary=summary, advice=more)
 
 
 def worst(verdicts: Mapping[str, Verdict], noun: str) -> Verdict:

@@ -40,10 +40,13 @@ class Record:
         shots: (settings,), the number of shots in each setting.
         offsets: (settings + 1,); setting i owns ``words[offsets[i]:offsets[i + 1]]``.
         settings: the ``Settings``, or None when they were not recorded.
+        file: the name of the file that ``load`` read it from, or None.
 
     >>> Record([[[0, 1], [1, 1]], [[0, 0]]])
     <Record: 2 qubits, 2 settings x 1 to 2 shots, no unitaries>
     """
+
+    file: str | None = None
 
     def __init__(
         self,

@@ -60,6 +60,7 @@ def estimate_entries(estimate: Estimate, confidence: float, conditional: bool = 
 def record_entry(record: Record) -> Document:
     """What a document says of the record behind it."""
     return {
+        "file": record.file,
         "num_qubits": record.num_qubits,
         "num_settings": record.num_settings,
         "min_shots": int(record.shots.min()),
@@ -74,10 +75,15 @@ def record_entry(record: Record) -> Document:
     }
 
 
+def measured(part: Document, key: str) -> Document:
+    """The most precise estimate of ``key`` that assumes nothing."""
+    return part.get(f"{key}_with_theory", part[key])
+
+
 def best(part: Document, key: str) -> Document:
     """The model-free estimate of ``key`` with the most corrections that the user has assumed."""
-    entries = (part.get(key + suffix) for suffix in ("_corrected", "_with_theory", ""))
-    return next(entry for entry in entries if entry and not entry.get("conditional"))
+    corrected = part.get(f"{key}_corrected")
+    return corrected if corrected and not corrected.get("conditional") else measured(part, key)
 
 
 def chosen_row(certificate: Document) -> Document:

@@ -1,6 +1,7 @@
 """A report as HTML with its plots inline."""
 
 import io
+import pkgutil
 import threading
 from functools import partial
 
@@ -9,7 +10,6 @@ from markupsafe import Markup
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from qmlcp.report import plots
 from qmlcp.report.document import Documented
 from qmlcp.report.layout import Layout
 
@@ -49,7 +49,8 @@ def _svg(result: Documented, name: str) -> Markup:
         figure = Figure((4.4, 3.2), layout="constrained" if name == "fidelity_matrix" else None)
         if figure.get_layout_engine() is None:
             figure.subplots_adjust(left=0.14, right=0.92, bottom=0.14, top=0.88)
-        getattr(plots, name)(result, ax=figure.add_subplot())
+        plot = pkgutil.resolve_name(name if ":" in name else f"qmlcp.report.plots:{name}")
+        plot(result, ax=figure.add_subplot())
         figure.savefig(
             buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )

@@ -2,37 +2,57 @@
 
 import json
 import math
+import unicodedata
 from itertools import groupby
-from typing import Any
 
 from qmlcp.report.document import Document
 
 UNRESOLVED = "unresolved"
 
+# The most standard errors that an interval may reach while the error still stands for it.
+_MAX_REACH = 10
 
-def concise(entry: Document | float) -> str:
+# They shape the letters of Persian and Indic scripts, and of emoji.
+_JOINERS = "\u200c\u200d"
+
+
+def concise(entry: Document | float, *, beside_interval: bool = False) -> str:
     """An estimate with its standard error on the last digits, or an exact number.
 
-    >>> concise({"value": 0.7423, "stderr": 0.0351, "resolved": True})
+    A standard error says too little where the interval reaches much further, as it does for heavy
+    tails and for bounds. The interval then takes its place, unless it stands beside it already.
+
+    >>> concise({"value": 0.7423, "stderr": 0.0351, "interval": [0.67, 0.81], "resolved": True})
     '0.742(35)'
+    >>> concise({"value": 1.0, "stderr": 3e-5, "interval": [0.907, 1.088], "resolved": True})
+    '1.00 (0.91 to 1.09)'
     """
     if not isinstance(entry, dict):
         return f"{entry:z.3f}"
     if not entry["resolved"]:
         return UNRESOLVED
-    stderr = entry["stderr"]
-    digits = 1 - math.floor(math.log10(float(f"{stderr:.2g}"))) if stderr > 1e-12 else 3
-    if digits < 2:
-        return f"{entry['value']:z.{max(digits, 0)}f}({stderr:.{max(digits, 0)}f})"
-    return f"{entry['value']:z.{digits}f}({round(stderr * 10**digits)})"
+    value, stderr = entry["value"], entry["stderr"]
+    reach = [abs(end - value) for end in entry["interval"] if end is not None]
+    if len(reach) < 2 or max(reach) > _MAX_REACH * stderr + 1e-9:
+        digits = max(_digits(max(reach, default=1)) - 1, 2)
+        ends = "" if beside_interval else f" ({interval(entry, digits)})"
+        return f"{value:z.{digits}f}{ends}"
+    if (digits := _digits(stderr)) < 2:
+        return f"{value:z.{max(digits, 0)}f}({stderr:.{max(digits, 0)}f})"
+    return f"{value:z.{digits}f}({round(stderr * 10**digits)})"
 
 
-def interval(entry: Document) -> str:
+def _digits(error: float) -> int:
+    """The decimals that show two significant digits of an error."""
+    return 1 - math.floor(math.log10(float(f"{error:.2g}"))) if error > 1e-12 else 3
+
+
+def interval(entry: Document, digits: int = 3) -> str:
     """An estimate's confidence interval."""
-    low, high = entry["interval"]
+    low, high = (None if end is None else f"{end:z.{digits}f}" for end in entry["interval"])
     if low is None:
-        return "unbounded" if high is None else f"below {high:z.3f}"
-    return f"above {low:z.3f}" if high is None else f"{low:z.3f} to {high:z.3f}"
+        return "unbounded" if high is None else f"below {high}"
+    return f"above {low}" if high is None else f"{low} to {high}"
 
 
 def percent(fraction: float) -> str:
@@ -81,10 +101,13 @@ def size(record: Document) -> str:
     )
 
 
-def printable(value: Any) -> str:
+def printable(value: object) -> str:
     """A user's text or JSON value on one line, with control characters spelt out."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(
+        c if c.isprintable() or c in _JOINERS or unicodedata.category(c) == "Zs" else ascii(c)[1:-1]
+        for c in text
+    )
 
 
 def count(number: int, noun: str) -> str:

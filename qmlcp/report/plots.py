@@ -15,15 +15,11 @@ from qmlcp.report.document import (
     best,
     chosen_row,
     judged_fidelity,
+    measured,
     plotted_row,
 )
 
 _BLUE, _GREEN, _PURPLE, _ORANGE, _GREY = "#1f5fa8", "#14866d", "#8250a8", "#e08214", "#444444"
-_MEASURED = {
-    "entropy": ("raw", _BLUE, "o"),
-    "entropy_with_theory": ("with theory", _GREEN, "s"),
-    "entropy_corrected": ("corrected", _PURPLE, "D"),
-}
 
 _SHADES = colormaps["Blues"].with_extremes(bad="#d8d8d8")
 
@@ -162,11 +158,10 @@ def _entropies(ax: Axes, x: np.ndarray, rows: list[Document]) -> Axes:
         ax.plot(x, [_value(entry) for entry in learned], color=_ORANGE, linewidth=1)
     if None not in (theory := column("entropy_target")):
         ax.plot(x, theory, ".--", color=_GREY, linewidth=1.2, label="target")
-    shown = [key for key in _MEASURED if any(column(key))]
-    for index, key in enumerate(shown):
-        name, colour, marker = _MEASURED[key]
-        shift = 0.015 * np.ptp(x) * (index - (len(shown) - 1) / 2)
-        _bars(ax, x + shift, column(key), label=name, color=colour, marker=marker)
+    _bars(ax, x, [measured(row, "entropy") for row in rows], label="measured")
+    if any(corrected := column("entropy_corrected")):
+        style = {"color": _PURPLE, "marker": "D", "fillstyle": "none"}
+        _bars(ax, x + 0.02 * np.ptp(x), corrected, label="calibrated", **style)
     if not any(best(row, "entropy")["resolved"] for row in rows):
         ax.set_title("no measured value is resolved", size="small", color=_GREY, y=0.9)
     ax.set(ylabel="S2 (bits)")

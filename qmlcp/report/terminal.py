@@ -13,6 +13,8 @@ def text(layout: Layout) -> str:
     """The tables and notes of a result."""
     verdict = f"{layout.outcome.upper()}: " if layout.outcome else ""
     blocks = [f"{layout.title}\n{layout.subtitle}", _fill(verdict + layout.summary)]
+    facts = [_fill(f"{name:9}{fact}", subsequent_indent=" " * 9) for name, fact in layout.facts]
+    blocks.append("\n".join(facts))
     blocks += [_fill(f"Warning: {warning}") for warning in layout.warnings]
     for section in layout.blocks:
         notes = [_fill(note, subsequent_indent="  ") for note in section.notes]

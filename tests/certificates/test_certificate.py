@@ -1,6 +1,7 @@
 import itertools
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ import pytest
 from qiskit import QuantumCircuit
 
 import qmlcp
-from qmlcp import Estimate, InputError, Record, certify
-from qmlcp.certificates.verdict import judge
+from qmlcp import Certificate, Estimate, InputError, Record, certify
+from qmlcp.certificates.verdict import Question, judge
 from qmlcp.report import terminal
 from tests.certificates.samples import calibrated, estimates_in, measured, states, strict
+from tests.estimators.twins import assert_within
 
 TARGET = states()[1]
 
@@ -46,26 +48,29 @@ def test_a_target_lowers_the_errors():
     assert certificate.fidelity.stderr < 0.6 * certificate.fidelities["raw"].stderr
 
 
-def test_readout_is_corrected_and_labelled_unless_raw():
-    record = calibrated()
-    corrected = certify(record, target=TARGET, min_fidelity=0.8)
-    raw = certify(record, target=TARGET, min_fidelity=0.8, raw=True)
-    assert (corrected.verdict.outcome, raw.verdict.outcome) == ("pass", "fail")
-    assert abs(corrected.fidelity.value - 1) < 3 * corrected.fidelity.stderr
-    assert abs(corrected.purity.value[-1] - 1) < 3 * corrected.purity.stderr[-1]
-    assert "readout-corrected" in corrected.verdict.summary
-    assert "corrected" not in raw.to_json()
-    row = corrected.document["subsystems"][-1]
+def test_corrected_figures_are_labelled_and_decide_only_if_assumed():
+    asked = partial(certify, calibrated(), target=TARGET, min_fidelity=0.8)
+    plain, assumed, raw = asked(), asked(assume="calibration"), asked(raw=True)
+    assert [c.verdict.outcome for c in (plain, assumed, raw)] == ["unresolved", "pass", "fail"]
+    assert "assume 'calibration'" in plain.verdict.advice
+    assert (plain.verdict.assumed, assumed.verdict.assumed) == ((), ("calibration",))
+    assert plain.fidelity.value == raw.fidelity.value < 0.7
+    assert_within(assumed.fidelity, 1)
+    assert_within(assumed.purity[-1], 1)
+    assert "readout-corrected" in assumed.verdict.judged
+    assert "_corrected" not in raw.to_json()
+    row = plain.document["subsystems"][-1]
     assert row["purity"] == raw.document["subsystems"][-1]["purity"]
     assert row["purity"]["method"].endswith("raw")
     assert row["purity_corrected"]["method"].endswith("readout-corrected")
+    assert row["purity_corrected"]["conditional"]
 
 
 def test_a_wide_record_is_corrected_as_far_as_it_is_resolved():
     zeros, options = QuantumCircuit(24), {"num_settings": 60, "num_shots": 20, "ensemble": "pauli"}
     record, calibration = (qmlcp.measure(zeros, seed=seed, **options) for seed in (1, 2))
     record = record.replace(calibration=calibration)
-    purity = certify(record, subsystem=[22, 23]).purity
+    purity = certify(record, subsystem=[22, 23], assume="calibration").purity
     for index, qubits in [(1, [0, 1]), (24, [22, 23])]:
         expected = qmlcp.purity(record, qubits, calibration=True)
         assert purity[index].value == pytest.approx(expected.value)
@@ -95,18 +100,21 @@ def test_verdicts(minimum, outcome):
     assert (verdict.outcome, bool(verdict)) == (outcome, outcome == "pass")
 
 
+def outcome_of(estimate, confidence=0.95):
+    return judge("F", estimate, Question(0.9, confidence)).outcome
+
+
 def test_the_verdict_uses_the_two_sided_interval():
     # 1.8 standard errors would pass a one-sided test at 95%.
     estimate = Estimate(0.918, 0.01, "raw")
-    assert judge("F", estimate, 0.9, 0.95).outcome == "unresolved"
-    assert judge("F", estimate, 0.9, 0.9).outcome == "pass"
+    assert (outcome_of(estimate), outcome_of(estimate, 0.9)) == ("unresolved", "pass")
     skewed = Estimate(0.95, 0.001, "raw", bounds=lambda level: (0.7, 0.96))
-    assert judge("F", skewed, 0.9, 0.95).outcome == "unresolved"
+    assert outcome_of(skewed) == "unresolved"
 
 
 def test_an_unresolved_estimate_never_passes():
-    assert judge("F", Estimate(2.0, 0.3, "raw", "too few"), 0.9, 0.95).outcome == "unresolved"
-    assert judge("F", Estimate(0.0, 0.3, "raw", "too few"), 0.9, 0.95).outcome == "fail"
+    assert outcome_of(Estimate(2.0, 0.3, "raw", "too few")) == "unresolved"
+    assert outcome_of(Estimate(0.0, 0.3, "raw", "too few")) == "fail"
 
 
 def test_a_mixed_target_is_judged_by_f_max():
@@ -146,6 +154,7 @@ def _uneven(unitaries=True):
 
 
 AWKWARD = {
+    "chosen bases": lambda: (measured(ensemble=_complete()[::20], num_settings=None), TARGET),
     "one setting": lambda: (measured()[:1], TARGET),
     "one setting without unitaries": lambda: (measured()[:1].replace(unitaries=None), None),
     "no unitaries": lambda: (measured().replace(unitaries=None), TARGET),
@@ -199,6 +208,8 @@ def test_an_unresolved_purity_keeps_its_value():
         ({"target": TARGET, "min_fidelity": float("nan")}, "between 0 and 1"),
         ({"confidence": 95}, "confidence"),
         ({"confidence": 0.05}, "confidence"),
+        ({"assume": "everything"}, "assume takes"),
+        ({"assume": "calibration", "raw": True}, "leave one out"),
         ({"subsystem": [4]}, "out of range"),
         ({"target": [1, 0]}, "1 qubits"),
     ],
@@ -215,7 +226,7 @@ def test_no_verdict_without_unitaries():
 
 def test_a_version_1_document_still_prints():
     document = strict(Path(__file__).with_name("certificate_v1.json").read_text())
-    assert "PASS: The fidelity to the target is" in terminal.text(document)
+    assert "PASS: The fidelity to the target is" in terminal.text(Certificate.arrange(document))
 
 
 @pytest.mark.parametrize("first", ["import qmlcp.certificates.certificate", "qmlcp.certify"])

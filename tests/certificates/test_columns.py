@@ -25,7 +25,11 @@ def test_the_circuit_is_reduced_to_the_columns(qubits, tmp_path):
     assert as_matrix(reduced) == pytest.approx(as_matrix(state.data), abs=1e-6)
     by_circuit, by_state = (qmlcp.certify(record, target=t) for t in (CIRCUIT, state))
     assert by_circuit.fidelity.value == pytest.approx(by_state.fidelity.value, abs=1e-5)
-    assert by_circuit.target_purities == pytest.approx(by_state.target_purities, abs=1e-5)
+    first, second = (
+        [row["purity_target"] for row in each.document["subsystems"]]
+        for each in (by_circuit, by_state)
+    )
+    assert first == pytest.approx(second, abs=1e-5)
     assert abs(by_circuit.fidelity.value - 1) < 4 * by_circuit.fidelity.stderr
     assert not by_circuit.warnings
 

@@ -42,10 +42,11 @@ def test_the_exit_status_is_the_verdict(cli, file, minimum, status, word):
     assert (outcome.status, strict(outcome.out)["verdict"]["outcome"]) == (status, word)
 
 
-def test_raw_turns_the_correction_off(cli):
+def test_the_correction_decides_only_if_it_is_assumed(cli):
     calibrated().save("noisy.npz")
     arguments = ["certify", "noisy.npz", "--target", "t1.npy", "--min-fidelity", 0.8]
-    assert (cli(*arguments).status, cli(*arguments, "--raw").status) == (0, 3)
+    options = [[], ["--assume", "calibration"], ["--raw"]]
+    assert [cli(*arguments, *option).status for option in options] == [4, 0, 3]
 
 
 def test_several_files_make_a_series(cli):

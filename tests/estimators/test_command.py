@@ -25,13 +25,13 @@ def test_expectation_values_match_the_state(cli, tmp_path, circuit, designed):
     path = tmp_path / "run.npz"
     qmlcp.measure(circuit, "superconducting_chain", ensemble=ensemble, seed=1, **size).save(path)
 
-    found = json.loads(cli("expectation", path, *LABELS, "--json").out)
+    found = json.loads(cli("expectation", path, *LABELS, "--assume", "calibration", "--json").out)
     for label in LABELS:
         exact = Statevector(circuit).expectation_value(Pauli(label)).real
         assert abs(found[label]["value"] - exact) < 4 * found[label]["stderr"] < 0.3
         assert "corrected" in found[label]["method"]
 
-    *rows, method = cli("expectation", path, *LABELS, "--raw").out.splitlines()
+    *rows, method = cli("expectation", path, *LABELS).out.splitlines()
     assert [row.split()[0] for row in rows] == LABELS
     assert all("95% interval" in row for row in rows)
     assert method.endswith("raw.")

@@ -86,9 +86,26 @@ def test_too_wide_a_comparison_is_unresolved():
             assert not np.isnan([result.value, result.stderr, *result.interval()]).any()
 
 
-@pytest.mark.parametrize("estimator", [qmlcp.overlap, qmlcp.max_fidelity])
-def test_different_settings_are_refused(estimator):
+@pytest.mark.parametrize("ensemble", ["cue", "pauli"])
+@pytest.mark.parametrize("size", [(1000, 10), (10_000, 1)])
+def test_independent_settings_are_compared_by_their_shadows(ensemble, size):
+    a = measured(RHO, *size, ensemble=ensemble)
+    b = measured(SIGMA, *size, seed=5, ensemble=ensemble)
+    exact = twins.exact_overlap(RHO, SIGMA, range(3))
+    assert_within(qmlcp.overlap(a, b), exact, error_below=0.03)
+    exact = exact_max_fidelity(RHO, SIGMA, range(3))
+    assert_within(qmlcp.max_fidelity(a, b), exact, error_below=0.06)
+
+
+def test_shared_settings_are_found_in_any_order_and_any_part():
     a, b = pair(40, 10, 10)
-    for other in (measured(SIGMA, 40, 10, seed=5), b[::-1], b[:30], Record(b.bits[..., :2])):
-        with pytest.raises(InputError, match="different settings"):
-            estimator(a, other)
+    assert qmlcp.overlap(a, b[::-1]).value == pytest.approx(qmlcp.overlap(a, b).value)
+    assert qmlcp.overlap(a, b[:30]).value == pytest.approx(qmlcp.overlap(a[:30], b[:30]).value)
+
+
+@pytest.mark.parametrize("estimator", [qmlcp.overlap, qmlcp.max_fidelity])
+def test_records_that_cannot_be_paired_are_refused(estimator):
+    a, b = pair(40, 10, 10)
+    for other, words in [(b.bits[:30], "different settings"), (b.bits[..., :2], "3 and 2 qubits")]:
+        with pytest.raises(InputError, match=words):
+            estimator(a, Record(other))

@@ -46,11 +46,11 @@ def test_settings_that_are_not_random_are_refused_or_unresolved(kind):
             assert "not random" in str(error)
 
 
-def test_settings_chosen_for_a_string_are_refused():
+def test_settings_chosen_for_a_string_give_its_value():
     bases = np.random.default_rng(0).integers(3, size=(400, 9))
-    bases[::30, :6] = 0
-    with pytest.raises(InputError, match="not random"):
-        qmlcp.expectation(measured(ghz(9), Settings.from_bases(bases), 1), "IIIXXXXXX")
+    bases[::30] = 0
+    found = qmlcp.expectation(measured(ghz(9), Settings.from_bases(bases), 1), "X" * 9)
+    assert found.value == pytest.approx(1)
 
 
 def test_fixed_settings_are_noticed_without_the_unitaries():

@@ -11,12 +11,13 @@ from tests.estimators.twins import ghz, measured
 from tests.states.twins import random_state
 
 MIXED = random_state(4, 3, seed=5)
+NOISY = 0.8 * np.outer(ghz(4), ghz(4)) + 0.2 * np.eye(16) / 16
 CASES = {
     "entropy": (MIXED, {"subsystem": [0, 2]}, lambda r: qmlcp.renyi_entropy(r, [0, 2])),
     "purity": (ghz(4), {"quantity": "purity"}, qmlcp.purity),
     "few shots": (MIXED, {"quantity": "purity", "num_shots": 5}, qmlcp.purity),
-    "fidelity": (ghz(4), {"target": ghz(4)}, lambda r: qmlcp.fidelity(r, ghz(4))),
-    "expectation": (ghz(4), {"observable": "IIZZ"}, lambda r: qmlcp.expectation(r, "IIZZ")),
+    "fidelity": (NOISY, {"target": ghz(4)}, lambda r: qmlcp.fidelity(r, ghz(4))),
+    "expectation": (NOISY, {"observable": "IIZZ"}, lambda r: qmlcp.expectation(r, "IIZZ")),
 }
 
 
@@ -26,13 +27,13 @@ def test_the_achieved_error_is_within_a_quarter_of_the_plan(
     state, options, estimator, source, ensemble
 ):
     if source == "pilot":
-        plan = qmlcp.plan(measured(state, 300, 64, seed=1000), 0.04, **options)
+        plan = qmlcp.plan(measured(state, 4000, 64, seed=1000), 0.04, **options)
     else:
         plan = qmlcp.plan(state, 0.04, ensemble=ensemble, **options)
     assert plan.stderr <= 0.04 and plan.ensemble == ensemble
     size = plan.num_settings, plan.num_shots
     values = [
-        estimator(measured(state, *size, seed, ensemble=ensemble)).value for seed in range(100)
+        estimator(measured(state, *size, seed, ensemble=ensemble)).value for seed in range(250)
     ]
     assert np.std(values, ddof=1) == pytest.approx(plan.stderr, rel=0.25)
 

@@ -3,7 +3,7 @@
 from itertools import permutations, product
 
 import numpy as np
-from qiskit.quantum_info import DensityMatrix, partial_trace
+from qiskit.quantum_info import DensityMatrix, Pauli, partial_trace
 
 from qmlcp.records import Record, Settings
 from qmlcp.states.sampler import sample
@@ -68,6 +68,19 @@ def shadows(record, qubits):
 
     settings = zip(record.unitaries, record.bits, strict=True)
     return np.array([np.mean([snapshot(u, shot) for shot in bits], axis=0) for u, bits in settings])
+
+
+def pooled_state(record, qubits):
+    """The matrix whose Pauli values are the means of the shots that measure them, or else 0."""
+    qubits = list(qubits)
+    spins = 1.0 - 2 * np.concatenate(list(record.bits))[:, qubits]
+    bases = record.bases.repeat(record.shots, axis=0)[:, qubits]
+    rho = 0
+    for string in map(np.array, product(range(-1, 3), repeat=len(qubits))):
+        hits = ((bases == string) | (string < 0)).all(axis=1)
+        matrix = Pauli("".join("XYZI"[letter] for letter in string[::-1])).to_matrix()
+        rho += matrix * spins[hits][:, string >= 0].prod(axis=1).sum() / max(hits.sum(), 1)
+    return rho / 2 ** len(qubits)
 
 
 def traces(matrices, operator):

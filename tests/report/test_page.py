@@ -8,6 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from qmlcp import InputError, certify, certify_series, compare
+from qmlcp.estimators import entropy_of
 from qmlcp.report import plots
 from tests.certificates.samples import TIMES, calibrated, measured, states
 
@@ -51,6 +52,7 @@ def test_a_page_is_offline_inert_and_starts_with_its_verdict(results, kind, figu
     source = result.to_html()
     page = Page(source)
     assert page.tags.count("svg") == figures
+    assert len(re.findall(r'role="img" aria-label="[^"]{20,}"', source)) == figures
     assert not {"script", "b"} & set(page.tags)
     assert MARKUP in page.text
     assert all(link.startswith(("#", "data:")) for link in page.links)
@@ -86,11 +88,13 @@ def test_the_profile_shows_the_values_their_intervals_and_the_target(results):
     certificate = results["certificate"]
     ax = drawn(plots.entropy_profile, certificate)
     lines = curves(ax)
-    assert lines["corrected"][:, 1] == pytest.approx(certificate.entropy.value)
+    assert lines["measured"][:, 1] == pytest.approx(certificate.entropy.value)
+    corrected = entropy_of(certificate.purities["corrected"])
+    assert lines["calibrated"][:, 1] == pytest.approx(corrected.value)
     exact = [states()[1].renyi_entropy(range(k)) for k in range(1, 5)]
     assert lines["target"] == pytest.approx(np.c_[1:5, exact], abs=1e-9)
     bars = ax.lines[-2].get_ydata().reshape(-1, 3)[:, :2]
-    assert pytest.approx(np.array(certificate.entropy.interval(0.9))) == bars.T
+    assert pytest.approx(np.array(corrected.interval(0.9))) == bars.T
 
 
 def test_the_matrices_hold_the_estimates(results):
@@ -98,7 +102,8 @@ def test_the_matrices_hold_the_estimates(results):
     (image,) = drawn(plots.fidelity_matrix, comparison).images
     assert image.get_array().data == pytest.approx(comparison.max_fidelity.value)
     (image,) = drawn(plots.mutual_information, certificate).images
-    assert image.get_array().filled(0) == pytest.approx(certificate.mutual_information.value)
+    for pair in certificate.document["mutual_information"]:
+        assert image.get_array()[tuple(pair["qubits"])] == pytest.approx(pair["value"])
 
 
 def test_a_series_is_drawn_in_the_order_of_time(results):
@@ -109,7 +114,7 @@ def test_a_series_is_drawn_in_the_order_of_time(results):
 
 def test_a_plot_without_data_says_so(results):
     with pytest.raises(InputError, match="too small"):
-        drawn(plots.drift, certify(measured()[:4]))
+        drawn(plots.drift, certify(measured(num_shots=5)[:4]))
     with pytest.raises(InputError, match="needs a comparison"):
         drawn(plots.fidelity_matrix, results["certificate"])
 

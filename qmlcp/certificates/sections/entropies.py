@@ -12,15 +12,15 @@ from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.certificates.variants import distinct, variant_entries
 from qmlcp.records import Estimate
 from qmlcp.report import notation
-from qmlcp.report.document import Document, best, estimate_entries
+from qmlcp.report.document import Document, estimate_entries, measured
 from qmlcp.report.layout import (
     BRACKETS,
     Block,
-    Rows,
     bars_note,
-    method_notes,
+    measured_table,
+    method_note,
     unresolved_note,
-    variant_table,
+    without_long_runs,
 )
 from qmlcp.report.notation import qubit_ranges
 
@@ -31,9 +31,6 @@ _MAPPED_QUBITS = 32
 _MAPPED_WITH_THEORY = 16
 
 _ALWAYS_CORRECTED = 10
-
-# More columns than this may not fit a terminal of 80 characters.
-_MAX_COLUMNS = 5
 
 
 @dataclass(frozen=True)
@@ -101,20 +98,19 @@ class Entropies(Section):
     @staticmethod
     def block(document: Document) -> Block:
         rows, pairs = document["subsystems"], document["mutual_information"]
-        names = [[qubit_ranges(row["qubits"])] for row in rows]
-        entropy = variant_table(["Qubits"], names, rows, "entropy", "S2")
-        both = variant_table(entropy[0], entropy[1:], rows, "purity", "Purity")
-        tables = [both]
-        if len(both[0]) > _MAX_COLUMNS:
-            tables = [entropy, variant_table(["Qubits"], names, rows, "purity", "Purity")]
-        notes = [f"S2 is the Renyi-2 entropy in bits. {BRACKETS}", *method_notes(rows, "entropy")]
+        names = [["Qubits"], *([qubit_ranges(row["qubits"])] for row in rows)]
+        titles = {"entropy": "S2", "entropy_target": "S2 of the target", "purity": "Purity"}
+        notes = [f"S2 is the Renyi-2 entropy in bits. {BRACKETS}"]
+        notes.append(method_note(measured(row, "entropy") for row in rows))
         notes += unresolved_note(
-            (f"S2 of {notation.named_qubits(row['qubits'])}", best(row, "entropy")) for row in rows
+            (f"S2 of {notation.named_qubits(row['qubits'])}", measured(row, "entropy"))
+            for row in rows
         )
-        plots = {"entropy_profile": f"Entropy along the chain. {bars_note(document)}"}
+        plots = {"entropy_profile": f"The entropy of the first k qubits. {bars_note(document)}"}
         if pairs:
             plots["mutual_information"] = _map_caption(pairs, document["record"]["num_qubits"])
-        return Block("Entropy and purity", [*map(_without_long_runs, tables)], notes, plots)
+        table = without_long_runs(measured_table(names, rows, titles))
+        return Block("Entropy and purity", [table], notes, plots)
 
 
 def _corrected(
@@ -130,18 +126,6 @@ def _corrected(
     skipped = Estimate(np.full(len(kept), np.inf), np.inf, after.methods[-1], before.reasons)
     index = np.where(kept, len(kept) + kept.cumsum() - 1, np.arange(len(kept)))
     return Estimate.joined([skipped, after])[index]
-
-
-def _without_long_runs(table: Rows) -> Rows:
-    """A wide record ends in a long run of unresolved rows; its first and last will do."""
-    said = [[cell for cell in row[1:] if "(" in cell] for row in table[1:]]
-    kept = table[:1]
-    for index, row in enumerate(table[1:]):
-        if index in (0, len(said) - 1) or any(said[index - 1 : index + 2]):
-            kept.append(row)
-        elif kept[-1][0] != "...":
-            kept.append(["...", *[""] * (len(row) - 1)])
-    return kept
 
 
 def _map_caption(pairs: list[Document], num_qubits: int) -> str:

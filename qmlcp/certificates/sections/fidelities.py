@@ -12,8 +12,8 @@ from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.certificates.variants import distinct, variant_entries
 from qmlcp.records import Estimate
 from qmlcp.report import notation
-from qmlcp.report.document import Document, judged_fidelity
-from qmlcp.report.layout import VARIANTS, Block, method_notes, unresolved_note, with_column
+from qmlcp.report.document import Document, judged_fidelity, measured
+from qmlcp.report.layout import Block, Rows, method_note, unresolved_note
 from qmlcp.report.notation import concise
 
 
@@ -51,25 +51,30 @@ class Fidelities(Section):
         target |= variant_entries("max_fidelity", self.max_fidelities, subject.question)
         return {"target": {"pure": self.pure} | target}
 
-    def warnings(self, subject: Subject) -> list[str]:
-        return [subject.claim.reversal] if subject.claim and subject.claim.reversal else []
-
     @staticmethod
     def block(document: Document) -> Block | None:
         target = document["target"]
         if not target:
             return None
-        key, title = ("fidelity", "Fidelity") if target["pure"] else ("max_fidelity", "F_max")
-        entries = {name: target[key + end] for end, name in VARIANTS.items() if key + end in target}
-        table = [["", title, f"{notation.percent(document['confidence'])} interval"]]
-        table += [
-            [name, concise(entry), notation.interval(entry)] for name, entry in entries.items()
-        ]
-        notes = method_notes([target], key) + unresolved_note([(title, judged_fidelity(document))])
+        titles = {"fidelity": "Fidelity"}
         if not target["pure"]:
-            overlaps = [target.get("fidelity" + end) for end in VARIANTS if key + end in target]
-            table = with_column(table, "Tr(rho sigma)", [e and concise(e) for e in overlaps])
+            titles = {"max_fidelity": "F_max", "fidelity": "Tr(rho sigma)"}
+        entries = {title: measured(target, key) for key, title in titles.items()}
+        notes = [method_note(entries.values()), *unresolved_note(entries.items())]
+        if not target["pure"]:
             notes.append("The target is mixed, so only F_max is 1 for a perfect copy.")
-        return Block(
-            f"Against the target, on {notation.named_qubits(document['qubits'])}", [table], notes
-        )
+        title = f"Against the target, on {notation.named_qubits(document['qubits'])}"
+        return Block(title, [fidelity_table(document, entries, "Measured")], notes)
+
+
+def fidelity_table(document: Document, entries: Mapping[str, Document], heading: str) -> Rows:
+    """Named estimates with their intervals. The one that the verdict judges is marked."""
+    judged = document["verdict"] and judged_fidelity(document)
+    return [["", heading, f"{notation.percent(document['confidence'])} interval"]] + [
+        [
+            f"{name} (judged)" if entry == judged else name,
+            concise(entry, beside_interval=True),
+            notation.interval(entry),
+        ]
+        for name, entry in entries.items()
+    ]

@@ -12,7 +12,7 @@ from qmlcp.errors import InputError
 from qmlcp.models.prediction import Prediction, default_model
 from qmlcp.report import notation
 from qmlcp.report.document import Document
-from qmlcp.report.layout import Block
+from qmlcp.report.layout import Block, Rows, measured_table
 from qmlcp.report.notation import printable
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _NO_VERDICT = "A learned number never decides a verdict, and is not corrected fo
 
 @dataclass(frozen=True)
 class Learned(Section):
-    """What the model makes of the record. Its entropies stand beside the measured ones."""
+    """What the model makes of the record."""
 
     ABSENT: ClassVar[Document] = {"model": None}
 
@@ -45,12 +45,21 @@ class Learned(Section):
         if not model:
             return None
         if not model["in_domain"]:
-            return Block("Learned model", notes=[_withheld(model)])
+            return Block("Learned model", notes=[_withheld(model)], aside=True)
         chances = ", ".join(
             f"{printable(name)} {notation.chance(p)}" for name, p in model["probabilities"].items()
         )
         note = f"{printable(model['name'])} gives these probabilities for the chain: {chances}."
-        return Block("Learned model", notes=[note, _NO_VERDICT] if chances else [_NO_VERDICT])
+        rows = document["subsystems"]
+        names = [["Qubits"], *([notation.qubit_ranges(row["qubits"])] for row in rows)]
+        table = measured_table(names, rows, {"entropy_learned": "S2", "purity_learned": "Purity"})
+        return learned_block(table, [note, _NO_VERDICT] if chances else [_NO_VERDICT])
+
+
+def learned_block(table: Rows, notes: list[str]) -> Block | None:
+    """Learned figures, set apart. A table without any is left out, and so is a block of nothing."""
+    tables = [table] if any("(" in cell for row in table[1:] for cell in row[1:]) else []
+    return Block("Learned model", tables, notes, aside=True) if notes else None
 
 
 def choose_model(choice: ModelChoice, num_qubits: int) -> Model | None:

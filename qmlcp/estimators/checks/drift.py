@@ -59,7 +59,7 @@ class Drift:
     @property
     def detected(self) -> bool:
         """Whether the device drifted."""
-        return self.p_value <= FALSE_ALARMS
+        return bool(self.p_value <= FALSE_ALARMS)
 
 
 def drift(*records: Record, judged: Judged | None = None, name: str = "") -> Drift | None:

@@ -72,7 +72,9 @@ def load(
         if num_qubits not in (None, record.num_qubits):
             option = named("num_qubits")
             raise InputError(f"it has {record.num_qubits} qubits, but {option} is {num_qubits}")
-        return record if options.settings is None else _with_settings(record, options.settings)
+        record = record if options.settings is None else _with_settings(record, options.settings)
+    record.file = Path(path).name
+    return record
 
 
 def _with_settings(record: Record, settings: Settings) -> Record:
