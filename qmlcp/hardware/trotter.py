@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit.library import XXPlusYYGate
+from qiskit.circuit import Gate, library
+from qiskit.circuit.library import PauliEvolutionGate
+from qiskit.quantum_info import Pauli, SparsePauliOp
 
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.simulation.chains import Chain, real_array
+from qmlcp.simulation.chains import real_array
+from qmlcp.simulation.hamiltonians import Exchange, Hamiltonian, Term, as_hamiltonian
 from qmlcp.simulation.quench import product_state
 
 MAX_GATES = 10**6
@@ -17,20 +20,33 @@ MAX_GATES = 10**6
 _OUTER = 1 / (4 - 4 ** (1 / 3))
 _SUBSTEPS = {2: [1.0], 4: [_OUTER, _OUTER, 1 - 4 * _OUTER, _OUTER, _OUTER]}
 
-_Layer = tuple[tuple[int, ...], ...]
-"""Single qubits or pairs, none sharing a qubit, so that their terms commute."""
+_HOP = "(XX + YY) / 2"
+_GATES = {
+    _HOP: library.XXPlusYYGate,
+    "X": library.RXGate,
+    "Y": library.RYGate,
+    "Z": library.RZGate,
+    "XX": library.RXXGate,
+    "YY": library.RYYGate,
+    "ZZ": library.RZZGate,
+}
 
 
 def trotter_circuit(
-    chain: Chain, time: float, *, num_steps: int, order: int = 2, initial: Any = "neel"
+    chain: Hamiltonian | SparsePauliOp,
+    time: float,
+    *,
+    num_steps: int,
+    order: int = 2,
+    initial: Any = "neel",
 ) -> QuantumCircuit:
     """A circuit that prepares ``initial`` and approximates exp(-i H time) on it.
 
-    The error of the state falls as ``num_steps ** -order``. Every gate conserves the
-    magnetisation, as H does.
+    The error of the state falls as ``num_steps ** -order``. If H holds only XX + YY, ZZ and Z,
+    every gate conserves the magnetisation, as H does.
 
     Args:
-        chain: an ``XYChain`` or a ``HeisenbergChain``.
+        chain: a chain by name, or any Hamiltonian as a SparsePauliOp, in rad/s.
         time: in seconds.
         order: 1, 2 or 4.
         initial: a product state, as for ``simulation.evolve``; None adds no preparation.
@@ -39,43 +55,61 @@ def trotter_circuit(
     >>> dict(trotter_circuit(XYChain([420.0, 420.0]), 1e-3, num_steps=2).count_ops())
     {'xx_plus_yy': 5, 'x': 2}
     """
-    if not isinstance(chain, Chain):
-        raise InputError(f"chain must be an XYChain or a HeisenbergChain, got {chain!r}")
+    chain = as_hamiltonian(chain)
     if order not in (1, 2, 4):
         raise InputError(f"order must be 1, 2 or 4, got {order!r}")
     if real_array(time, "time").ndim:
         raise InputError("time must be one number, in seconds; make one circuit for each time")
     interval = float(time) / positive_integer(num_steps, "num_steps")
-    step = [(layer, 1.0) for layer in _layers(chain)]
+    # The terms within a layer commute.
+    layers = _exchange_layers(chain.exchange) if chain.exchange else _pauli_layers(chain.terms)
+    step = [(index, 1.0) for index in range(len(layers))]
     if order > 1:
-        step = [(layer, part / 2) for part in _SUBSTEPS[order] for layer, _ in step + step[::-1]]
-    if num_steps * max(sum(len(layer) for layer, _ in step), 1) > MAX_GATES:
+        step = [(index, part / 2) for part in _SUBSTEPS[order] for index, _ in step + step[::-1]]
+    if num_steps * max(sum(len(layers[index]) for index, _ in step), 1) > MAX_GATES:
         raise InputError(f"the circuit would have over {MAX_GATES:,} gates; lower num_steps")
 
     circuit = QuantumCircuit(chain.num_qubits, name="quench")
     if initial is not None:
         _prepare(circuit, product_state(initial, chain.num_qubits))
-    hopping, zz = chain.hopping, chain.zz
-    for layer, repeats in groupby(step * num_steps if interval else [], key=lambda item: item[0]):
+    for index, repeats in groupby(step * num_steps if interval else [], key=lambda item: item[0]):
         angle = 2 * interval * sum(part for _, part in repeats)
-        for qubits in layer:
-            if len(qubits) == 1:
-                circuit.rz(angle * chain.fields[qubits], qubits)
-                continue
-            circuit.append(XXPlusYYGate(angle * hopping[qubits]), qubits)
-            if zz[qubits]:
-                circuit.rzz(angle * zz[qubits], *qubits)
+        for paulis, qubits, coefficient in layers[index]:
+            circuit.append(_rotation(paulis, angle * coefficient), qubits)
     return circuit
 
 
-def _layers(chain: Chain) -> list[_Layer]:
+def _exchange_layers(exchange: Exchange) -> list[list[Term]]:
     """The fields, then the pairs by distance: at each, every other pair in one layer."""
-    layers: dict[tuple[int, int], list[tuple[int, ...]]] = {}
-    for qubit in np.flatnonzero(chain.fields).tolist():
-        layers.setdefault((0, 0), []).append((qubit,))
-    for i, j in np.argwhere(np.triu(chain.couplings)).tolist():
-        layers.setdefault((j - i, i // (j - i) % 2), []).append((i, j))
-    return [tuple(layers[key]) for key in sorted(layers)]
+    hopping, zz, fields = exchange
+    layers = {(0, 0): [Term("Z", (qubit,), field) for qubit, field in enumerate(fields)]}
+    for i, j in np.argwhere(np.triu(abs(hopping) + abs(zz))).tolist():
+        layer = layers.setdefault((j - i, i // (j - i) % 2), [])
+        layer += [Term(_HOP, (i, j), hopping[i, j]), Term("ZZ", (i, j), zz[i, j])]
+    kept = ([term for term in layers[key] if term.coefficient] for key in sorted(layers))
+    return [layer for layer in kept if layer]
+
+
+def _pauli_layers(terms: list[Term]) -> list[list[Term]]:
+    """Each term joins the first layer that has no other letter on any of its qubits."""
+    layers: list[tuple[dict[int, str], list[Term]]] = []
+    for term in terms:
+        factors = dict(zip(term.qubits, term.paulis, strict=True))
+        for letters, layer in layers:
+            if all(letters.get(qubit, letter) == letter for qubit, letter in factors.items()):
+                letters.update(factors)
+                layer.append(term)
+                break
+        else:
+            layers.append((factors, [term]))
+    return [layer for _, layer in layers]
+
+
+def _rotation(paulis: str, angle: float) -> Gate:
+    """exp(-i angle P / 2)."""
+    if paulis in _GATES:
+        return _GATES[paulis](angle)
+    return PauliEvolutionGate(Pauli(paulis[::-1]), angle / 2).definition.to_gate()
 
 
 def _prepare(circuit: QuantumCircuit, amplitudes: np.ndarray) -> None:

@@ -12,13 +12,14 @@ from qmlcp.simulation.sectors import sectors
 class Blocks:
     """The layout of the blocks (k, l) of a matrix in one flat array, and operations on them."""
 
-    def __init__(self, num_qubits: int, diagonal: bool, dtype: type[np.floating]) -> None:
+    def __init__(self, quench: Quench, dtype: type[np.floating]) -> None:
         self.dtype = dtype
-        self.members, self.places = sectors(num_qubits)
+        self.conserved = quench.exchange is not None
+        self.members, self.places = sectors(quench.num_qubits, self.conserved)
         sizes = [len(states) for states in self.members]
         self.spans, self.size = {}, 0
-        for row in range(num_qubits + 1):
-            for column in [row] if diagonal else range(num_qubits + 1):
+        for row in range(len(sizes)):
+            for column in [row] if quench.classical else range(len(sizes)):
                 start, self.size = self.size, self.size + sizes[row] * sizes[column]
                 self.spans[row, column] = slice(start, self.size)
 
@@ -45,7 +46,12 @@ class Blocks:
         return matrix
 
     def transform(self, flat: np.ndarray, bases: list[np.ndarray]) -> np.ndarray:
-        """V M V^T, for the block-diagonal V given by ``bases``."""
+        """V rho V^dagger, for the block-diagonal V given by ``bases``."""
+        if np.iscomplexobj(bases[0]):
+            (basis,), matrix = bases, self.block(flat, 0, 0)
+            # V turns Re(rho) into a Hermitian matrix, and Im(rho) into an anti-Hermitian one.
+            turned = basis @ matrix @ basis.conj().T
+            return (turned.real - turned.imag.T).ravel()
         result = np.empty_like(flat)
         for row, column in self.spans:
             half = np.dot(bases[row], self.block(flat, row, column))
@@ -77,15 +83,16 @@ class Blocks:
         result = flat.copy()
         for row, column in self.spans:
             _damp(self.block(result, row, column), self.members[row], self.members[column], damping)
+        step = int(self.conserved)
         pairs = [
             (
                 self.block(result, row, column),
-                self.block(result, row + 1, column + 1),
+                self.block(result, row + step, column + step),
                 self.members[row],
                 self.members[column],
             )
             for row, column in self.spans
-            if max(row, column) < len(total)
+            if (row + step, column + step) in self.spans
         ]
         for qubit in np.flatnonzero(total).tolist():
             jump = (self.places, 1 << qubit, down[qubit], up[qubit])

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Self
+import copy
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.records import Seed
 from qmlcp.records.arrays import numeric_array, read_only
-
-MAX_SITES = 1000
-
-
-class Term(NamedTuple):
-    """A Pauli term, in the layout of Qiskit's ``SparsePauliOp.from_sparse_list``."""
-
-    paulis: str
-    qubits: tuple[int, ...]
-    coefficient: float
+from qmlcp.simulation.hamiltonians import Exchange, Hamiltonian, Term, checked_sites
 
 
-class Chain:
+class Chain(Hamiltonian):
     """H = sum_{i<j} [hopping_ij (s+_i s-_j + h.c.) + zz_ij Z_i Z_j] + sum_i h_i Z_i, in rad/s.
 
     Attributes:
@@ -32,7 +25,7 @@ class Chain:
     _hopping_per_coupling = 1.0
     _zz_per_coupling = 0.0
 
-    def __init__(self, couplings: Any, fields: Any = None) -> None:
+    def __init__(self, couplings: ArrayLike, fields: ArrayLike | None = None) -> None:
         self.couplings = read_only(_coupling_matrix(couplings))
         self.num_qubits = len(self.couplings)
         self.fields = per_qubit(0.0 if fields is None else fields, self.num_qubits, "fields")
@@ -47,7 +40,7 @@ class Chain:
         field: float = 0.0,
         disorder: float = 0.0,
         seed: Seed = None,
-        **options: Any,
+        **options: ArrayLike,
     ) -> Self:
         """J_ij = coupling / |i - j|^alpha; an infinite ``alpha`` leaves the nearest neighbours.
 
@@ -61,6 +54,16 @@ class Chain:
         pattern = np.random.default_rng(seed).uniform(-1, 1, num_qubits)
         return cls(coupling * shape, field + disorder * coupling * pattern, **options)
 
+    def replace(self, couplings: ArrayLike, fields: ArrayLike) -> Self:
+        """A chain of the same kind with other couplings and fields."""
+        chain = copy.copy(self)
+        Chain.__init__(chain, couplings, fields)
+        return chain
+
+    @property
+    def exchange(self) -> Exchange | None:
+        return Exchange(self.hopping, self.zz, self.fields)
+
     @property
     def hopping(self) -> np.ndarray:
         """(N, N), the coefficients of s+_i s-_j + h.c. = (X_i X_j + Y_i Y_j) / 2."""
@@ -73,7 +76,6 @@ class Chain:
 
     @property
     def nearest_neighbour(self) -> bool:
-        """Whether only neighbouring qubits are coupled."""
         return not np.triu(self.couplings, 2).any()
 
     @property
@@ -85,8 +87,10 @@ class Chain:
             for i, j in np.argwhere(np.triu(self.couplings)).tolist()
             for paulis, matrix in (("XX", hopping), ("YY", hopping), ("ZZ", zz))
         ]
-        terms += [Term("Z", (i,), field) for i, field in enumerate(self.fields.tolist())]
-        return [term for term in terms if term.coefficient]
+        return [term for term in terms if term.coefficient] + self._field_terms()
+
+    def _field_terms(self) -> list[Term]:
+        return _on_each_qubit("Z", self.fields)
 
     def __repr__(self) -> str:
         coupling, field = abs(self.couplings).max(), abs(self.fields).max()
@@ -115,7 +119,9 @@ class HeisenbergChain(Chain):
 
     _hopping_per_coupling = 0.5
 
-    def __init__(self, couplings: Any, fields: Any = None, *, anisotropy: float = 1.0) -> None:
+    def __init__(
+        self, couplings: ArrayLike, fields: ArrayLike | None = None, *, anisotropy: float = 1.0
+    ) -> None:
         super().__init__(couplings, fields)
         if real_array(anisotropy, "anisotropy").ndim:
             raise InputError(f"anisotropy must be one number, got {anisotropy!r}")
@@ -123,14 +129,44 @@ class HeisenbergChain(Chain):
         self._zz_per_coupling = self.anisotropy / 4
 
 
+class IsingChain(Chain):
+    """H = sum_{i<j} J_ij Z_i Z_j + sum_i h_i X_i + sum_i longitudinal_i Z_i, in rad/s.
+
+    ``couplings`` are as in ``XYChain``, and ``fields`` are the transverse h_i.
+
+    >>> [term.label for term in IsingChain([1.0], 0.5).terms]
+    ['Z0 Z1', 'X0', 'X1']
+    """
+
+    _hopping_per_coupling = 0.0
+    _zz_per_coupling = 1.0
+
+    def __init__(
+        self, couplings: ArrayLike, fields: ArrayLike | None = None, *, longitudinal: ArrayLike = 0
+    ) -> None:
+        super().__init__(couplings, fields)
+        self.longitudinal = per_qubit(longitudinal, self.num_qubits, "longitudinal")
+
+    @property
+    def exchange(self) -> Exchange | None:
+        return None if self.fields.any() else Exchange(self.hopping, self.zz, self.longitudinal)
+
+    def _field_terms(self) -> list[Term]:
+        return _on_each_qubit("X", self.fields) + _on_each_qubit("Z", self.longitudinal)
+
+
+def _on_each_qubit(pauli: str, fields: np.ndarray) -> list[Term]:
+    return [Term(pauli, (qubit,), field) for qubit, field in enumerate(fields.tolist()) if field]
+
+
 def power_law_matrix(num_qubits: int, alpha: float) -> np.ndarray:
     """1 / |i - j|^alpha, with a zero diagonal."""
-    sites = np.arange(_checked_sites(positive_integer(num_qubits, "num_qubits")))
+    sites = np.arange(checked_sites(positive_integer(num_qubits, "num_qubits")))
     distance = abs(sites[:, None] - sites).astype(float)
     return np.power(distance, -alpha, where=distance > 0, out=np.zeros_like(distance))
 
 
-def real_array(values: Any, name: str) -> np.ndarray:
+def real_array(values: ArrayLike, name: str) -> np.ndarray:
     """A float copy of ``values``, which must be real and finite."""
     array = numeric_array(values, name)
     if array.imag.any() or not np.isfinite(array).all():
@@ -138,7 +174,7 @@ def real_array(values: Any, name: str) -> np.ndarray:
     return array.real.astype(float)
 
 
-def per_qubit(values: Any, num_qubits: int, name: str) -> np.ndarray:
+def per_qubit(values: ArrayLike, num_qubits: int, name: str) -> np.ndarray:
     """(N,) from one number for all qubits, or one for each."""
     array = real_array(values, name)
     if array.shape not in ((), (num_qubits,)):
@@ -149,23 +185,17 @@ def per_qubit(values: Any, num_qubits: int, name: str) -> np.ndarray:
     return read_only(np.full(num_qubits, array))
 
 
-def _checked_sites(num_qubits: int) -> int:
-    if num_qubits > MAX_SITES:
-        raise InputError(f"a chain has at most {MAX_SITES} qubits, got {num_qubits}")
-    return num_qubits
-
-
-def _coupling_matrix(couplings: Any) -> np.ndarray:
+def _coupling_matrix(couplings: ArrayLike) -> np.ndarray:
     matrix = real_array(couplings, "couplings")
     if matrix.ndim == 1:
-        _checked_sites(len(matrix) + 1)
+        checked_sites(len(matrix) + 1)
         matrix = np.diag(matrix, 1)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise InputError(
             "couplings must be an (N, N) matrix or the N - 1 couplings between neighbours, "
             f"got shape {matrix.shape}"
         )
-    _checked_sites(len(matrix))
+    checked_sites(len(matrix))
     upper, lower = np.triu(matrix, 1), np.tril(matrix, -1)
     if lower.any() and abs(upper - lower.T).max() > 1e-6 * abs(matrix).max():
         raise InputError("couplings must be symmetric or upper triangular, but J_ij is not J_ji")

@@ -7,13 +7,17 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.simulation.chains import Chain, real_array
+from qmlcp.simulation.chains import real_array
+from qmlcp.simulation.hamiltonians import Hamiltonian, as_hamiltonian
 from qmlcp.simulation.noise import Noise
 from qmlcp.simulation.quench import Quench
 
 if TYPE_CHECKING:
+    from qiskit.quantum_info import SparsePauliOp
+
     from qmlcp.simulation.states import State
 
 TOLERANCE = 1e-4
@@ -39,8 +43,8 @@ _ENGINES = {
 
 
 def evolve(
-    chain: Chain,
-    times: Any,
+    chain: "Hamiltonian | SparsePauliOp",
+    times: ArrayLike,
     *,
     noise: Noise | None = None,
     engine: str = "auto",
@@ -51,6 +55,7 @@ def evolve(
     """Quench a product state, and return its state at each time, in the order given.
 
     Args:
+        chain: a chain by name, or any Hamiltonian as a SparsePauliOp, in rad/s.
         times: in seconds, from 0.
         engine: "exact" (20 qubits, or 12 with noise), "mps" (100 qubits, nearest neighbours, no
             noise before the measurement), "qutip" (the slow reference), or "auto" for the first
@@ -65,8 +70,9 @@ def evolve(
     >>> round(state.renyi_entropy([0]), 6)
     1.0
     """
+    chain = as_hamiltonian(chain)
     quench = Quench(chain, noise, initial)
-    grid, order = np.unique(_checked_times(times), return_inverse=True)
+    grid, order = np.unique(checked_times(times), return_inverse=True)
     engine = choose_engine(engine, chain.num_qubits, quench.noise.mixes, chain.nearest_neighbour)
     _check_storage(len(grid) * _bytes_per_state(quench, engine))
     states, grown = [], 0
@@ -83,18 +89,26 @@ def stream(
     """The states at increasing ``times``, one by one, from an engine that fits."""
     if not isinstance(tolerance, Real) or not 1e-9 <= float(tolerance) <= 0.1:
         raise InputError(f"tolerance must lie between 1e-9 and 0.1 bit, got {tolerance!r}")
-    chain = quench.chain
-    angle = max(abs(chain.couplings).max(), np.ptp(chain.fields)) * times[-1]
-    if angle > MAX_ANGLE:
-        raise InputError(
-            f"the chain turns through {angle:.3g} rad by t = {times[-1]:g}, over the limit of "
-            f"{MAX_ANGLE:g}; check that times are in seconds and couplings in rad/s"
-        )
+    check_angle(quench, times[-1], MAX_ANGLE)
     exact = "lindblad" if quench.noise.mixes else "unitary"
     module = {"exact": exact, "mps": "tebd", "qutip": "reference"}[engine]
     options = {"max_bond": positive_integer(max_bond, "max_bond")} if engine == "mps" else {}
     run = importlib.import_module(f"qmlcp.simulation.{module}").evolve
     return run(quench, times, tolerance, **options)
+
+
+def check_angle(quench: Quench, time: float, limit: float) -> None:
+    """Refuse a chain whose largest coupling or detuning turns through over ``limit`` radians."""
+    if quench.exchange is None:
+        angle = quench.chain.speed * time
+    else:
+        hopping, zz, fields = quench.exchange
+        angle = max(abs(hopping).max(), abs(zz).max(), np.ptp(fields)) * time
+    if angle > limit:
+        raise InputError(
+            f"the chain turns through {angle:.3g} rad by t = {time:g}, over the limit of "
+            f"{limit:g}; check that times are in seconds and couplings in rad/s"
+        )
 
 
 def choose_engine(engine: str, num_qubits: int, noisy: bool, nearest_neighbour: bool) -> str:
@@ -125,7 +139,8 @@ def choose_engine(engine: str, num_qubits: int, noisy: bool, nearest_neighbour: 
     return fitting[0] if engine == "auto" else engine
 
 
-def _checked_times(times: Any) -> np.ndarray:
+def checked_times(times: ArrayLike) -> np.ndarray:
+    """A list of times from 0, as an array."""
     array = real_array(times, "times")
     if array.ndim != 1 or not array.size or array.min() < 0:
         raise InputError("times must be a list of one or more times of at least 0, such as [0.005]")

@@ -24,7 +24,7 @@ def run_gates(quench: Quench, time: float, gates: Iterable[Gate], error: float) 
 
     After each two-qubit gate, its pair becomes maximally mixed with probability ``error``.
     """
-    blocks = Blocks(quench.num_qubits, True, np.float32)
+    blocks = Blocks(quench, np.float32)
     flat = blocks.product(quench.initial_matrices())
     rows = np.empty_like(blocks.places)
     for ones, states in enumerate(blocks.members):

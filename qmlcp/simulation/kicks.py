@@ -11,7 +11,6 @@ from functools import cache
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.simulation.chains import Chain
 from qmlcp.simulation.quench import Quench
 
 MAX_KICKS = 10**6
@@ -27,7 +26,7 @@ def schedule(quench: Quench, times: np.ndarray, tolerance: float) -> list[np.nda
     """For the interval before each of the increasing ``times``, rows of (moment, duration)."""
     rates = quench.down_rates + quench.up_rates + 2 * quench.dephasing_rates
     num_jumps = rates.sum() * times[-1]
-    speed, frequencies, weights = _spectrum(quench.chain)
+    speed, frequencies, weights = _spectrum(quench)
     # Each error gets half of the tolerance. One is the rule's own, on a single jump.
     shares = weights * 2 * _ONE_JUMP * num_jumps / tolerance
     # The other is that two jumps in one kick miss the motion between them.
@@ -54,21 +53,23 @@ def schedule(quench: Quench, times: np.ndarray, tolerance: float) -> list[np.nda
     return list(map(kicks, [0.0, *times[:-1]], times))
 
 
-def _spectrum(chain: Chain) -> tuple[float, np.ndarray, np.ndarray]:
+def _spectrum(quench: Quench) -> tuple[float, np.ndarray, np.ndarray]:
     """The rate at which a spin moves, and the frequencies of the noise term with their weights.
 
     A band at multiples of that rate falls off exponentially. Each pair of spins in different
     fields adds a line at their splitting, as strong as the pair is mixed.
     """
+    orders, chain = np.arange(16), quench.exchange
+    if chain is None:
+        return quench.chain.speed, (2 + orders) * quench.chain.speed, np.exp(-1.5 * orders)
     speed = math.sqrt((chain.hopping**2 + 4 * chain.zz**2).sum(axis=1).max())
     first, second = np.nonzero(np.triu(chain.hopping))
     detunings = 2 * abs(chain.fields[first] - chain.fields[second])
     rabi = 2 * abs(chain.hopping[first, second])
     lines = np.sqrt(detunings**2 + rabi**2 + 4 * speed**2)
     mixing = np.sin(2 * np.arctan2(rabi, detunings)) ** 2
-    orders = np.arange(16)
     frequencies = np.append((2 + orders) * speed, lines)
-    return speed, frequencies, np.append(np.exp(-1.5 * orders), mixing / chain.num_qubits)
+    return speed, frequencies, np.append(np.exp(-1.5 * orders), mixing / quench.num_qubits)
 
 
 def _quadrature_errors(count: int, angles: np.ndarray) -> np.ndarray:

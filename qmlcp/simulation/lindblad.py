@@ -1,9 +1,10 @@
 """The ``exact`` engine with noise: exact evolution under H between exact kicks of noise.
 
 The density matrix is held as the real matrix Re(rho) + Im(rho), in blocks between sectors of
-fixed magnetisation. From a basis state only the diagonal blocks ever fill. H is real, so a kick
+fixed magnetisation. From a basis state only the diagonal blocks ever fill. For a real H, a kick
 costs four real matrix products per block, into the basis of spins and back, and a step of any
-length under H is a phase in its eigenbasis.
+length under H is a phase in its eigenbasis. If H does not conserve the magnetisation, the whole
+matrix is one block.
 """
 
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.sectors import sector_hamiltonian
 from qmlcp.simulation.states import MixedState, State
 
+Eigensystem = tuple[list[np.ndarray], list[np.ndarray]]
+
 # The error in S2 that one step in single precision adds, with a margin; steps add in quadrature.
 _SINGLE_PRECISION_ERROR = 3e-6
 
@@ -26,13 +29,33 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[Stat
     intervals = schedule(quench, times, tolerance)
     num_steps = sum(len(kicks) + 1 for kicks in intervals)
     single = _SINGLE_PRECISION_ERROR * num_steps**0.5 < tolerance
-    blocks = Blocks(quench.num_qubits, quench.classical, np.float32 if single else np.float64)
+    blocks = Blocks(quench, np.float32 if single else np.float64)
+    flats = propagate(quench, times, intervals, blocks, eigensystem(quench, blocks))
+    for time, flat in zip(times, flats, strict=True):
+        yield MixedState(quench, time, "exact", partial(blocks.expand, flat))
+
+
+def eigensystem(quench: Quench, blocks: Blocks) -> Eigensystem:
+    """The energies and the eigenvectors of each sector."""
     energies, bases = [], []
-    for num_ones in range(quench.num_qubits + 1):
-        values, vectors = np.linalg.eigh(sector_hamiltonian(quench.chain, num_ones).toarray())
+    for sector in range(len(blocks.members)):
+        values, vectors = np.linalg.eigh(sector_hamiltonian(quench, sector).toarray())
+        kind = np.promote_types(blocks.dtype, "F") if np.iscomplexobj(vectors) else blocks.dtype
         energies.append(values)
-        bases.append(vectors.astype(blocks.dtype))
-    inverses = [basis.T for basis in bases]
+        bases.append(vectors.astype(kind))
+    return energies, bases
+
+
+def propagate(
+    quench: Quench,
+    times: np.ndarray,
+    intervals: list[np.ndarray],
+    blocks: Blocks,
+    system: Eigensystem,
+) -> Iterator[np.ndarray]:
+    """The blocks at each time, with the kicks of ``kicks.schedule``."""
+    energies, bases = system
+    inverses = [basis.conj().T for basis in bases]
     state, now = blocks.transform(blocks.product(quench.initial_matrices()), inverses), 0.0
     for time, kicks in zip(times, intervals, strict=True):
         for moment, duration in kicks:
@@ -41,5 +64,4 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[Stat
             change = blocks.kick(blocks.transform(state, bases), quench, duration)
             state += blocks.transform(change, inverses)
         state, now = blocks.rotate(state, energies, time - now), time
-        expand = partial(blocks.expand, blocks.transform(state, bases))
-        yield MixedState(quench, time, "exact", expand)
+        yield blocks.transform(state, bases)

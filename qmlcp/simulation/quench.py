@@ -9,7 +9,7 @@ import numpy as np
 from qmlcp.errors import InputError
 from qmlcp.records.arrays import numeric_array
 from qmlcp.records.seeds import rounded_bytes
-from qmlcp.simulation.chains import Chain
+from qmlcp.simulation.hamiltonians import Hamiltonian
 from qmlcp.simulation.noise import Noise
 
 _LABELS = {"0": (1, 0), "1": (0, 1), "+": (1, 1), "-": (1, -1), "r": (1, 1j), "l": (1, -1j)}
@@ -42,17 +42,17 @@ class Quench:
     """A chain, its noise and its initial product state.
 
     Attributes:
+        exchange: the chain's matrices if it conserves the magnetisation, and otherwise None.
         amplitudes: (N, 2), the intended state of each qubit.
         down_rates, up_rates: (N,), the rates of the jumps from |0> to |1>, and back.
         digest: a hash of all of it, which keeps the shots of different quenches independent.
     """
 
-    def __init__(self, chain: Chain, noise: Noise | None, initial: Any) -> None:
-        if not isinstance(chain, Chain):
-            raise InputError(f"chain must be an XYChain or a HeisenbergChain, got {chain!r}")
+    def __init__(self, chain: Hamiltonian, noise: Noise | None, initial: Any) -> None:
         if not isinstance(noise, Noise | None):
             raise InputError(f"noise must be a simulation.Noise or None, got {noise!r}")
         self.chain = chain
+        self.exchange = chain.exchange
         self.num_qubits = chain.num_qubits
         self.noise = noise or Noise()
         self.amplitudes = product_state(initial, self.num_qubits)
@@ -62,13 +62,16 @@ class Quench:
         self.down_rates = values["flip_rate"] + values["decay_rate"]
         self.dephasing_rates = values["dephasing_rate"]
         self.shrink = values["measurement_shrink"]
-        parts = (chain.hopping, chain.zz, chain.fields, self.amplitudes, *values.values())
-        self.digest = hashlib.sha256(b"".join(map(rounded_bytes, parts))).hexdigest()
+        terms = [] if self.exchange else chain.terms
+        operator = self.exchange or [np.array([term.coefficient for term in terms])]
+        parts = (*operator, self.amplitudes, *values.values())
+        labels = ",".join(term.label for term in terms).encode()
+        self.digest = hashlib.sha256(labels + b"".join(map(rounded_bytes, parts))).hexdigest()
 
     @property
     def classical(self) -> bool:
-        """Whether every qubit starts in |0> or |1>, so that the magnetisation is definite."""
-        return not self.amplitudes.all(axis=1).any()
+        """Whether the magnetisation is conserved, and definite as every qubit starts in 0 or 1."""
+        return self.exchange is not None and not self.amplitudes.all(axis=1).any()
 
     def initial_vector(self) -> np.ndarray:
         """(2^N,), the intended state."""

@@ -6,29 +6,36 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from qmlcp.jit import njit
-from qmlcp.simulation.chains import Chain
+from qmlcp.simulation.quench import Quench
 
 
 @cache
-def sectors(num_qubits: int) -> tuple[list[np.ndarray], np.ndarray]:
-    """The basis states with 0, 1, ..., N ones, and the place of each state within its sector."""
-    ones = np.bitwise_count(np.arange(2**num_qubits))
-    members = [np.flatnonzero(ones == k).astype(np.uint32) for k in range(num_qubits + 1)]
+def sectors(num_qubits: int, conserved: bool = True) -> tuple[list[np.ndarray], np.ndarray]:
+    """The basis states with 0, 1, ..., N ones, and the place of each state within its sector.
+
+    Where the magnetisation is not ``conserved``, all states make one sector.
+    """
+    ones = np.bitwise_count(np.arange(2**num_qubits)) * conserved
+    members = [np.flatnonzero(ones == k).astype(np.uint32) for k in range(ones[-1] + 1)]
     places = np.empty(2**num_qubits, np.uint32)
     for states in members:
         places[states] = np.arange(len(states))
     return members, places
 
 
-def sector_hamiltonian(chain: Chain, num_ones: int) -> csr_array:
-    """The real, symmetric block of H on the basis states with ``num_ones`` ones."""
-    members, places = sectors(chain.num_qubits)
-    states = members[num_ones]
-    first, second = np.nonzero(np.triu(chain.couplings))
+def sector_hamiltonian(quench: Quench, sector: int) -> csr_array:
+    """The block of H in one of its ``sectors``. It is real wherever it can be."""
+    if quench.exchange is None:
+        matrix = csr_array(quench.chain.to_qiskit().to_matrix(sparse=True, force_serial=True))
+        return matrix if matrix.data.imag.any() else matrix.real.copy()
+    members, places = sectors(quench.num_qubits)
+    states = members[sector]
+    hopping, zz, fields = quench.exchange
+    first, second = np.nonzero(np.triu(abs(hopping) + abs(zz)))
     pairs = (1 << first | 1 << second).astype(np.uint32)
-    per_row = 1 + min(len(pairs), num_ones * (chain.num_qubits - num_ones))
-    hopping, zz = chain.hopping[first, second], chain.zz[first, second]
-    parts = _entries(states, places, pairs, hopping, zz, chain.fields, per_row)
+    per_row = 1 + min(len(pairs), sector * (quench.num_qubits - sector))
+    strengths = hopping[first, second], zz[first, second]
+    parts = _entries(states, places, pairs, *strengths, fields, per_row)
     return csr_array(parts, shape=(len(states),) * 2)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from tenpy.algorithms.tebd import TEBDEngine
@@ -13,6 +12,7 @@ from tenpy.networks.site import SpinHalfSite
 from tenpy.tools.optimization import temporary_level
 
 from qmlcp.errors import InputError
+from qmlcp.simulation.hamiltonians import Term
 from qmlcp.simulation.mps import MatrixProductState
 from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.states import State
@@ -28,11 +28,15 @@ _BITS_PER_WEIGHT = 20.0
 
 def evolve(quench: Quench, times: np.ndarray, tolerance: float, max_bond: int) -> Iterator[State]:
     """The states at increasing ``times``."""
-    chain, num_qubits = quench.chain, quench.num_qubits
-    # The mean field commutes with H, so it is applied afterwards and costs no steps.
-    fields = chain.fields - chain.fields.mean()
-    hopping, zz = chain.hopping.diagonal(1), chain.zz.diagonal(1)
-    speed = max(abs(hopping) + 2 * abs(zz) + abs(fields[1:]) + abs(fields[:-1]), default=0.0)
+    exchange, num_qubits = quench.exchange, quench.num_qubits
+    if exchange is None:
+        mean_field, speed = 0.0, quench.chain.speed
+    else:
+        # The mean field commutes with H, so it is applied afterwards and costs no steps.
+        mean_field = exchange.fields.mean()
+        fields = exchange.fields - mean_field
+        hopping, zz = exchange.hopping.diagonal(1), exchange.zz.diagonal(1)
+        speed = max(abs(hopping) + 2 * abs(zz) + abs(fields[1:]) + abs(fields[:-1]), default=0.0)
     steps = _steps(speed * times, num_qubits, tolerance / 2)
     num_steps = sum(count for _, count, _ in steps)
     allowed = tolerance / (2 * _BITS_PER_WEIGHT)
@@ -46,7 +50,11 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float, max_bond: int) -
     )
     if num_steps:
         limits = {"chi_max": max_bond, "svd_min": None, "trunc_cut": cutoff}
-        model = _model(lattice, hopping / speed, zz / speed, fields / speed)
+        if exchange is None:
+            couplings = _pauli_model(lattice, quench.chain.terms, speed)
+        else:
+            couplings = _exchange_model(lattice, hopping / speed, zz / speed, fields / speed)
+        model = NearestNeighborModel(lattice, couplings.calc_H_bond())
         engine = TEBDEngine(psi, model, {"trunc_params": limits, "max_delta_t": None})
     discarded = distance = 0.0
     for time, (order, count, step) in zip(times, steps, strict=True):
@@ -62,7 +70,7 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float, max_bond: int) -
                     f"{tolerance:g} bit; raise max_bond or the tolerance, or stop earlier"
                 )
         tensors, trimmed = _tensors(psi, allowed / (10 * num_qubits))
-        phases = np.exp(-1j * chain.fields.mean() * time * np.array([[1], [-1]]))
+        phases = np.exp(-1j * mean_field * time * np.array([[1], [-1]]))
         yield MatrixProductState(quench, time, [phases * t for t in tensors], discarded + trimmed)
 
 
@@ -86,15 +94,25 @@ def _steps(angles: np.ndarray, num_qubits: int, tolerance: float) -> list[tuple[
     return steps
 
 
-def _model(lattice: Any, hopping: np.ndarray, zz: np.ndarray, fields: np.ndarray) -> Any:
+def _pauli_model(lattice: Lattice, terms: list[Term], unit: float) -> CouplingModel:
+    model = CouplingModel(lattice)
+    for paulis, qubits, coefficient in terms:
+        add = model.add_onsite_term if len(qubits) == 1 else model.add_coupling_term
+        add(coefficient / unit, *qubits, *(f"Sigma{letter.lower()}" for letter in paulis))
+    return model
+
+
+def _exchange_model(
+    lattice: Lattice, hopping: np.ndarray, zz: np.ndarray, fields: np.ndarray
+) -> CouplingModel:
     model = CouplingModel(lattice)
     model.add_onsite(fields, 0, "Sigmaz")
     model.add_coupling(hopping, 0, "Sp", 0, "Sm", 1, plus_hc=True)
     model.add_coupling(zz, 0, "Sigmaz", 0, "Sigmaz", 1)
-    return NearestNeighborModel(lattice, model.calc_H_bond())
+    return model
 
 
-def _tensors(psi: Any, negligible: float) -> tuple[list[np.ndarray], float]:
+def _tensors(psi: MPS, negligible: float) -> tuple[list[np.ndarray], float]:
     """Plain right-canonical tensors, and the weight trimmed from them.
 
     The smallest Schmidt values matter for what they grow into, so a snapshot can do without them.

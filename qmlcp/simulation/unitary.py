@@ -20,25 +20,31 @@ _MAX_AMPLITUDES = 2**24
 
 def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[State]:
     """The states at increasing ``times``. The series converges to rounding error at little cost."""
+    for time, (amplitudes, where) in zip(times, vectors(quench, times), strict=True):
+        yield VectorState(quench, time, "exact", amplitudes, where)
+
+
+def vectors(quench: Quench, times: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """At each time, the amplitudes and the basis states to which they belong."""
     initial = quench.initial_vector()
-    members = {k: m for k, m in enumerate(sectors(quench.num_qubits)[0]) if initial[m].any()}
+    every = sectors(quench.num_qubits, quench.exchange is not None)[0]
+    members = {k: m for k, m in enumerate(every) if initial[m].any()}
     where = np.concatenate(list(members.values()))
     cuts = np.cumsum([len(m) for m in members.values()])[:-1]
     vector, now, count = initial[where], 0.0, max(1, _MAX_AMPLITUDES // len(where))
     for batch in np.split(times, range(count, len(times), count)):
         amplitudes = np.zeros((len(batch), len(where)), complex)
         parts = zip(members, np.split(vector, cuts), np.split(amplitudes, cuts, 1), strict=True)
-        for num_ones, part, out in parts:
-            _propagate(sector_hamiltonian(quench.chain, num_ones), part, batch - now, out)
+        for sector, part, out in parts:
+            _propagate(sector_hamiltonian(quench, sector), part, batch - now, out)
         vector, now = amplitudes[-1], batch[-1]
-        for time, row in zip(batch, amplitudes, strict=True):
-            yield VectorState(quench, time, "exact", row, where)
+        yield from ((row, where) for row in amplitudes)
 
 
 def _propagate(matrix: csr_array, vector: np.ndarray, times: np.ndarray, out: np.ndarray) -> None:
     """Add exp(-i matrix t) vector to the row of ``out`` for each time."""
-    diagonal = matrix.diagonal()
-    radii = np.add.reduceat(abs(matrix.data), matrix.indptr[:-1]) - abs(diagonal)
+    diagonal = matrix.diagonal().real
+    radii = abs(matrix).sum(axis=1) - abs(diagonal)
     low, high = (diagonal - radii).min(), (diagonal + radii).max()
     centre, radius = (high + low) / 2, (high - low) / 2 or 1.0
     first, now = 0, 0.0
@@ -51,9 +57,9 @@ def _propagate(matrix: csr_array, vector: np.ndarray, times: np.ndarray, out: np
         rows = out[first : first + len(delays)]
         for start in range(0, coefficients.shape[1], _CHUNK):
             weights = coefficients[:, start : start + _CHUNK]
-            vectors = np.array(list(islice(terms, weights.shape[1])), complex)
+            chunk = np.array(list(islice(terms, weights.shape[1])), complex)
             for row in range(0, len(rows), _CHUNK):
-                rows[row : row + _CHUNK] += weights[row : row + _CHUNK] @ vectors
+                rows[row : row + _CHUNK] += weights[row : row + _CHUNK] @ chunk
         first += len(delays)
         vector, now = rows[-1], times[first - 1]
 
@@ -75,11 +81,12 @@ def _coefficients(angles: np.ndarray) -> np.ndarray:
 def _chebyshev_terms(
     matrix: csr_array, centre: float, radius: float, vector: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """T_k((matrix - centre) / radius) vector, for k = 0, 1, ..., in real arithmetic."""
-    real = not vector.imag.any()
-    current = vector.real.copy() if real else vector.view(float).reshape(-1, 2)
+    """T_k((matrix - centre) / radius) vector, for k = 0, 1, ..., in real arithmetic if it can."""
+    current = vector
+    if not np.iscomplexobj(matrix):
+        current = vector.view(float).reshape(-1, 2) if vector.imag.any() else vector.real.copy()
     previous, factor = np.zeros_like(current), 1 / radius
     while True:
-        yield current if real else current.view(complex)[:, 0]
+        yield current if current.ndim == 1 else current.view(complex)[:, 0]
         previous, current = current, factor * (matrix @ current - centre * current) - previous
         factor = 2 / radius

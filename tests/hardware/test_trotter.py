@@ -4,7 +4,8 @@ from qiskit.quantum_info import Statevector
 
 from qmlcp import InputError
 from qmlcp.hardware import prepared_state, trotter_circuit
-from qmlcp.simulation import HeisenbergChain, XYChain, evolve
+from qmlcp.simulation import HeisenbergChain, IsingChain, XYChain, evolve
+from tests.simulation.support import lopsided
 
 
 @pytest.mark.parametrize("order", [1, 2, 4])
@@ -13,6 +14,8 @@ from qmlcp.simulation import HeisenbergChain, XYChain, evolve
     [
         (XYChain.power_law(5, 420, 1.24, disorder=1, seed=1), "neel"),
         (HeisenbergChain([500, 800, 300], [90, -200, 0, 40], anisotropy=0.7), "r+10"),
+        (IsingChain([200, 300, 100], [290, -200, 0, 140], longitudinal=50), "neel"),
+        (lopsided(4), "r+10"),
     ],
 )
 def test_the_error_against_qutip_falls_at_the_order(chain, initial, order):

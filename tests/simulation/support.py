@@ -1,6 +1,7 @@
 """Random chains, and the entropies by which engines are compared."""
 
 import numpy as np
+from qiskit.quantum_info import SparsePauliOp
 
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain
 
@@ -23,6 +24,18 @@ def neighbours(num_qubits, seed=0):
     rng = np.random.default_rng(seed)
     fields = rng.uniform(-0.2, 0.6, num_qubits)
     return HeisenbergChain(1 - rng.random(num_qubits - 1), fields, anisotropy=1.5)
+
+
+def lopsided(num_qubits, reach=2):
+    """A complex Hamiltonian with no symmetry, whose terms span up to ``reach`` + 1 qubits."""
+    rng = np.random.default_rng(0)
+    terms = [
+        (paulis, range(first, first + len(paulis)), rng.uniform(-200, 200))
+        for paulis in ("Y", "Z", "XX", "ZY", "XZY")
+        for first in range(num_qubits - len(paulis) + 1)
+        if len(paulis) <= reach + 1
+    ]
+    return SparsePauliOp.from_sparse_list(terms, num_qubits)
 
 
 def entropies(states):
