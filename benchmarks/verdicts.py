@@ -23,8 +23,9 @@ from qiskit.quantum_info import random_statevector
 from qmlcp.certificates.claims import Claim, pair_claim, target_claim
 from qmlcp.certificates.verdict import Question
 from qmlcp.estimators import as_target
-from qmlcp.records import LocalSettings, Record, Settings, arrays
-from qmlcp.states.sampler import sample
+from qmlcp.records import LocalSettings, Record, Settings
+from qmlcp.states.kernels import rotated_probabilities
+from qmlcp.states.readout import rotations
 
 JUST, CLEARLY, LIMIT = 0.001, 0.15, 0.04
 
@@ -66,10 +67,12 @@ def scrambled(size: int) -> np.ndarray:
 
 def shots(state: Mixture, settings: LocalSettings, count: int, rng: Rng) -> np.ndarray:
     """Bits (settings, shots, qubits) of a mixture of vectors."""
-    words = np.array([sample(vector, settings.axes, count, rng) for _, vector in state])
-    which = rng.choice(len(state), words.shape[1], p=[weight for weight, _ in state])
-    bits = arrays.unpack(words[which, np.arange(len(which))], settings.shape[1])
-    return bits.reshape(len(settings), count, -1)
+    turns = rotations(settings.axes)
+    table = sum(weight * rotated_probabilities(vector, turns) for weight, vector in state).T
+    # Row i of the running sum ends at i + 1, so one search serves all settings.
+    draws = np.arange(len(table))[:, None] + rng.random((len(table), count))
+    outcomes = np.searchsorted(table.cumsum(), draws) % table.shape[1]
+    return (outcomes[..., None] >> np.arange(settings.shape[1]) & 1).astype(np.uint8)
 
 
 def drawn(ensemble: str, count: int, size: int) -> Chooser:

@@ -2,6 +2,7 @@ import pytest
 
 from qmlcp import Estimate
 from qmlcp.report import notation
+from qmlcp.report.document import estimate_entries
 
 
 @pytest.mark.parametrize(
@@ -16,7 +17,7 @@ from qmlcp.report import notation
     ],
 )
 def test_concise(value, stderr, text):
-    assert notation.concise({"value": value, "stderr": stderr, "resolved": True}) == text
+    assert notation.concise(estimate_entries(Estimate(value, stderr, "raw"), 0.95)) == text
 
 
 def test_open_intervals():

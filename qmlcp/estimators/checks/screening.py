@@ -70,7 +70,9 @@ class Screened:
         """
         if not self.has_bases:
             return False
-        return self.settings.rarest_basis(self.qubits, self.record.shots) >= 4 or not self.random
+        # Drawn bases need no pooling, so all their subsystems get one method, however asked for.
+        qubits = range(self.record.num_qubits) if self.settings.drawn else self.qubits
+        return self.settings.rarest_basis(qubits, self.record.shots) >= 4 or not self.random
 
     @property
     def misfits(self) -> list[consistency.Misfit]:

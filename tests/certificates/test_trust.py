@@ -1,0 +1,218 @@
+"""Each known way of fooling a verdict, once. benchmarks/verdicts.py counts them over many runs."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from qiskit.quantum_info import SparsePauliOp
+
+import qmlcp
+from benchmarks import verdicts
+from benchmarks.verdicts import basis_state, dephased, flips, ghz, shots, zeros
+from qmlcp import Record, certify
+from qmlcp.estimators.uncertainty.intervals import Tails
+from qmlcp.records import Settings
+from tests.estimators.twins import all_bases, assert_within, measured
+from tests.states.twins import random_state
+
+LOPSIDED = random_state(3, 1, seed=11)
+
+
+def record_of(state, settings, count=200, seed=0):
+    return Record(shots(state, settings, count, np.random.default_rng(seed)), settings)
+
+
+def bases(*labels):
+    return Settings.from_bases([list(label) for label in labels])
+
+
+def judged(record, target, minimum=0.9, **options):
+    return certify(record, target=target, min_fidelity=minimum, model=None, **options)
+
+
+def test_a_preparation_error_in_the_calibration_earns_no_pass():
+    rng = np.random.default_rng(0)
+    settings = Settings.draw("cue", 500, 4, rng)
+    record = record_of(dephased(4, 0.85), settings)
+    record = record.replace(calibration=zeros(4, flips(0.02), rng))
+    certificate = judged(record, ghz(4))
+    assert certificate.fidelities["corrected"].value > 0.9
+    assert not certificate.verdict
+    assert_within(certificate.fidelity, 0.85)
+
+
+def test_a_value_that_no_state_has_does_not_pass_even_if_the_calibration_is_assumed():
+    rng = np.random.default_rng(0)
+    record = record_of(dephased(4, 0.9), Settings.draw("cue", 500, 4, rng))
+    record = record.replace(calibration=zeros(4, flips(0.08), rng))
+    certificate = judged(record, ghz(4), assume="calibration")
+    assert certificate.fidelity.value > 1.2
+    assert certificate.verdict.outcome == "unresolved"
+    assert "overcorrects" in certificate.verdict.summary
+
+
+def test_three_bases_determine_the_fidelity_of_a_bell_pair():
+    certificate = judged(record_of(dephased(2, 0.5), bases("XX", "YY", "ZZ"), 4000), ghz(2))
+    assert_within(certificate.fidelity, 0.5, error_below=0.008)
+    assert certificate.verdict.outcome == "fail"
+    assert judged(record_of(dephased(2, 0.97), bases("XX", "YY", "ZZ"), 4000), ghz(2)).verdict
+
+
+def test_bases_that_leave_a_string_out_give_bounds_and_name_it():
+    found = qmlcp.fidelity(record_of(dephased(2, 0.9), bases("XX", "ZZ"), 4000), ghz(2))
+    low, high = found.interval(0.9999)
+    assert 0.35 < low <= 0.9 <= high < 1.05
+    assert "YY" in found.reason
+
+
+def test_bases_that_favour_z_do_not_inflate_a_fidelity():
+    chosen = np.random.default_rng(0).choice(3, (600, 4), p=[0.28, 0.28, 0.44])
+    found = qmlcp.fidelity(record_of(dephased(4, 0.5), Settings.from_bases(chosen)), ghz(4))
+    low, high = found.interval(0.9999)
+    assert low < 0.5 < high < 0.7
+
+
+def test_grouped_bases_give_an_energy_with_shot_noise():
+    energy = SparsePauliOp(["ZZI", "IZZ", "XII", "IXI", "IIX"], [-1, -1, 0.5, 0.5, 0.5])
+    exact = (LOPSIDED.conj() @ energy.to_matrix() @ LOPSIDED).real
+    record = measured(LOPSIDED, bases("ZZZ", "XXX"), 10_000)
+    assert_within(qmlcp.expectation(record, energy), exact, error_below=0.025)
+    assert "IIY" in qmlcp.expectation(record, energy + SparsePauliOp("IIY")).reason
+
+
+def test_random_bases_may_be_sorted():
+    drawn = measured(ghz(6), 1500, 10, ensemble="pauli")
+    order = np.lexsort(drawn.bases.T)
+    record = Record.from_paulis(drawn.bits[order], drawn.bases[order])
+    assert judged(record, ghz(6), 0.6).verdict
+    assert_within(qmlcp.purity(record, [0, 1]), 0.5)
+
+
+def test_settings_that_disagree_widen_the_errors_and_are_reported():
+    settings, rng = all_bases(3), np.random.default_rng(0)
+    parts = [
+        shots([(1 - share, ghz(3)), (share, basis_state(3, 1))], settings[i], 2000, rng)[0]
+        for i, share in enumerate(rng.uniform(0, 0.4, 27))
+    ]
+    unsteady = judged(Record(parts, settings), ghz(3))
+    steady = judged(record_of([(0.8, ghz(3)), (0.2, basis_state(3, 1))], settings, 2000), ghz(3))
+    assert "No single state fits" in unsteady.warnings[0]
+    assert unsteady.fidelity.stderr > 2.5 * steady.fidelity.stderr
+
+
+@pytest.mark.parametrize("what", ["bits", "target"])
+def test_a_fail_that_another_order_would_pass_says_so(what):
+    record, target = measured(LOPSIDED, 600, 200), LOPSIDED
+    if what == "bits":
+        record = Record(record.bits[..., ::-1], record.settings)
+    else:
+        target = target.reshape(2, 2, 2).T.ravel()
+    verdict = judged(record, target, 0.93).verdict
+    assert not verdict
+    assert ("bit order" if what == "bits" else "target's qubits reversed") in verdict.summary
+
+
+@pytest.mark.parametrize("order", ["settings", "shots"])
+def test_a_drifting_ghz_phase_needs_a_pass_in_both_halves(order):
+    rng = np.random.default_rng(0)
+    settings = Settings.draw("cue", 1000, 4, rng)
+    early, late = ([(1, ghz(4, phase))] for phase in (0, 1.3))
+    if order == "shots":
+        bits = np.concatenate([shots(s, settings, 50, rng) for s in (early, late)], axis=1)
+    else:
+        bits = np.r_[shots(early, settings[:500], 100, rng), shots(late, settings[500:], 100, rng)]
+    record = Record(bits, settings)
+    certificate = judged(record, ghz(4), 0.68)
+    assert order in certificate.drift.found
+    assert certificate.fidelity.interval()[0] > 0.68
+    assert certificate.verdict.outcome == "unresolved"
+    assert "both halves pass" in judged(record, ghz(4), 0.4).verdict.summary
+
+
+def test_a_subsystems_pass_says_what_it_leaves_open():
+    record = record_of(dephased(6, 0.5), Settings.draw("cue", 400, 6, 0))
+    verdict = judged(record, ghz(6), 0.7, subsystem=[0, 1, 2]).verdict
+    assert verdict
+    assert "no verdict on the whole state" in verdict.summary
+
+
+def test_coin_flips_do_not_pass_on_part_of_a_scrambled_target():
+    rng = np.random.default_rng(0)
+    record = Record(rng.integers(2, size=(400, 200, 8)), Settings.draw("cue", 400, 8, rng))
+    verdict = judged(record, verdicts.scrambled(8), 0.6, subsystem=[0, 1, 2]).verdict
+    assert verdict.outcome == "unresolved"
+    assert "coin flips" in verdict.summary
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda bits, rng: bits.swapaxes(0, 1), "column for each setting"),
+        (verdicts.stuck, "qubit 2 reads 0"),
+        (verdicts.padded, "padded"),
+    ],
+)
+def test_shots_that_cannot_be_randomized_measurements_are_named(spoil, cause):
+    bits = spoil(measured(basis_state(4, 5), 200, 150).bits, np.random.default_rng(0))
+    try:
+        reason = qmlcp.renyi_entropy(Record(bits)).reason
+    except qmlcp.InputError as error:
+        reason = str(error)
+    assert cause in reason
+
+
+def test_a_method_names_the_theory_only_where_it_is_used():
+    record = measured(ghz(11), 20, 50)
+    found = qmlcp.purities(record, [range(2), range(11)], theory=ghz(11))
+    assert ["common randomized" in method for method in found.methods] == [True, False]
+
+
+def test_random_cliffords_are_not_labelled_cue():
+    settings = Settings.from_unitaries(Settings.draw("clifford", 50, 3, 0).unitaries)
+    assert settings.ensemble == "clifford"
+
+
+def test_a_digest_covers_the_settings_and_the_calibration():
+    record, other = (measured(ghz(2), 20, 10, seed) for seed in range(2))
+    variants = [record, record.replace(unitaries=other.settings), record.replace(calibration=other)]
+    assert len({each.digest for each in variants}) == 3
+    assert record.replace(provenance={"note": "x"}).digest == record.digest
+
+
+def wrong_passes(runs):
+    cells = verdicts.cells()
+    names = ["heavy tails: GHZ-6 at 0.5, 50 pauli", "heavy tails: GHZ-8 at 0.5, 50 cue"]
+    return max(verdicts.wrong_verdicts(cells[name](), runs)[0] for name in names)
+
+
+def test_heavy_tails_give_no_wrong_pass():
+    assert wrong_passes(100) <= 0.04
+
+
+def test_they_would_without_room_for_rare_settings(monkeypatch):
+    def student(self, moments, side, quantile):
+        return quantile * np.sqrt(moments.variance)
+
+    monkeypatch.setattr(Tails, "reach", student)
+    monkeypatch.setattr(Tails, "blind_spot", lambda self: 0.0)
+    assert wrong_passes(100) > 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"), [("bases: XX, YY, ZZ", 150), ("bases: GHZ-3's stabilizers, 40 shots", 150)]
+)
+def test_wrong_verdicts_are_as_rare_as_the_confidence_says(name, runs):
+    limit = 0.025 + 4 * (0.025 * 0.975 / runs) ** 0.5
+    assert max(verdicts.wrong_verdicts(verdicts.cells()[name](), runs)) < limit
+
+
+@pytest.mark.parametrize("name", ["GHZ, dephased", "scrambled"])
+def test_a_good_device_does_pass(name):
+    cell = verdicts.power_cells()[name]
+    assert [verdicts.outcomes(cell, [-0.05], seed) for seed in range(8)].count(["pass"]) >= 4
+
+
+def test_a_complete_set_in_any_order_gives_one_answer():
+    record = measured(LOPSIDED, Settings.from_bases(list(product(range(3), repeat=3))), 100)
+    values = [qmlcp.fidelity(each, LOPSIDED).value for each in (record, record[::-1])]
+    assert values[0] == pytest.approx(values[1])

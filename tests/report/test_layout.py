@@ -1,0 +1,52 @@
+"""What a reader sees first, and what is set apart."""
+
+import re
+
+import pytest
+
+import qmlcp
+from qmlcp import certify, compare
+from qmlcp.report.notation import concise, printable
+from tests.certificates.samples import calibrated, measured, states
+
+
+@pytest.mark.parametrize(
+    ("assume", "block"), [((), "Against the target"), ("calibration", "Calibrated")]
+)
+def test_the_judged_row_is_marked_once_and_calibrated_figures_stand_apart(assume, block):
+    certificate = certify(calibrated(), target=states()[1], min_fidelity=0.8, assume=assume)
+    layout = certificate.arrange(certificate.document)
+    facts = dict(layout.facts)
+    assert list(facts)[:3] == ["Judged", "Assumed", "Next"]
+    assert ("calibration" in facts["Assumed"]) == bool(assume)
+    (marked,) = [each for each in layout.blocks if "(judged)" in str(each.tables)]
+    assert marked.title.startswith(block)
+    assert [each.title for each in layout.blocks if each.aside] == ["Calibrated for readout errors"]
+    assert max(len(table[0]) for each in layout.blocks for table in each.tables) <= 4
+
+
+def test_the_file_and_the_options_are_named(tmp_path):
+    measured().replace(provenance={"date": "2026-03-04"}).save(tmp_path / "run.npz")
+    certificate = certify(qmlcp.load(tmp_path / "run.npz"), subsystem=[0, 1], confidence=0.9)
+    facts = dict(certificate.arrange(certificate.document).facts)
+    assert re.fullmatch(r"run.npz, measured 2026-03-04, SHA-256 \w{12}", facts["Record"])
+    assert facts["Options"] == "confidence = 0.9; subsystem = 0-1"
+
+
+def test_a_comparison_names_both_devices():
+    a = measured().replace(provenance={"backend": "ions"})
+    b = measured(seed=2, ensemble=a).replace(provenance={"backend": "chip", "simulated": True})
+    top = repr(compare(a, b, labels=["a.npz", "b.npz"])).split("Cross-platform")[0]
+    assert "a.npz, on ions" in top
+    assert "b.npz, on chip (simulated)" in top
+
+
+def test_a_tiny_error_does_not_stand_for_a_wide_interval():
+    entry = {"value": 1.0, "stderr": 3e-5, "interval": [0.907, 1.088], "resolved": True}
+    assert concise(entry, beside_interval=True) == "1.00"
+    assert concise(entry | {"interval": [0.9, None]}) == "1.00 (above 0.90)"
+
+
+def test_spaces_and_joiners_show_as_typed():
+    assert printable("run\u00a07\u202fK \u200d") == "run\u00a07\u202fK \u200d"
+    assert printable("\u202e\n") == "\\u202e\\n"
