@@ -135,7 +135,10 @@ class Certificate(Reportable):
             summary += f" {name} to the target is {concise(judged_fidelity(document))}."
         title = "Certificate" if label is None else f"Certificate: {printable(label)}"
         blocks, record = [kind.block(document) for kind in SECTIONS], document["record"]
-        return arranged(document, title, notation.size(record), summary, blocks, [(label, record)])
+        size, gates = notation.size(record), record["provenance"].get("two_qubit_gates")
+        if isinstance(gates, int):
+            size += f", prepared by {notation.count(gates, 'two-qubit gate')}"
+        return arranged(document, title, size, summary, blocks, [(label, record)])
 
 
 def certify(

@@ -1,7 +1,8 @@
 """From logical circuits to a device's own instructions on its physical qubits."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -31,7 +32,9 @@ from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.devices import Device
-from qmlcp.hardware.targets import has_only_ry, noisy_gates
+from qmlcp.hardware.lines import chain_order, find_line
+from qmlcp.hardware.targets import entanglers, has_only_ry, noisy_gates, restricted
+from qmlcp.hardware.timing import with_aligned_delays, with_idle_time
 from qmlcp.records import Subsystem, subsystem_qubits
 
 REGISTER = "qmlcp"
@@ -66,7 +69,7 @@ def compile_preparation(
         if layout is not None:
             raise InputError("the circuit is already transpiled and has a layout; pass no other")
         if unsupported(circuit, device.target) is None:
-            return Placed(_as_aer_runs(_narrowed(circuit), device), tuple(measured))
+            return _finished(_narrowed(circuit), measured, device, fresh=True)
         if device.target.num_qubits:
             used = sorted(set(measured).union(*used_qubits(circuit)))
             circuit, measured = _narrowed(circuit, used), [used.index(q) for q in measured]
@@ -83,7 +86,7 @@ def compile_preparation(
                 f"layout must name one physical qubit for each of the circuit's "
                 f"{circuit.num_qubits}, got {len(layout)}"
             )
-    return place(circuit, measured, device, layout, optimization_level)
+    return place(circuit, measured, device, layout, optimization_level, fresh=True)
 
 
 def logical_qubits(circuit: QuantumCircuit) -> list[int]:
@@ -98,8 +101,13 @@ def place(
     device: Device,
     layout: Sequence[int] | None,
     optimization_level: int | None = None,
+    *,
+    fresh: bool = False,
 ) -> Placed:
-    """Transpile ``circuit``, and follow the qubits in ``measured`` to where they end up."""
+    """Transpile ``circuit``, and follow the qubits in ``measured`` to where they end up.
+
+    ``fresh`` says that nothing runs before it.
+    """
     circuit, target = _protect_labels(circuit, device)
     if not target.num_qubits and layout is not None:
         # Without a coupling map the transpiler has no physical qubits to choose from.
@@ -107,18 +115,17 @@ def place(
         measured, layout = [layout[qubit] for qubit in measured], None
     # The measurements steer the layout to good readout and show where routing leaves each qubit.
     # The barrier keeps the transpiler from deleting the phases before them.
-    probe = circuit.copy()
+    probe = with_aligned_delays(circuit, target).copy()
     probe.add_register(register := ClassicalRegister(len(measured), REGISTER))
     probe.barrier(measured)
     probe.measure(measured, register)
-    built = device.transpilers if target is device.target else {}
-    try:
-        if (key := (layout and tuple(layout), optimization_level)) not in built:
-            built[key] = _transpiler(target, layout, optimization_level)
-        compiled = built[key].run(probe)
-    except QiskitError as error:
-        cause = error.message.split(". ")[0]
-        raise InputError(f"cannot transpile the circuit for {device.name}: {cause:.300}") from error
+    compiled = _transpiled(probe, device, target, layout, optimization_level)
+    if layout is None and _was_routed(compiled) and (order := chain_order(circuit)):
+        # The transpiler gives up its search for a long line, and routes with SWAPs instead.
+        with suppress(InputError):
+            if line := find_line(target, len(order), device.name):
+                layout = [line[position] for position in np.argsort(order)]
+                compiled = _transpiled(probe, device, target, layout, optimization_level)
     if fault := unsupported(compiled, target):
         raise InputError(f"{device.name} does not support {fault}, which the transpiler left in")
     bits = {bit: index for index, bit in enumerate(register)}
@@ -127,7 +134,7 @@ def place(
         if instruction.name == "measure" and instruction.clbits[0] in bits:
             ends[bits[instruction.clbits[0]]] = compiled.find_bit(instruction.qubits[0]).index
             del compiled.data[position]
-    return Placed(_as_aer_runs(compiled, device), tuple(ends))
+    return _finished(compiled, ends, device, fresh=fresh)
 
 
 def joined(preparation: QuantumCircuit | None, readout: Placed) -> QuantumCircuit:
@@ -140,8 +147,14 @@ def joined(preparation: QuantumCircuit | None, readout: Placed) -> QuantumCircui
         for other in preparation.cregs:
             if other != register:
                 circuit.add_register(other)
-        qubits = range(preparation.num_qubits)
-        circuit.compose(preparation, qubits, preparation.clbits, inplace=True)
+        for variable in preparation.iter_declared_vars():
+            circuit.add_uninitialized_var(variable)
+        for stretch in preparation.iter_declared_stretches():
+            circuit.add_stretch(stretch)
+        # Qiskit's compose panics on a circuit from which classical bits were once removed.
+        wires = dict(zip(preparation.qubits, circuit.qubits, strict=False))
+        for item in preparation.data:
+            circuit.append(item.replace(qubits=[wires[qubit] for qubit in item.qubits]), copy=False)
     circuit.compose(readout.circuit, range(readout.circuit.num_qubits), register, inplace=True)
     circuit.measure(readout.qubits, register)
     return circuit
@@ -172,26 +185,71 @@ def unsupported(
     return None
 
 
+def _transpiled(
+    circuit: QuantumCircuit,
+    device: Device,
+    target: Target,
+    layout: Sequence[int] | None,
+    level: int | None,
+) -> QuantumCircuit:
+    avoided = frozenset(frozenset(pair) for _, pair in device.dead_gates)
+    if layout is not None:
+        # A gate that the user put on such a pair stays there, to be refused if it is the dead one.
+        avoided -= {frozenset(on) for _, on in entanglers(circuit, layout)}
+    built = device.transpilers if target is device.target else {}
+    try:
+        if (key := (layout and tuple(layout), level, avoided)) not in built:
+            built[key] = _transpiler(target, layout, level, avoided)
+        return built[key].run(circuit)
+    except QiskitError as error:
+        cause = error.message.split(". ")[0]
+        where = f"{device.name}, without its dead couplers" if avoided else device.name
+        raise InputError(f"cannot transpile the circuit for {where}: {cause:.300}") from error
+
+
 def _transpiler(
-    target: Target, layout: Sequence[int] | None, level: int | None
+    target: Target, layout: Sequence[int] | None, level: int | None, avoided: Set[frozenset[int]]
 ) -> StagedPassManager:
+    """Qiskit's preset of that level. The default merges gates on one qubit, and no others."""
     preset = partial(
-        generate_preset_pass_manager,
-        target=target,
-        initial_layout=layout and list(layout),
-        seed_transpiler=0,
+        generate_preset_pass_manager, initial_layout=layout and list(layout), seed_transpiler=0
     )
-    chosen = level is not None or not target.num_qubits
-    manager = preset((level or 0) if chosen else 1)
+    manager = preset(level or 0, target=target)
     if has_only_ry(target):
         manager.pre_translation = _translation_to_ry(target)
-    # Levels 2 and 3 remove SWAPs, and their noise with them. But level 1 takes the device's first
-    # qubits whenever the circuit fits on them, however poor they are.
-    readout_errors = {getattr(item, "error", None) for item in target.get("measure", {}).values()}
-    if not chosen and layout is None and len(readout_errors) > 1:
-        choosy = preset(2)
-        manager.layout, manager.routing = choosy.layout, choosy.routing
+    if not target.num_qubits:
+        return manager
+    if level is None:
+        manager.optimization = PassManager(passes.Optimize1qGatesDecomposition(target=target))
+    if level is None or avoided:
+        # Levels 0 and 1 take the device's first qubits if the circuit fits, however poor they are.
+        errors = {getattr(item, "error", None) for item in target.get("measure", {}).values()}
+        choosy = layout is None and (len(errors) > 1 or avoided)
+        working = restricted(target, lambda on: frozenset(on) not in avoided) if avoided else target
+        placer = preset(max(level or 0, 2 if choosy else 1), target=working)
+        manager.layout, manager.routing = placer.layout, placer.routing
     return manager
+
+
+def _was_routed(circuit: QuantumCircuit) -> bool:
+    moved = circuit.layout and circuit.layout.routing_permutation()
+    return bool(moved) and moved != sorted(moved)
+
+
+def _finished(
+    circuit: QuantumCircuit, measured: Sequence[int], device: Device, *, fresh: bool
+) -> Placed:
+    """A device circuit that avoids dead couplers, as it is to be run or simulated."""
+    for gate in entanglers(circuit, range(circuit.num_qubits)) if device.dead_gates else ():
+        if gate in device.dead_gates:
+            raise InputError(
+                f"the layout needs {gate[0]} on qubits {list(gate[1])}, a coupler of {device.name} "
+                "that is out of order (its error is 1); choose other qubits, or leave the layout "
+                "to qmlcp"
+            )
+    if device.idles:
+        circuit = with_idle_time(circuit, device.target, measured, fresh=fresh)
+    return Placed(_as_aer_runs(circuit, device), tuple(measured))
 
 
 def _translation_to_ry(target: Target) -> PassManager:

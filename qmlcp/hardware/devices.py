@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from qiskit import QuantumCircuit
 from qiskit.primitives import BaseSamplerV2, StatevectorSampler
@@ -57,6 +58,16 @@ class Device:
         """Whether it is a simulator without noise."""
         return self.local and not self.snapshot and (self.noise is None or self.noise.is_ideal())
 
+    @property
+    def idles(self) -> bool:
+        """Whether it simulates a device that has a clock, on which waiting qubits decay."""
+        return self.local and not self.ideal and bool(self.target.dt) and "delay" in self.target
+
+    @cached_property
+    def dead_gates(self) -> set[tuple[str, tuple[int, ...]]]:
+        """The names and qubits of its two-qubit gates that are out of order."""
+        return targets.dead_gates(self.target)
+
     def noise_on(self, circuits: Iterable[QuantumCircuit]) -> NoiseModel | None:
         """Aer's noise model, built only for the qubits that ``circuits`` use."""
         if not self.snapshot:
@@ -66,18 +77,9 @@ class Device:
         qubits = {qubit for group in groups for qubit in group}
         # A wider group is a branch or a loop, which may use any pair inside it.
         pairs = {(a, b) for group in groups for a in group for b in group}
-        whole = self.target
-        part = Target(
-            num_qubits=whole.num_qubits, dt=whole.dt, qubit_properties=whole.qubit_properties
+        part = targets.restricted(
+            self.target, lambda on: on[0] in qubits if len(on) == 1 else on in pairs
         )
-        for name, places in whole.items():
-            kept = {
-                place: properties
-                for place, properties in places.items()
-                if place and qubits.issuperset(place) and (len(place) == 1 or place in pairs)
-            }
-            if kept:
-                part.add_instruction(whole.operation_from_name(name), kept, name=name)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*has no QubitProperties")
             return NoiseModel.from_backend(AerSimulator(target=part))

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
+from qiskit import QuantumCircuit
 from qiskit.quantum_info import average_gate_fidelity
 from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
@@ -14,6 +15,7 @@ from qiskit_aer.noise import NoiseModel
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import EVERYWHERE, gate_errors
 from qmlcp.hardware.devices import BackendLike, Device, resolve
+from qmlcp.hardware.targets import entanglers
 
 Line = tuple[int, ...]
 
@@ -46,6 +48,7 @@ def find_line(
     errors = _bond_errors(target)
     if not errors and (not target.num_qubits or target.build_coupling_map() is None):
         return None
+    errors = {bond: error for bond, error in errors.items() if error < 1}
     if preferred and max(preferred) < target.num_qubits and errors.keys() >= {*pairwise(preferred)}:
         return tuple(preferred)
     readout = target.get("measure", {})
@@ -56,10 +59,29 @@ def find_line(
     line = _cheapest_path(neighbours, costs, length)
     if len(line) < length:
         raise InputError(
-            f"a line of {length} connected qubits is needed, and the longest found on {name} has "
-            f"{len(line)}; measure fewer qubits, or use ensemble='pauli', which needs no line"
+            f"a line of {length} connected qubits is needed, and the longest working one found "
+            f"on {name} has {len(line)}; measure fewer qubits, or use ensemble='pauli', which "
+            "needs no line"
         )
     return line
+
+
+def chain_order(circuit: QuantumCircuit) -> list[int] | None:
+    """An order of the qubits in which every gate acts on neighbours, if there is one."""
+    groups = {frozenset(on) for _, on in entanglers(circuit, range(circuit.num_qubits))}
+    neighbours: list[set[int]] = [set() for _ in circuit.qubits]
+    for group in groups:
+        for qubit in group:
+            neighbours[qubit] |= group - {qubit}
+    if max(map(len, neighbours)) > 2:
+        return None
+    order: dict[int, None] = {}
+    for end in (qubit for qubit, near in enumerate(neighbours) if len(near) < 2):
+        ahead = {end}
+        while ahead := ahead - order.keys():
+            order[qubit := ahead.pop()] = None
+            ahead = neighbours[qubit]
+    return list(order) if len(order) == circuit.num_qubits else None
 
 
 def _cost(error: float | None) -> float:

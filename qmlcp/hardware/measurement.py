@@ -113,7 +113,8 @@ def prepare_run(
         parameters: the value of each of the circuit's parameters, by name.
         qubits: the qubits to measure, by default all. Column k of the record is ``qubits[k]``.
         layout: the physical qubit on which each of the circuit's qubits starts.
-        optimization_level: for the preparation: 1 by default, or 0 without a coupling map.
+        optimization_level: Qiskit's, for the preparation. By default no gate on two qubits is
+            removed; levels 1 to 3 cancel some, and their noise with them.
         calibration_settings: how many settings also measure |0...0>. By default a quarter as many
             as the run has, or none on an ideal simulator.
         engine: "auto" simulates the preparation once where that is exact; "sampler" never does.

@@ -5,7 +5,7 @@ Aer attaches noise to a gate by its label or name, and runs any other gate ideal
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from qiskit import QuantumCircuit
@@ -77,7 +77,7 @@ def check_pairs(
     listed = {name: on for name, on in gate_errors(noise).items() if EVERYWHERE not in on}
     pairs = {frozenset(on) for errors in listed.values() for on in errors if len(on) > 1}
     for circuit in circuits if pairs else ():
-        for name, qubits in _entanglers(circuit, range(circuit.num_qubits)):
+        for name, qubits in entanglers(circuit, range(circuit.num_qubits)):
             if name not in listed or qubits in listed[name]:
                 continue
             fault = f"{name} on qubits {list(qubits)} would run without noise"
@@ -104,13 +104,34 @@ def has_only_ry(target: Target) -> bool:
     return _ONE_QUBIT_GENERATORS.intersection(target) == {"ry"}
 
 
+def restricted(target: Target, keep: Callable[[tuple[int, ...]], bool]) -> Target:
+    """The instructions of ``target`` on the groups of qubits that ``keep`` accepts."""
+    part = Target(
+        num_qubits=target.num_qubits, dt=target.dt, qubit_properties=target.qubit_properties
+    )
+    for name, places in target.items():
+        if kept := {place: item for place, item in places.items() if place and keep(place)}:
+            part.add_instruction(target.operation_from_name(name), kept, name=name)
+    return part
+
+
+def dead_gates(target: Target) -> set[tuple[str, tuple[int, ...]]]:
+    """The two-qubit gates that are out of order, which a device lists with an error of 1."""
+    return {
+        (name, place)
+        for name, places in target.items()
+        for place, properties in places.items()
+        if place and len(place) == 2 and (getattr(properties, "error", None) or 0) >= 1
+    }
+
+
 def add_control_flow(target: Target) -> None:
     """Let ``target`` run branches and loops."""
     for name, kind in get_control_flow_name_mapping().items():
         target.add_instruction(kind, name=name)
 
 
-def _entanglers(
+def entanglers(
     circuit: QuantumCircuit, physical: Iterable[int]
 ) -> Iterator[tuple[str, tuple[int, ...]]]:
     """The name that Aer looks up, and the qubits, of each gate on several, inside branches too."""
@@ -119,8 +140,8 @@ def _entanglers(
         qubits = tuple(index[qubit] for qubit in item.qubits)
         if item.is_control_flow():
             for block in item.operation.blocks:
-                yield from _entanglers(block, qubits)
-        elif len(qubits) > 1:
+                yield from entanglers(block, qubits)
+        elif len(qubits) > 1 and item.name != "barrier":
             yield item.label or item.name, qubits
 
 

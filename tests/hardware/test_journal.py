@@ -158,7 +158,8 @@ def test_what_has_finished_is_a_record(service, journal, undisturbed, cli):
     assert cli("resume", journal, "--partial").status == 0
     record = qmlcp.load(journal.with_name("run.partial.npz"))
     expected = undisturbed[[0, 1, 2, *range(6, 12)]]
-    assert record.digest == expected.digest and record.settings.matches(expected.settings)
+    assert record.shots_digest == expected.shots_digest
+    assert record.settings.matches(expected.settings)
     assert record.calibration.digest == undisturbed.calibration[[0, 2, 3]].digest
     assert record.provenance["unfinished_jobs"] == [1]
     certified = cli("certify", journal.with_name("run.partial.npz"))
@@ -211,6 +212,6 @@ def test_a_version_1_journal_resumes(journal, cli):
     assert cli("resume", journal).status == 0
     record = qmlcp.load(journal.with_name("run.npz"))
     assert (len(record), len(record.calibration)) == (6, 3)
-    assert record[:2].digest == so_far.digest
+    assert record[:2].shots_digest == so_far.shots_digest
     assert born_p_value(record, lopsided()) > 1e-5
     assert born_p_value(record.calibration, QuantumCircuit(3)) > 1e-5

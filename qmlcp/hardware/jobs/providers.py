@@ -14,7 +14,7 @@ from qiskit.primitives import BitArray, DataBin, SamplerPubResult
 from qiskit.providers import JobV1
 from qiskit.result import Result
 
-from qmlcp.hardware.compilation import REGISTER
+from qmlcp.hardware.compilation import REGISTER, joined
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import JobFailed, Pub
@@ -32,7 +32,7 @@ class BackendService(SamplerService):
             self._run_options.setdefault("memory", True)
         self.circuits_per_job = self._backend.max_circuits
         self._num_qubits = plan.settings.shape[1]
-        self._num_clbits = self._num_qubits + plan.preparation.circuit.num_clbits
+        self._num_clbits = joined(plan.preparation.circuit, plan.readouts[0].placed).num_clbits
 
     def _start(self, pubs: Sequence[Pub], num_shots: int, seed: int) -> list[JobV1]:
         circuits = [circuit.assign_parameters(row) for circuit, values in pubs for row in values]
