@@ -24,15 +24,8 @@ from qmlcp.records import Estimate, Record, Subsystem
 from qmlcp.records.arrays import slices, split
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
-from qmlcp.states import paulis
-from qmlcp.states.columns import target_for
-from qmlcp.states.targets import (
-    MAX_MATRIX_QUBITS,
-    MAX_ROTATED_QUBITS,
-    MAX_WIDE_PART_QUBITS,
-    PURE,
-    Target,
-)
+from qmlcp.states.limits import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS
+from qmlcp.states.targets import PURE, Target, target_for
 
 if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
@@ -213,7 +206,7 @@ class TargetShadows:
     def _control(self, theory: Target) -> np.ndarray:
         means = self._exact_means(theory)
         control = [self._weights @ (means(i) * self._means(i)) for i in range(len(self._blocks))]
-        exact = _overlap(theory.reduced(self._qubits), self._target.reduced(self._qubits))
+        exact = theory.overlap(self._target, self._qubits)
         return np.concatenate(control)[:, None] - exact
 
     def _exact_means(self, state: Target) -> Callable[[int], np.ndarray]:
@@ -250,8 +243,7 @@ def _out_of_reach(run: Experiment, target: Target) -> Estimate[float]:
     else:
         raise InputError(
             f"the target's state on {width} of its {run.record.num_qubits} qubits is out of reach: "
-            f"a part may have {MAX_MATRIX_QUBITS} qubits, or {MAX_WIDE_PART_QUBITS} of a simulated "
-            f"state of over {MAX_ROTATED_QUBITS}"
+            f"a part may have {MAX_MATRIX_QUBITS} qubits, and fewer in a highly entangled chain"
         )
     return Estimate(np.inf, np.inf, run.method(SHADOWS_METHOD), reason)
 
@@ -268,9 +260,3 @@ def _ratio_bounds(
     low, high = overlap.interval(level)
     least, most = np.max([purity.interval(level) for purity in purities], axis=0)
     return low / most if low > 0 else low, high / least if least > 0 else np.inf
-
-
-def _overlap(a: np.ndarray, b: np.ndarray) -> float:
-    if a.ndim == b.ndim == 1:
-        return abs(np.vdot(a, b)) ** 2
-    return paulis.pauli_tensor(a) @ paulis.pauli_tensor(b) / len(a)

@@ -18,9 +18,12 @@ from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.pairs.hamming import SpinShots, setting_overlaps
 from qmlcp.records import Estimate, Record, Seed, Subsystem
 from qmlcp.records.pauli_strings import Strings
+from qmlcp.records.seeds import settings_and_shots
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
-from qmlcp.states.columns import target_for
-from qmlcp.states.targets import Target, as_target
+from qmlcp.states.dense import MixedState
+from qmlcp.states.limits import NotExact
+from qmlcp.states.state import State
+from qmlcp.states.targets import Target, as_target, target_for
 
 QUANTITIES = ("entropy", "purity", "fidelity", "expectation")
 
@@ -145,9 +148,7 @@ def plan(
     exact = float(state.mask_purities([mask])[0]) if quadratic else None
     shots = min(max(num_shots or 256, 4 * _MIN_PILOT_SHOTS), _MAX_SIMULATED_SHOTS)
     while True:
-        pilot = _simulate(
-            source, state, mask if quadratic else None, ensemble or "cue", shots, seed
-        )
+        pilot = _simulate(state, mask if quadratic else None, ensemble or "cue", shots, seed)
         whole = pilot.num_qubits == state.num_qubits
         result = planned(pilot, mask if whole else (1 << pilot.num_qubits) - 1, exact)
         if num_shots or result.num_shots <= 2 * shots or shots == _MAX_SIMULATED_SHOTS:
@@ -257,24 +258,18 @@ def _pilot_purity(pilot: Record, mask: int) -> float:
     return value.value
 
 
-def _simulate(
-    source: Any, state: Target, mask: int | None, ensemble: str, shots: int, seed: Seed
-) -> Record:
+def _simulate(state: State, mask: int | None, ensemble: str, shots: int, seed: Seed) -> Record:
     """A pilot on the qubits of ``mask`` alone where that is cheaper, and otherwise on all."""
-    from qmlcp.records.seeds import settings_and_shots
-    from qmlcp.states.sampler import sample
-
     qubits = qubits_of(mask or 0)
-    if not (qubits and state.has_reduced(len(qubits))):
-        qubits = tuple(range(state.num_qubits))
-    count = max(200, min(2**21 // shots, 2**25 >> len(qubits)))
-    if state.has_reduced(len(qubits)):
-        settings, rng = settings_and_shots(ensemble, count, len(qubits), seed)
-        words = sample(state.reduced(qubits), settings.axes, shots, rng)
-        return Record.from_words(words, np.full(count, shots), len(qubits), settings)
-    if not hasattr(source, "to_qiskit"):
+    if 0 < len(qubits) < state.num_qubits and state.has_reduced(len(qubits)):
+        state = MixedState(state.pauli_tensor(qubits))
+    count = max(200, min(2**21 // shots, 2**25 >> state.num_qubits))
+    settings, rng = settings_and_shots(ensemble, count, state.num_qubits, seed)
+    try:
+        words = state.sample(settings.axes, shots, rng)
+    except NotExact as reason:
         raise InputError(
             f"a state of {state.num_qubits} qubits is too wide to simulate here; plan from a pilot "
             "record, or for the entropy of a small subsystem"
-        )
-    return source.measure(num_settings=count, num_shots=shots, ensemble=ensemble, seed=seed)
+        ) from reason
+    return Record.from_words(words, np.full(count, shots), state.num_qubits, settings)

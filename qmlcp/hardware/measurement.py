@@ -281,10 +281,10 @@ def prepared_state(
     bound = state_preparation(circuit, parameters)
     preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
     try:
-        state = simulator.state_before_readout(preparation, device.noise_on([preparation.circuit]))
+        noise = device.noise_on([preparation.circuit])
+        return simulator.state_before_readout(preparation, noise).to_qiskit()
     except simulator.NotExact as reason:
         raise InputError(f"the state cannot be computed, because {reason}") from reason
-    return Statevector(state) if state.ndim == 1 else DensityMatrix(state)
 
 
 def _scheduled(

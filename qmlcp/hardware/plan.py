@@ -69,7 +69,3 @@ class RunPlan:
             provenance={**self.provenance, **provenance},
             calibration=calibration,
         )
-
-
-# Former names, until the simulator has followed.
-Plan, Shots = RunPlan, Outcomes

@@ -14,16 +14,15 @@ from qmlcp.simulation.chains import real_array
 from qmlcp.simulation.hamiltonians import Hamiltonian, as_hamiltonian
 from qmlcp.simulation.noise import Noise
 from qmlcp.simulation.quench import Quench
+from qmlcp.states.limits import MAX_MATRIX_QUBITS
 
 if TYPE_CHECKING:
     from qiskit.quantum_info import SparsePauliOp
 
-    from qmlcp.simulation.states import State
+    from qmlcp.simulation.states import EvolvedState
 
 TOLERANCE = 1e-4
 MAX_BOND = 256
-MAX_MATRIX_QUBITS = 12
-MAX_VECTOR_QUBITS = 20
 MAX_STORED_BYTES = 4 * 2**30
 MAX_ANGLE = 1e6
 """The most radians that a chain's largest coupling or detuning may turn through."""
@@ -36,7 +35,7 @@ class _Limits(NamedTuple):
 
 # In the order in which "auto" tries them.
 _ENGINES = {
-    "exact": _Limits(MAX_VECTOR_QUBITS, MAX_MATRIX_QUBITS),
+    "exact": _Limits(20, MAX_MATRIX_QUBITS),
     "mps": _Limits(100, 0),
     "qutip": _Limits(16, 10),
 }
@@ -51,7 +50,7 @@ def evolve(
     initial: Any = "neel",
     tolerance: float = TOLERANCE,
     max_bond: int = MAX_BOND,
-) -> list["State"]:
+) -> list["EvolvedState"]:
     """Quench a product state, and return its state at each time, in the order given.
 
     Args:
@@ -77,7 +76,7 @@ def evolve(
     _check_storage(len(grid) * _bytes_per_state(quench, engine))
     states, grown = [], 0
     for state in stream(quench, grid, engine, tolerance, max_bond):
-        grown += sum(tensor.nbytes for tensor in getattr(state, "tensors", ()))
+        grown += state.tensor_bytes
         _check_storage(grown)
         states.append(state)
     return [states[index] for index in order]
@@ -85,7 +84,7 @@ def evolve(
 
 def stream(
     quench: Quench, times: np.ndarray, engine: str, tolerance: float, max_bond: int
-) -> Iterator["State"]:
+) -> Iterator["EvolvedState"]:
     """The states at increasing ``times``, one by one, from an engine that fits."""
     if not isinstance(tolerance, Real) or not 1e-9 <= float(tolerance) <= 0.1:
         raise InputError(f"tolerance must lie between 1e-9 and 0.1 bit, got {tolerance!r}")

@@ -13,13 +13,13 @@ import numpy as np
 from qmlcp.jit import njit
 from qmlcp.simulation.blocks import Blocks
 from qmlcp.simulation.quench import Quench
-from qmlcp.simulation.states import MixedState
+from qmlcp.simulation.states import EvolvedState, mixed_state
 
 Gate = tuple[str, tuple[int, ...], float]
 """Qiskit's name ("rz", "rzz" or "xx_plus_yy"), the qubits and the angle."""
 
 
-def run_gates(quench: Quench, time: float, gates: Iterable[Gate], error: float) -> MixedState:
+def run_gates(quench: Quench, time: float, gates: Iterable[Gate], error: float) -> EvolvedState:
     """The state that ``gates`` make of the quench's initial basis state.
 
     After each two-qubit gate, its pair becomes maximally mixed with probability ``error``.
@@ -49,7 +49,7 @@ def run_gates(quench: Quench, time: float, gates: Iterable[Gate], error: float) 
         states = others[:, None] + np.array([0, *bits, bits.sum()], np.uint32)
         hop, zz = angles.values()
         _apply(flat, rows[states], blocks.places[states], starts, hop, zz, kept)
-    return MixedState(quench, time, "gates", partial(blocks.expand, flat))
+    return mixed_state(quench, time, "gates", partial(blocks.expand, flat))
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -16,7 +16,7 @@ from qmlcp.simulation.blocks import Blocks
 from qmlcp.simulation.kicks import schedule
 from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.sectors import sector_hamiltonian
-from qmlcp.simulation.states import MixedState, State
+from qmlcp.simulation.states import EvolvedState, mixed_state
 
 Eigensystem = tuple[list[np.ndarray], list[np.ndarray]]
 
@@ -24,7 +24,7 @@ Eigensystem = tuple[list[np.ndarray], list[np.ndarray]]
 _SINGLE_PRECISION_ERROR = 3e-6
 
 
-def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[State]:
+def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[EvolvedState]:
     """The states at increasing ``times``, with S2 within ``tolerance`` bits."""
     intervals = schedule(quench, times, tolerance)
     num_steps = sum(len(kicks) + 1 for kicks in intervals)
@@ -32,7 +32,7 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[Stat
     blocks = Blocks(quench, np.float32 if single else np.float64)
     flats = propagate(quench, times, intervals, blocks, eigensystem(quench, blocks))
     for time, flat in zip(times, flats, strict=True):
-        yield MixedState(quench, time, "exact", partial(blocks.expand, flat))
+        yield mixed_state(quench, time, "exact", partial(blocks.expand, flat))
 
 
 def eigensystem(quench: Quench, blocks: Blocks) -> Eigensystem:

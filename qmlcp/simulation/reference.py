@@ -7,10 +7,10 @@ import numpy as np
 import qutip
 
 from qmlcp.simulation.quench import Quench
-from qmlcp.simulation.states import MixedState, State, VectorState
+from qmlcp.simulation.states import EvolvedState, mixed_state, vector_state
 
 
-def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[State]:
+def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[EvolvedState]:
     """The states at increasing ``times``."""
     options = {"atol": 1e-6 * tolerance, "rtol": 1e-4 * tolerance, "nsteps": 10**8}
     hamiltonian, initial, jumps = problem(quench)
@@ -23,9 +23,9 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[Stat
         state = solver.step(time)
         array = state.full()
         if state.isket:
-            yield VectorState(quench, time, "qutip", array[:, 0])
+            yield vector_state(quench, time, "qutip", array[:, 0])
         else:
-            yield MixedState(quench, time, "qutip", (array.real + array.imag).view)
+            yield mixed_state(quench, time, "qutip", (array.real + array.imag).view)
 
 
 def problem(quench: Quench) -> tuple[Any, Any, list[Any]]:

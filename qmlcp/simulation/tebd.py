@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
+from functools import partial
 
 import numpy as np
 from tenpy.algorithms.tebd import TEBDEngine
@@ -13,9 +15,9 @@ from tenpy.tools.optimization import temporary_level
 
 from qmlcp.errors import InputError
 from qmlcp.simulation.hamiltonians import Term
-from qmlcp.simulation.mps import MatrixProductState
 from qmlcp.simulation.quench import Quench
-from qmlcp.simulation.states import State
+from qmlcp.simulation.states import EvolvedState
+from qmlcp.states.mps import MatrixProductState
 
 MAX_STEPS = 10**5
 
@@ -26,7 +28,9 @@ _FORMULAS = {2: (3, 0.05), 4: (11, 0.003)}
 _BITS_PER_WEIGHT = 20.0
 
 
-def evolve(quench: Quench, times: np.ndarray, tolerance: float, max_bond: int) -> Iterator[State]:
+def evolve(
+    quench: Quench, times: np.ndarray, tolerance: float, max_bond: int
+) -> Iterator[EvolvedState]:
     """The states at increasing ``times``."""
     exchange, num_qubits = quench.exchange, quench.num_qubits
     if exchange is None:
@@ -71,7 +75,11 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float, max_bond: int) -
                 )
         tensors, trimmed = _tensors(psi, allowed / (10 * num_qubits))
         phases = np.exp(-1j * mean_field * time * np.array([[1], [-1]]))
-        yield MatrixProductState(quench, time, [phases * t for t in tensors], discarded + trimmed)
+        held = MatrixProductState([phases * tensor for tensor in tensors])
+        state = EvolvedState(quench, time, "mps", partial(copy, held), pure=True)
+        state.truncation_error = discarded + trimmed
+        state.tensor_bytes = sum(tensor.nbytes for tensor in tensors)
+        yield state
 
 
 def _steps(angles: np.ndarray, num_qubits: int, tolerance: float) -> list[tuple[int, int, float]]:

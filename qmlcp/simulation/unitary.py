@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.sectors import sector_hamiltonian, sectors
-from qmlcp.simulation.states import State, VectorState
+from qmlcp.simulation.states import EvolvedState, vector_state
 
 # Terms of the series that are added to the result by one matrix product.
 _CHUNK = 32
@@ -18,10 +18,10 @@ _MAX_COEFFICIENTS = 2**20
 _MAX_AMPLITUDES = 2**24
 
 
-def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[State]:
+def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[EvolvedState]:
     """The states at increasing ``times``. The series converges to rounding error at little cost."""
     for time, (amplitudes, where) in zip(times, vectors(quench, times), strict=True):
-        yield VectorState(quench, time, "exact", amplitudes, where)
+        yield vector_state(quench, time, "exact", amplitudes, where)
 
 
 def vectors(quench: Quench, times: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,5 +1,6 @@
-"""Exact tools for states held in full: Pauli tensors, subset purities and the sampler.
+"""The State, which serves as target, theory, guess and simulator, and its kinds.
 
-A state is a vector (2^N,) or a density matrix (2^N, 2^N) in Qiskit's order: qubit q is bit q of
-the index. Import from the modules, so that numba loads only where it is used.
+``state`` says what every kind gives, and ``targets`` makes one of what a user has. Arrays are in
+Qiskit's order: qubit q is bit q of the index. Import from the modules, so that numba, Stim and
+Qiskit load only where they are used.
 """

@@ -42,13 +42,19 @@ def density_matrix(tensor: np.ndarray) -> np.ndarray:
     return tensor.reshape((2, 2) * num_qubits).transpose(axes).reshape(2**num_qubits, -1)
 
 
-def reduced_state(vector: np.ndarray, qubits: Sequence[int]) -> np.ndarray:
-    """The density matrix of ``qubits`` in a pure state; ``qubits[k]`` becomes qubit k."""
-    num_qubits = count_qubits(vector)
+def by_qubits(
+    array: np.ndarray, qubits: Sequence[int], size: int, *, traced: bool = False
+) -> np.ndarray:
+    """A vector (``size`` 2) or a Pauli tensor (4) as a matrix with ``qubits`` as the row's digits.
+
+    With ``traced`` it is the first column alone, in which the other qubits have the identity.
+    """
+    num_qubits, count = count_qubits(array) // (size // 2), len(qubits)
     axes = [num_qubits - 1 - qubit for qubit in reversed(qubits)]
-    matrix = np.moveaxis(vector.reshape((2,) * num_qubits), axes, range(len(axes)))
-    matrix = matrix.reshape(2 ** len(axes), -1)
-    return matrix @ matrix.conj().T
+    tensor = np.moveaxis(array.reshape((size,) * num_qubits), axes, range(count))
+    if traced:
+        return tensor[(..., *[0] * (num_qubits - count))].ravel()
+    return tensor.reshape(size**count, -1)
 
 
 def subset_overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -31,10 +31,13 @@ def misread(
 
     E_0 and E_1 commute, so the measurement is the ideal one with each bit flipped at random.
     """
-    num_settings, num_qubits = bias.shape
     loss = 1 - np.linalg.norm(axes, axis=-1)
-    flips = np.stack([loss - bias, loss + bias], axis=-1) / 2
-    outcomes = words.reshape(num_settings, -1, arrays.num_words(num_qubits))
+    flip_bits(words, np.stack([loss - bias, loss + bias], axis=-1) / 2, rng)
+
+
+def flip_bits(words: np.ndarray, flips: np.ndarray, rng: np.random.Generator) -> None:
+    """Misread packed outcomes in place; ``flips`` (settings, qubits, 2) is for a 0, and a 1."""
+    outcomes = words.reshape(len(flips), -1, arrays.num_words(flips.shape[1]))
     for qubit in np.flatnonzero(flips.max(axis=(0, 2)) > 1e-12).tolist():
         column, bit = outcomes[..., qubit // 64], np.uint64(1 << qubit % 64)
         chance = np.where(column & bit, flips[:, qubit, 1:], flips[:, qubit, :1])

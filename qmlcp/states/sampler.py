@@ -66,7 +66,7 @@ def sample_tensor(
             halves = means.reshape(-1, 2, 1 << qubit, means.shape[1])
             halves[:, 1] += bias[batch, qubit].astype(np.float32) * halves[:, 0]
         walsh_rows(means)
-        _draw(means, rng.random(words[batch].shape[:2]), words[batch, :, 0])
+        draw_outcomes(means, rng.random(words[batch].shape[:2]), words[batch, :, 0])
     return words.reshape(-1, 1)
 
 
@@ -100,7 +100,7 @@ def _add_by_support(a: np.ndarray, b: np.ndarray, support: np.ndarray, out: np.n
 
 
 @njit(cache=True, nogil=True)
-def _draw(weights: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray) -> None:
+def draw_outcomes(weights: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray) -> None:
     """Invert the distribution in each column of ``weights``, starting from a table of guesses."""
     size = len(weights)
     cumulative = np.empty(size)

@@ -7,7 +7,7 @@ from qiskit.quantum_info import Statevector
 
 import qmlcp
 from qmlcp.hardware import prepared_state
-from qmlcp.states.columns import target_for
+from qmlcp.states.targets import as_target, target_for
 from tests.states.twins import as_matrix
 
 CIRCUIT = random_circuit(4, 4, max_operands=2, seed=3)
@@ -32,6 +32,8 @@ def test_the_circuit_is_reduced_to_the_columns(qubits, tmp_path):
     assert first == pytest.approx(second, abs=1e-5)
     assert abs(by_circuit.fidelity.value - 1) < 4 * by_circuit.fidelity.stderr
     assert not by_circuit.warnings
+    for once in as_target(CIRCUIT), target_for(CIRCUIT, record):
+        assert qmlcp.fidelity(record, once).value == qmlcp.fidelity(record, CIRCUIT).value
 
 
 def test_a_state_is_reduced_if_wider_and_otherwise_its_order_is_pointed_out():

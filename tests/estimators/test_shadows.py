@@ -217,11 +217,12 @@ def test_a_transpiled_target_is_read_through_its_layout(layout):
     assert Statevector(as_target(placed, 3).reduced(range(3))).equiv(Statevector(circuit))
 
 
-def test_a_target_routed_through_other_qubits_is_refused():
+def test_a_target_may_be_routed_through_other_qubits():
     options = {"coupling_map": [[0, 1], [1, 2], [2, 3], [3, 4]], "basis_gates": ["u", "cx"]}
     placed = transpile(_circuit(("h", 0), ("cx", 0, 1)), initial_layout=[0, 4, 1], **options)
-    with pytest.raises(InputError, match="before transpiling"):
-        as_target(placed)
+    assert as_target(placed).overlap(as_target(_circuit(("h", 0), ("cx", 0, 1)))) == pytest.approx(
+        1
+    )
 
 
 def test_a_target_is_mixed_by_a_reset_or_a_channel_inside_an_instruction():

@@ -11,7 +11,7 @@ from qmlcp import design_shadow, measure
 from qmlcp.hardware import prepare_run
 from qmlcp.hardware.compilation import place
 from qmlcp.hardware.readout import ReadoutCircuit
-from qmlcp.hardware.simulator import entangling, evolution
+from qmlcp.hardware.simulator import entangling, shots
 from tests.hardware.support import DAMPING, LOPSIDED_PAIR, READOUT, aer, fake, ghz, lopsided
 from tests.hardware.support import same_distribution_p_value as p_value
 
@@ -69,8 +69,8 @@ def test_the_shots_have_the_samplers_distribution(backend, options, engine, monk
 
 
 def test_the_state_is_evolved_once_for_all_readouts(monkeypatch):
-    calls, evolve = [], evolution.evolve
-    monkeypatch.setattr(evolution, "evolve", lambda *a, **k: calls.append(a) or evolve(*a, **k))
+    calls, evolve = [], shots.evolve
+    monkeypatch.setattr(shots, "evolve", lambda *a, **k: calls.append(a) or evolve(*a, **k))
     entangling_run(lopsided(), "ion_trap").execute()
     assert len(calls) == 1
 

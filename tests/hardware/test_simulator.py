@@ -13,8 +13,8 @@ import qmlcp
 from qmlcp import InputError
 from qmlcp.hardware import get_backend, measure, prepared_state, read_circuit
 from qmlcp.hardware.jobs import routes
-from qmlcp.hardware.simulator import drawing
-from qmlcp.hardware.simulator.steps import NoisyGates
+from qmlcp.hardware.simulator.noisy_gates import NoisyGates
+from qmlcp.states import circuits
 from tests.hardware import support
 from tests.hardware.support import (
     DAMPING,
@@ -196,7 +196,7 @@ def test_stim_has_the_distribution_of_the_density_matrix(monkeypatch):
     circuit.cx(2, 1)
     options = {"num_settings": 30, "num_shots": 3000, "ensemble": "pauli", "seed": 1}
     dense = measure(circuit, pauli_noise(), **options)
-    monkeypatch.setattr(drawing, "_DENSE_FIRST", 0)
+    monkeypatch.setattr(circuits, "_DENSE_FIRST", 0)
     stim = measure(circuit, pauli_noise(), ensemble=dense, num_shots=3000, seed=1)
     assert (dense.provenance["engine"], stim.provenance["engine"]) == (
         "density matrix",
@@ -214,7 +214,7 @@ def test_stim_takes_a_noisy_ghz_state_of_120_qubits():
 
 
 def test_what_is_nearly_clifford_or_nearly_pauli_stays_off_stim(monkeypatch):
-    monkeypatch.setattr(drawing, "_DENSE_FIRST", 0)
+    monkeypatch.setattr(circuits, "_DENSE_FIRST", 0)
     tilted = ghz(2)
     tilted.rz(1e-3, 0)
     options = {"num_settings": 2, "num_shots": 2, "ensemble": "pauli"}
@@ -257,7 +257,7 @@ def test_a_state_too_wide_to_hold_goes_through_the_sampler():
     signs, axes = 1 - 2.0 * record.bits, record.settings.axes
     observed = (signs[..., :-1] * signs[..., 1:]).mean(axis=1)
     assert (observed - axes[:, :-1, 2] * axes[:, 1:, 2]).std() < 0.11
-    with pytest.raises(InputError, match="more than 24 qubits"):
+    with pytest.raises(InputError, match="24 qubits"):
         prepared_state(ghz(40))
 
 

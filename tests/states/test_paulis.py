@@ -6,6 +6,7 @@ from qiskit.quantum_info import partial_trace
 
 from qmlcp.records import PAULIS
 from qmlcp.states import paulis
+from qmlcp.states.dense import VectorState
 from tests.states.twins import as_matrix, kron, random_state
 
 
@@ -32,7 +33,7 @@ def test_subset_overlaps_match_partial_traces():
 def test_reduced_state_keeps_the_order_given():
     qubits = [random_state(1, 1, seed) for seed in range(4)]
     expected = as_matrix(kron([qubits[3], qubits[0]]))
-    np.testing.assert_allclose(paulis.reduced_state(kron(qubits), [3, 0]), expected)
+    np.testing.assert_allclose(VectorState(kron(qubits)).reduced([3, 0]), expected)
 
 
 def test_shrink_of_purities_equals_shrink_of_the_state():

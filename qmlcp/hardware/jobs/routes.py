@@ -23,7 +23,7 @@ from qmlcp.hardware.jobs.runtime import (
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import RunPlan
-from qmlcp.hardware.simulator.evolution import MAX_MIXED_QUBITS, MAX_PURE_QUBITS
+from qmlcp.states.limits import MAX_TENSOR_QUBITS, MAX_VECTOR_QUBITS
 
 # Gates across any one cut of the qubits. Each CZ at most doubles the bond there.
 _SHALLOW_CROSSINGS = 6
@@ -89,4 +89,4 @@ def _suits_mps(plan: RunPlan) -> bool:
                 qubits = [circuit.find_bit(qubit).index for qubit in item.qubits]
                 crossings.update(range(min(qubits), max(qubits)))
     shallow = max(crossings.values(), default=0) <= _SHALLOW_CROSSINGS
-    return width > (MAX_MIXED_QUBITS if shallow else MAX_PURE_QUBITS)
+    return width > (MAX_TENSOR_QUBITS if shallow else MAX_VECTOR_QUBITS)

@@ -1,13 +1,18 @@
-"""Readouts with entangling gates, such as shadow designs, on a dense state."""
+"""Readouts with entangling gates, such as shadow designs, on a dense state or on Stim."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
+import stim
 
-from qmlcp.hardware.simulator import evolution
-from qmlcp.hardware.simulator.blocks import Block, fused, last_blocks
-from qmlcp.hardware.simulator.steps import NotExact, Rotation, Step, kron
+from qmlcp.states.circuits import Report
+from qmlcp.states.dense import MixedState, VectorState
+from qmlcp.states.limits import NotExact
+from qmlcp.states.sampler import draw_outcomes
+from qmlcp.states.stabilizer import TOLERANCE, shots_of, stim_text
+from qmlcp.states.state import State
+from qmlcp.states.steps import Block, Rotation, Step, fused, is_unitary, kron, last_blocks
 
 _BATCH_SETTINGS = 256
 _BATCH_ENTRIES = 2**17
@@ -17,25 +22,58 @@ _ENTRIES_PER_STEP = 2**18
 _OUTCOMES = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]])
 
 
-def sample(
-    preparation: evolution.Preparation,
+def sample_clifford(
+    preparation: Sequence[Step],
+    readout: Sequence[Step],
+    measured: Sequence[int],
+    num_shots: int,
+    rng: np.random.Generator,
+    report: Report,
+) -> np.ndarray:
+    """Packed outcomes (settings * shots, words) without readout error, if Stim can give them."""
+    index, columns = {qubit: i for i, qubit in enumerate(measured)}, []
+    circuit = stim.Circuit(stim_text(preparation, index))
+    for step in readout:
+        if isinstance(step.action, Rotation):
+            turns = step.action.angles / (np.pi / 2)
+            if abs(turns - turns.round()).max() > TOLERANCE:
+                raise NotExact("the settings are not Clifford")
+            axis, qubit = "IXYZ"[step.action.axis], index.setdefault(step.qubits[0], len(index))
+            lines = [f"{name} {qubit}" for name in ("I", f"SQRT_{axis}", axis, f"SQRT_{axis}_DAG")]
+            columns.append(np.array(lines, object)[turns.round().astype(int) % 4])
+        else:
+            columns.append(np.array([stim_text([step], index)], object))
+    ending, parts = "M " + " ".join(map(str, range(len(measured)))), []
+    settings = np.broadcast_arrays(*columns)
+    for setting in zip(*settings, strict=True):
+        parts.append(shots_of(circuit, "\n".join([*setting, ending]), num_shots, rng))
+        report(len(parts) / len(settings[0]))
+    return np.concatenate(parts)
+
+
+def sample_dense(
+    preparation: Sequence[Step],
     readout: Sequence[Step],
     measured: Sequence[int],
     shape: tuple[int, int],
     rng: np.random.Generator,
-    report: Callable[[float], object],
-) -> tuple[str, np.ndarray]:
-    """The name of the method, and packed outcomes (settings * shots, 1) without readout error."""
+    report: Report,
+    evolved: Callable[[tuple[int, ...], bool], VectorState | MixedState],
+) -> tuple[State, np.ndarray]:
+    """The state that was measured, and packed outcomes (settings * shots, 1) as above.
+
+    ``evolved`` gives the prepared state of some qubits, as a mixed one if that is asked.
+    """
     num_settings, num_shots = shape
     # Routing may take the readout through qubits that are not measured.
     qubits = list(dict.fromkeys([*measured, *(qubit for step in readout for qubit in step.qubits)]))
-    mixed = not evolution.is_unitary(readout)
-    trajectories = _ENTRIES_PER_STEP * num_shots * (len(preparation.steps) + len(readout))
-    if (mixed or preparation.noisy) and 4 ** len(qubits) * len(readout) > trajectories:
+    mixed = not is_unitary([*preparation, *readout])
+    trajectories = _ENTRIES_PER_STEP * num_shots * (len(preparation) + len(readout))
+    if mixed and 4 ** len(qubits) * len(readout) > trajectories:
         raise NotExact("a density matrix of this size would take longer than so few shots")
-    state = preparation.state(qubits, lambda part: report(part / 5), mixed=mixed)
-    size = 2 if state.pure else 4
-    batch = min(_BATCH_SETTINGS, max(1, _BATCH_ENTRIES // len(state.array)))
+    state = evolved(tuple(qubits), mixed)
+    array, size = (state.vector, 2) if isinstance(state, VectorState) else (state.tensor, 4)
+    batch = min(_BATCH_SETTINGS, max(1, _BATCH_ENTRIES // len(array)))
     words = np.empty(shape, np.uint64)
     for start in range(0, num_settings, _BATCH_SETTINGS):
         span = slice(start, start + _BATCH_SETTINGS)
@@ -46,11 +84,11 @@ def sample(
             part = slice(first, first + batch)
             chosen = [Block(m[part] if m.ndim == 3 else m, on) for m, on in blocks]
             rows = words[span][part]
-            chances = _chances(state, qubits, chosen).reshape(len(rows), -1, 2 ** len(measured))
-            for row, sums in zip(rows, chances.sum(axis=1).cumsum(axis=1), strict=True):
-                row[:] = sums.searchsorted(sums[-1] * rng.random(num_shots), "right")
-            report(0.2 + 0.8 * (start + first + len(rows)) / num_settings)
-    return state.method, words.reshape(-1, 1)
+            chances = _chances(array, size, qubits, chosen)
+            chances = chances.reshape(len(rows), -1, 2 ** len(measured)).sum(axis=1)
+            draw_outcomes(chances.T, rng.random(rows.shape), rows)
+            report((start + first + len(rows)) / num_settings)
+    return state, words.reshape(-1, 1)
 
 
 def _of_settings(step: Step, span: slice) -> Step:
@@ -59,16 +97,16 @@ def _of_settings(step: Step, span: slice) -> Step:
     return Step(Rotation(step.action.axis, step.action.angles[span]), step.qubits)
 
 
-def _chances(state: evolution.State, qubits: list[int], blocks: list[Block]) -> np.ndarray:
+def _chances(array: np.ndarray, size: int, qubits: list[int], blocks: list[Block]) -> np.ndarray:
     """(settings, outcomes) of measuring Z after ``blocks``. ``qubits`` are the lowest bits."""
-    size, last = 2 if state.pure else 4, last_blocks(blocks)
+    pure, last = size == 2, last_blocks(blocks)
     # Axis -1 holds the other qubits of a pure state.
     wanted = [-1, *reversed(qubits)]
-    tensor, order = state.array.reshape(1, -1, *[size] * len(qubits)), wanted
+    tensor, order = array.reshape(1, -1, *[size] * len(qubits)), wanted
     for i, (matrix, on) in enumerate(blocks):
         front = list(reversed(on))
-        digits = [2 if state.pure or last[qubit] == i else 4 for qubit in front]
-        if not state.pure:
+        digits = [2 if pure or last[qubit] == i else 4 for qubit in front]
+        if not pure:
             matrix = reduce(kron, [_OUTCOMES if d == 2 else np.eye(4) for d in digits]) @ matrix
         moved = front + [qubit for qubit in order if qubit not in front]
         tensor, order = tensor.transpose(0, *[1 + order.index(qubit) for qubit in moved]), moved
@@ -76,4 +114,4 @@ def _chances(state: evolution.State, qubits: list[int], blocks: list[Block]) -> 
         tensor = matrix @ tensor.reshape(len(tensor), size ** len(front), -1)
         tensor = tensor.reshape(-1, *digits, *rest)
     tensor = tensor.transpose(0, *[1 + order.index(qubit) for qubit in wanted])
-    return (abs(tensor) ** 2 if state.pure else tensor.clip(0)).reshape(len(tensor), -1)
+    return (abs(tensor) ** 2 if pure else tensor.clip(0)).reshape(len(tensor), -1)

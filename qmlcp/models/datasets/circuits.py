@@ -1,8 +1,7 @@
 """Instances of a circuit class: compiled and simulated as ``qmlcp.measure`` would do it."""
 
 import re
-from functools import cache, cached_property, lru_cache
-from typing import Self
+from functools import cache, lru_cache
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -16,43 +15,26 @@ from qmlcp.hardware.simulator import NotExact
 from qmlcp.models.datasets.circuit_recipe import Attachment, CircuitClass
 from qmlcp.models.datasets.device_noise import ScaledDevice
 from qmlcp.models.datasets.distributions import Distribution, Parameters
-from qmlcp.states import paulis, sampler
+from qmlcp.states.views import ShrunkState
 
 
-class CircuitState:
-    """The state of a circuit, with the methods of ``simulation``'s states that a shard needs."""
+class DeviceState(ShrunkState):
+    """The state of a circuit on a device, whose shots have that device's own measurement noise."""
 
     time = truncation_error = 0.0
 
-    def __init__(self, tensor: np.ndarray, device: ScaledDevice, shrink: np.ndarray) -> None:
-        self._tensor, self._device, self.shrink = tensor, device, shrink
-
-    def before_readout(self) -> Self:
-        """The state whose labels have none of the measurement's noise."""
-        return type(self)(self._tensor, self._device, np.ones_like(self.shrink))
+    def __init__(self, device: ScaledDevice) -> None:
+        prepared = device.prepared()
+        super().__init__(lambda: prepared, device.shrink(), pure=False)
+        self._device = device
 
     def sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
-        """Packed outcomes, after the device's noisy rotations to ``axes`` and its readout."""
-        return sampler.sample_tensor(self._tensor, self._device.effects(axes), num_shots, rng)
-
-    def subset_overlaps(self, other: Self) -> np.ndarray:
-        """(2^N,), Tr(rho_A sigma_A) for every subsystem A."""
-        overlaps = paulis.subset_overlaps(self._tensor, other._tensor)
-        return paulis.after_shrink(overlaps, self.shrink * other.shrink)
-
-    def prefix_overlaps(self, other: Self) -> np.ndarray:
-        """(N,), the same for the prefixes."""
-        return self.subset_overlaps(other)[paulis.prefix_masks(len(self.shrink))]
-
-    @cached_property
-    def subset_purities(self) -> np.ndarray:
-        """(2^N,), the purity of every subsystem."""
-        return self.subset_overlaps(self)
+        return self.prepared.sample(self._device.effects(axes), num_shots, rng)
 
 
 def draw_circuits(
     group: CircuitClass, num_qubits: int, rng: np.random.Generator
-) -> list[tuple[CircuitState, Parameters]]:
+) -> list[tuple[DeviceState, Parameters]]:
     """One state, or the two of a pair, each with the values that were drawn for it."""
     with files.naming(f"class {group.name!r}"):
         circuit = _circuit(group.circuit)
@@ -82,12 +64,11 @@ def _run(
     backend: str | Attachment | None,
     layout: tuple[int, ...] | None,
     scale: float,
-) -> tuple[CircuitState, Parameters]:
+) -> tuple[DeviceState, Parameters]:
     bound = state_preparation(circuit, dict(zip(circuit.parameters, values, strict=True)))
     # Each instance is transpiled with its values, which decide how many noisy gates are left.
     preparation = compile_preparation(bound, _device(backend), layout=layout)
-    device = ScaledDevice(_device(backend), preparation, scale)
-    state = CircuitState(device.pauli_tensor(), device, device.shrink())
+    state = DeviceState(ScaledDevice(_device(backend), preparation, scale))
     drawn = {"circuit_parameters": values, "noise_scale": scale, "measurement_shrink": state.shrink}
     return state, drawn
 

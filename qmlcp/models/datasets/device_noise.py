@@ -9,12 +9,13 @@ from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.compilation import Placed
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.readout import bound_readout, compile_readouts
-from qmlcp.hardware.simulator import evolution
-from qmlcp.hardware.simulator.drawing import readout_effects
-from qmlcp.hardware.simulator.steps import RESET, NoisyGates, Process, Step
-from qmlcp.records import PAULIS, Settings
-from qmlcp.states.paulis import pauli_tensor
+from qmlcp.hardware.simulator.noisy_gates import NoisyGates
+from qmlcp.hardware.simulator.shots import readout_effects
+from qmlcp.records import Settings
+from qmlcp.states.circuits import CircuitState
+from qmlcp.states.dense import MixedState
 from qmlcp.states.readout import bias_and_axes, rotations
+from qmlcp.states.steps import Process, Step
 
 # The readout circuit and the noise take longer to build than an instance to simulate, and depend
 # only on the device and on where the circuit lands.
@@ -35,15 +36,11 @@ class ScaledDevice:
         _, self._readout, self._gates = _PLACES[key]
         self._preparation, self._scale = preparation, scale
 
-    def pauli_tensor(self) -> np.ndarray:
+    def prepared(self) -> MixedState:
         """The prepared state."""
         measured = self._preparation.qubits
         steps = self._scaled(self._gates.steps(self._preparation.circuit))
-        array, pure = evolution.evolve(steps, measured, lambda part: None)
-        if not pure:
-            return array
-        amplitudes = array.reshape(-1, 2 ** len(measured))
-        return pauli_tensor(amplitudes.T @ amplitudes.conj())
+        return MixedState(CircuitState(steps, measured).pauli_tensor(range(len(measured))))
 
     def effects(self, axes: np.ndarray) -> np.ndarray:
         """(settings, N, 2, 2), the effects of bit 0 when the device measures along ``axes``."""
@@ -53,8 +50,7 @@ class ScaledDevice:
         zero, one = self._gates.readout_errors(measured).T
         confusion = _power(np.array([[1 - zero, zero], [one, 1 - one]]).T, self._scale)
         flips = confusion[:, [1, 0], [0, 1]]
-        effects = readout_effects(self._scaled(steps), measured, flips, len(axes))
-        return np.tensordot(effects, PAULIS, 1)
+        return readout_effects(self._scaled(steps), measured, flips, len(axes))
 
     def shrink(self) -> np.ndarray:
         """(N,), the mean factor by which the measurement shortens each Bloch vector."""
@@ -65,10 +61,9 @@ class ScaledDevice:
     def _scaled(self, steps: list[Step]) -> list[Step]:
         @cache
         def scaled(process: Process) -> Process:
-            transfer = process.transfer
-            if transfer.shape == RESET.shape and np.allclose(transfer, RESET):
-                return process
-            return Process(None, _power(transfer, self._scale))
+            return (
+                process if process.resets else Process(None, _power(process.transfer, self._scale))
+            )
 
         return [
             Step(

@@ -23,6 +23,7 @@ from qmlcp.schema import Table
 from qmlcp.simulation import XYChain, engines
 from qmlcp.simulation.chains import per_qubit
 from qmlcp.simulation.quench import product_state
+from qmlcp.states.limits import MAX_MATRIX_QUBITS
 
 MAX_SHOTS_PER_STATE = 10**7
 
@@ -189,8 +190,8 @@ class DataRecipe(Table):
             raise ValueError(f"num_settings x num_shots is limited to {MAX_SHOTS_PER_STATE:,}")
         if sum(group.num_instances for group in self.classes) > MAX_INSTANCES:
             raise ValueError(f"a data set is limited to {MAX_INSTANCES:,} instances")
-        if self.all_subsets and self.num_qubits > engines.MAX_MATRIX_QUBITS:
-            raise ValueError(f"all_subsets is limited to {engines.MAX_MATRIX_QUBITS} qubits")
+        if self.all_subsets and self.num_qubits > MAX_MATRIX_QUBITS:
+            raise ValueError(f"all_subsets is limited to {MAX_MATRIX_QUBITS} qubits")
         for group in self.classes:
             try:
                 if isinstance(group, ClassRecipe):
@@ -215,8 +216,8 @@ class DataRecipe(Table):
         return engines.choose_engine(self.engine, self.num_qubits, noisy, nearest)
 
     def _check_circuit(self, group: ClassRecipe | CircuitClass) -> None:
-        if self.num_qubits > engines.MAX_MATRIX_QUBITS:
-            raise ValueError(f"circuits are limited to {engines.MAX_MATRIX_QUBITS} qubits")
+        if self.num_qubits > MAX_MATRIX_QUBITS:
+            raise ValueError(f"circuits are limited to {MAX_MATRIX_QUBITS} qubits")
         if isinstance(group, CircuitClass):
             return
         if product_state(group.initial, self.num_qubits).all(axis=1).any():
@@ -231,9 +232,9 @@ class DataRecipe(Table):
     def _check_sizes(self, group: ClassRecipe) -> None:
         product_state(group.initial, self.num_qubits)
         shrunk = min(_extremes(self.noise_for(group).measurement_shrink)) < 1
-        if shrunk and self.labels == "measured" and self.num_qubits > engines.MAX_MATRIX_QUBITS:
+        if shrunk and self.labels == "measured" and self.num_qubits > MAX_MATRIX_QUBITS:
             raise ValueError(
-                f"labels with a measurement_shrink are limited to {engines.MAX_MATRIX_QUBITS} "
+                f"labels with a measurement_shrink are limited to {MAX_MATRIX_QUBITS} "
                 "qubits; set labels = 'prepared'"
             )
         if group.couplings is not None and len(group.couplings) != self.num_qubits:

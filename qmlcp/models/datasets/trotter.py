@@ -5,12 +5,12 @@ import numpy as np
 from qmlcp.hardware.trotter import trotter_circuit
 from qmlcp.simulation.gates import run_gates
 from qmlcp.simulation.quench import Quench
-from qmlcp.simulation.states import State
+from qmlcp.simulation.states import EvolvedState
 
 
 def trotter_state(
     quench: Quench, time: np.floating, num_steps: int, order: int, gate_error: float
-) -> State:
+) -> EvolvedState:
     """The state of ``hardware.trotter_circuit``, with a depolarising error on two-qubit gates."""
     circuit = trotter_circuit(
         quench.chain, float(time), num_steps=num_steps, order=order, initial=None

@@ -1,37 +1,28 @@
-"""A device circuit and its noise, as a list of matrices.
-
-A channel is held as its Pauli transfer matrix R[P, Q] = Tr(P channel(Q)) / 2^k, which is real.
-As in Qiskit, a step's first qubit is the lowest digit of its matrix's indices.
-"""
+"""A device circuit as a list of steps, with its noise where Aer would put it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache, cached_property, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import CircuitInstruction, Gate, Operation, ParameterExpression
-from qiskit.quantum_info import PTM
+from qiskit.circuit import CircuitInstruction, Parameter, ParameterExpression
 
 from qmlcp.hardware import aer_tables
 from qmlcp.hardware.aer_tables import EVERYWHERE
-from qmlcp.records import PAULIS
 from qmlcp.records.seeds import rounded_bytes
+from qmlcp.states.from_qiskit import process_of
+from qmlcp.states.limits import MAX_CHANNEL_QUBITS, NotExact, check_qubits
+from qmlcp.states.steps import Process, Rotation, Step, kron
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel, QuantumError
 
-MAX_CHANNEL_QUBITS = 4
-
 X, Y, Z = 1, 2, 3
 
-RESET = np.outer([1, 0, 0, 1], [1, 0, 0, 0])
-"""The transfer matrix of a reset."""
-
 # Each parameterised gate as rotations about axes, in the order applied.
-_AS_ROTATIONS: dict[str, Any] = {
+_AS_ROTATIONS: dict[str, Callable[..., list[tuple[int, ParameterExpression | float]]]] = {
     **dict.fromkeys(["rz", "p", "u1"], lambda angle: [(Z, angle)]),
     **dict.fromkeys(["u", "u3"], lambda theta, phi, lam: [(Z, lam), (Y, theta), (Z, phi)]),
     "rx": lambda angle: [(X, angle)],
@@ -41,65 +32,13 @@ _AS_ROTATIONS: dict[str, Any] = {
 }
 
 
-class NotExact(Exception):
-    """This way of simulating cannot stand in for the sampler. The message completes "because"."""
-
-
-class Process:
-    """A fixed gate, which has a ``unitary``, or a channel, which has none."""
-
-    def __init__(self, unitary: np.ndarray | None, transfer: np.ndarray | None = None) -> None:
-        self.unitary = unitary
-        self._transfer = transfer
-
-    @cached_property
-    def transfer(self) -> np.ndarray:
-        """The Pauli transfer matrix."""
-        if self._transfer is not None:
-            return self._transfer
-        assert self.unitary is not None
-        paulis = _paulis(len(self.unitary).bit_length() - 1)
-        images = (self.unitary @ paulis @ self.unitary.conj().T).reshape(len(paulis), -1)
-        return (paulis.reshape(len(paulis), -1).conj() @ images.T).real / len(self.unitary)
-
-
-class Rotation(NamedTuple):
-    """exp(-i angle sigma_axis / 2) on one qubit, with an angle for each setting."""
-
-    axis: int
-    angles: np.ndarray
-
-    @property
-    def unitary(self) -> np.ndarray:
-        """(settings, 2, 2)."""
-        half = self.angles[:, None, None] / 2
-        return np.cos(half) * PAULIS[0] - 1j * np.sin(half) * PAULIS[self.axis]
-
-    @property
-    def transfer(self) -> np.ndarray:
-        """(settings, 4, 4)."""
-        a, b = self.axis % 3 + 1, (self.axis + 1) % 3 + 1
-        matrices = np.tile(np.eye(4), (len(self.angles), 1, 1))
-        matrices[:, a, a] = matrices[:, b, b] = np.cos(self.angles)
-        matrices[:, b, a] = np.sin(self.angles)
-        matrices[:, a, b] = -matrices[:, b, a]
-        return matrices
-
-
-class Step(NamedTuple):
-    """What happens, and to which physical qubits."""
-
-    action: Process | Rotation
-    qubits: tuple[int, ...]
-
-
 class NoisyGates:
     """Turns circuits into steps, attaching a model's noise where Aer would."""
 
     def __init__(self, noise: NoiseModel | None) -> None:
         self._noise = noise
         self._gate_errors = aer_tables.gate_errors(noise)
-        self._error_parts: dict[Any, Process] = {}
+        self._error_parts: dict[Hashable, Process] = {}
         self._errors: dict[str, Process] = {}
         self._widened: dict[tuple[Process, tuple[int, ...], int], np.ndarray] = {}
 
@@ -110,7 +49,7 @@ class NoisyGates:
         index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
         steps: list[Step] = []
         touched: set[int] = set()
-        gates: dict[Any, Process] = {}
+        gates: dict[Hashable, Process] = {}
         for instruction in circuit.data:
             name, qubits = instruction.name, tuple([index[qubit] for qubit in instruction.qubits])
             if instruction.clbits or instruction.is_control_flow():
@@ -123,7 +62,7 @@ class NoisyGates:
                 steps += [Step(r, qubits) for r in _rotations(instruction, columns, values)]
             # `initialize` begins with resets, which leave a fresh qubit as it is, and pure.
             elif name != "delay" and (name != "reset" or qubits[0] in touched):
-                steps.append(Step(_process(instruction, gates), qubits))
+                steps.append(Step(process_of(instruction, gates), qubits))
             steps += self._noise_steps(instruction.label or name, qubits)
             if len(steps) > before:
                 touched.update(qubits)
@@ -145,13 +84,13 @@ class NoisyGates:
     def _mixture(self, error: QuantumError) -> Process:
         """A device's error is a mixture of a hundred short circuits, made of a few operations."""
         width = error.num_qubits
-        _check_channel(width)
+        check_qubits(width, MAX_CHANNEL_QUBITS, "a channel")
         total = np.zeros((4**width, 4**width))
         for chance, circuit in zip(error.probabilities, error.circuits, strict=True):
             index, matrix = {qubit: i for i, qubit in enumerate(circuit.qubits)}, np.eye(4**width)
             for instruction in circuit.data:
                 on = tuple(index[qubit] for qubit in instruction.qubits)
-                key = _process(instruction, self._error_parts), on, width
+                key = process_of(instruction, self._error_parts), on, width
                 if key not in self._widened:
                     self._widened[key] = _widened(*key)
                 matrix = self._widened[key] @ matrix
@@ -186,31 +125,6 @@ def noise_fingerprint(noise: NoiseModel | None) -> bytes:
     return b"".join(parts)
 
 
-def kron(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The Kronecker product of two matrices, or of each pair in two stacks of them."""
-    product = a[..., :, None, :, None] * b[..., None, :, None, :]
-    return product.reshape(*product.shape[:-4], a.shape[-2] * b.shape[-2], -1)
-
-
-def _process(instruction: CircuitInstruction, known: dict[Any, Process]) -> Process:
-    """The process of an instruction. Equal ones share the entry in ``known``, and its matrices."""
-    key: tuple[Any, ...] = (instruction.name, *instruction.params)
-    if instruction.name == "kraus":
-        key = tuple(matrix.tobytes() for matrix in instruction.params)
-    elif not (instruction.is_standard_gate() or instruction.name in ("pauli", "reset")):
-        return _new_process(instruction.operation)
-    if key not in known:
-        known[key] = _new_process(instruction.operation)
-    return known[key]
-
-
-def _new_process(operation: Operation) -> Process:
-    if isinstance(operation, Gate):
-        return Process(operation.to_matrix())
-    _check_channel(operation.num_qubits)
-    return Process(None, PTM(operation).data.real)
-
-
 def _widened(process: Process, qubits: tuple[int, ...], width: int) -> np.ndarray:
     """The transfer matrix on ``width`` qubits of a process that acts on some of them."""
     order = [qubit for qubit in range(width) if qubit not in qubits] + list(reversed(qubits))
@@ -220,7 +134,7 @@ def _widened(process: Process, qubits: tuple[int, ...], width: int) -> np.ndarra
 
 
 def _rotations(
-    instruction: CircuitInstruction, columns: dict[Any, int], values: np.ndarray
+    instruction: CircuitInstruction, columns: dict[Parameter, int], values: np.ndarray
 ) -> Iterator[Rotation]:
     if instruction.name not in _AS_ROTATIONS:
         raise NotExact(f"the readout has a parameterised {instruction.name} gate")
@@ -234,14 +148,3 @@ def _rotations(
                 angles += float(np.real(complex(slope))) * values[:, columns[parameter]]
             angle = angle.bind_all(dict.fromkeys(angle.parameters, 0.0))
         yield Rotation(axis, angles + float(angle))
-
-
-def _check_channel(num_qubits: int) -> None:
-    if num_qubits > MAX_CHANNEL_QUBITS:
-        raise NotExact(f"a noisy circuit has a gate on more than {MAX_CHANNEL_QUBITS} qubits")
-
-
-@cache
-def _paulis(num_qubits: int) -> np.ndarray:
-    _check_channel(num_qubits)
-    return reduce(np.kron, [PAULIS] * num_qubits)

@@ -14,7 +14,7 @@ _BATCH = 1008
 def sample(
     tensors: list[np.ndarray], measurements: np.ndarray, num_shots: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """``dense.sampler.sample`` for right-canonical tensors (left bond, 2, right bond).
+    """``sampler.sample`` for right-canonical tensors (left bond, 2, right bond).
 
     Each shot carries the vector of its outcomes so far. The tensor is the same for all settings,
     so one real matrix product extends a whole batch, and the rotation is applied afterwards.
