@@ -66,6 +66,12 @@ def find_line(
     return line
 
 
+def couplers(target: Target) -> list[list[int]]:
+    """The pairs that have a gate, each once, or none if the target couples all qubits."""
+    pairs = sorted([a, b] for a, b in _bond_errors(target) if a < b)
+    return pairs if len(pairs) < math.comb(target.num_qubits or 0, 2) else []
+
+
 def chain_order(circuit: QuantumCircuit) -> list[int] | None:
     """An order of the qubits in which every gate acts on neighbours, if there is one."""
     groups = {frozenset(on) for _, on in entanglers(circuit, range(circuit.num_qubits))}

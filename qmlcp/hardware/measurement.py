@@ -36,6 +36,7 @@ from qmlcp.hardware.jobs.routes import open_service
 from qmlcp.hardware.jobs.runtime import SamplerOptionsLike
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.jobs.splitting import JobSplit
+from qmlcp.hardware.lines import couplers
 from qmlcp.hardware.plan import Progress, RunPlan
 from qmlcp.hardware.readout import compile_readouts
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
@@ -170,6 +171,8 @@ def prepare_run(
         "seed": int(seed) if isinstance(seed, Integral) else None,
         "versions": {"qmlcp": qmlcp.__version__, "qiskit": qiskit.__version__},
     }
+    if pairs := couplers(device.target):
+        provenance["coupling_map"] = pairs
     if noise is not None:
         provenance["noise_digest"] = noise_digest(noise)
     source = repr((device.name, len(settings), num_shots)), simulator.noise_fingerprint(noise)

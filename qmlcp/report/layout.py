@@ -161,7 +161,7 @@ def _options(document: Document, records: list[tuple[str, Document]]) -> Iterato
 
 def _provenance(record: Document) -> Iterator[tuple[str, str]]:
     for name, value in record["provenance"].items():
-        if value is not None:
+        if value is not None and name != "coupling_map":
             text = printable(value)
             yield printable(name).replace("_", " "), text if len(text) < 300 else f"{text[:240]}..."
     if record["calibration_settings"]:

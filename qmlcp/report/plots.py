@@ -1,13 +1,10 @@
 """The plots of a report. Each draws on ``ax``, or on a new figure, and returns the axes."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 
-from qmlcp.errors import InputError
 from qmlcp.report import notation
 from qmlcp.report.document import (
     Document,
@@ -18,8 +15,20 @@ from qmlcp.report.document import (
     measured,
     plotted_row,
 )
-
-_BLUE, _GREEN, _PURPLE, _ORANGE, _GREY = "#1f5fa8", "#14866d", "#8250a8", "#e08214", "#444444"
+from qmlcp.report.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    axes_or_new,
+    bars,
+    document_of,
+    ends_of,
+    finish,
+    part_of,
+    value_of,
+)
 
 _SHADES = colormaps["Blues"].with_extremes(bad="#d8d8d8")
 
@@ -32,8 +41,8 @@ def entropy_profile(certificate: Documented, ax: Axes | None = None) -> Axes:
 
     Bars and band are confidence intervals. Unresolved values are left out.
     """
-    rows = _prefixes(_document(certificate, "certificate"))
-    ax = _entropies(_axes(ax), np.arange(1, len(rows) + 1), rows)
+    rows = _prefixes(document_of(certificate, "certificate"))
+    ax = _entropies(axes_or_new(ax), np.arange(1, len(rows) + 1), rows)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="first k qubits")
     return ax
@@ -50,7 +59,7 @@ def entropy_series(series: Documented, ax: Axes | None = None) -> Axes:
 
 def entropy_profiles(series: Documented, ax: Axes | None = None) -> Axes:
     """S2 of the first k qubits against k, darker for each later record."""
-    order, times, ax = _order(series), series.document["times"], _axes(ax)
+    order, times, ax = _order(series), series.document["times"], axes_or_new(ax)
     colours = colormaps["viridis_r"](np.linspace(0.15, 1, len(order)))
     for index, colour in zip(order, colours, strict=True):
         rows = _prefixes(series.document["certificates"][index])
@@ -58,39 +67,39 @@ def entropy_profiles(series: Documented, ax: Axes | None = None) -> Axes:
         label = f"{times[index]:g} s" if times else f"record {index + 1}"
         entries = [best(row, "entropy") for row in rows]
         x = np.arange(1, len(rows) + 1)
-        _bars(ax, x, entries, color=colour, linestyle="-", label=label if named else None)
+        bars(ax, x, entries, color=colour, linestyle="-", label=label if named else None)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="first k qubits", ylabel="S2 (bits)")
-    return _finish(ax)
+    return finish(ax)
 
 
 def purity_series(series: Documented, ax: Axes | None = None) -> Axes:
     """The purity of the chosen qubits against time."""
     ax, x, certificates = _timeline(series, ax)
-    _bars(ax, x, [best(chosen_row(certificate), "purity") for certificate in certificates])
+    bars(ax, x, [best(chosen_row(certificate), "purity") for certificate in certificates])
     ax.set(ylabel="purity")
-    return _finish(ax)
+    return finish(ax)
 
 
 def fidelity_series(series: Documented, ax: Axes | None = None) -> Axes:
     """The fidelity to each record's target against time, beside the minimum asked for."""
     ax, x, certificates = _timeline(series, ax)
-    _bars(ax, x, [judged_fidelity(certificate) for certificate in certificates])
+    bars(ax, x, [judged_fidelity(certificate) for certificate in certificates])
     if verdict := series.document["verdict"]:
-        ax.axhline(verdict["min_fidelity"], linestyle="--", color=_GREY, label="minimum")
+        ax.axhline(verdict["min_fidelity"], linestyle="--", color=GREY, label="minimum")
     ax.set(ylabel="fidelity to the target")
-    return _finish(ax)
+    return finish(ax)
 
 
 def mutual_information(certificate: Documented, ax: Axes | None = None) -> Axes:
     """The Renyi-2 mutual information of each pair of qubits. Unresolved pairs are grey."""
-    pairs = _part(certificate, "mutual_information")
+    pairs = part_of(certificate, "mutual_information")
     size = 1 + pairs[-1]["qubits"][1]
     matrix = np.full((size, size), np.nan)
     for pair in pairs:
         first, second = pair["qubits"]
-        matrix[first, second] = matrix[second, first] = _value(pair)
-    ax = _axes(ax)
+        matrix[first, second] = matrix[second, first] = value_of(pair)
+    ax = axes_or_new(ax)
     top = np.nanmax(matrix, initial=0.1)
     image = ax.imshow(matrix, cmap=_SHADES, vmin=0, vmax=top, interpolation="none")
     ax.figure.colorbar(image, ax=ax, label="mutual information (bits)", ticks=MaxNLocator(4))
@@ -102,39 +111,37 @@ def mutual_information(certificate: Documented, ax: Axes | None = None) -> Axes:
 def convergence(certificate: Documented, ax: Axes | None = None) -> Axes:
     """The raw purity of a subsystem, and of half of it, from the first so many settings."""
     curves: dict[str, list[Document]] = {}
-    for step in _part(certificate, "convergence"):
+    for step in part_of(certificate, "convergence"):
         curves.setdefault(notation.named_qubits(step["qubits"]), []).append(step)
-    ax = _axes(ax)
-    for (name, steps), colour, shift in zip(
-        curves.items(), (_BLUE, _GREEN), (1, 1.05), strict=False
-    ):
+    ax = axes_or_new(ax)
+    for (name, steps), colour, shift in zip(curves.items(), (BLUE, GREEN), (1, 1.05), strict=False):
         counts = np.array([step["num_settings"] for step in steps])
-        _bars(ax, counts * shift, [step["purity"] for step in steps], label=name, color=colour)
+        bars(ax, counts * shift, [step["purity"] for step in steps], label=name, color=colour)
     ax.set(xscale="log", xticks=counts, xlabel="settings", ylabel="raw purity")
     ax.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
-    return _finish(ax)
+    return finish(ax)
 
 
 def drift(certificate: Documented, ax: Axes | None = None) -> Axes:
     """The change of each quantity between the halves of the run, in standard errors."""
-    check = _part(certificate, "drift")
-    ax = _axes(ax)
+    check = part_of(certificate, "drift")
+    ax = axes_or_new(ax)
     ax.axhspan(-check["limit"], check["limit"], color="#eeeeee", label="99% of steady runs")
-    ax.plot(check["scores"], ".", color=_BLUE)
+    ax.plot(check["scores"], ".", color=BLUE)
     ax.set(xlabel="one- and two-qubit quantities", ylabel="change (standard errors)", xticks=[])
     ax.margins(y=0.25)
-    return _finish(ax)
+    return finish(ax)
 
 
 def fidelity_matrix(comparison: Documented, ax: Axes | None = None) -> Axes:
     """F_max between each pair of records. Unresolved pairs are grey."""
-    records = _document(comparison, "comparison")["records"]
+    records = document_of(comparison, "comparison")["records"]
     labels = [_short(record["label"]) for record in records]
     values, texts = np.eye(len(labels)), np.full((len(labels),) * 2, "1", object)
     for pair in comparison.document["pairs"]:
         cells, entry = (pair["records"], pair["records"][::-1]), best(pair, "max_fidelity")
-        values[cells], texts[cells] = _value(entry), notation.concise(entry)
-    ax = _axes(ax)
+        values[cells], texts[cells] = value_of(entry), notation.concise(entry)
+    ax = axes_or_new(ax)
     image = ax.imshow(values, cmap=_SHADES, vmin=0, vmax=1, interpolation="none")
     ax.figure.colorbar(image, ax=ax, label="F_max")
     ticks = range(len(labels))
@@ -153,51 +160,19 @@ def _entropies(ax: Axes, x: np.ndarray, rows: list[Document]) -> Axes:
         return [row.get(key) for row in rows]
 
     if any(learned := column("entropy_learned")):
-        low, high = _ends(learned)
-        ax.fill_between(x, low, high, color=_ORANGE, alpha=0.3, linewidth=0, label="learned")
-        ax.plot(x, [_value(entry) for entry in learned], color=_ORANGE, linewidth=1)
+        low, high = ends_of(learned)
+        ax.fill_between(x, low, high, color=ORANGE, alpha=0.3, linewidth=0, label="learned")
+        ax.plot(x, [value_of(entry) for entry in learned], color=ORANGE, linewidth=1)
     if None not in (theory := column("entropy_target")):
-        ax.plot(x, theory, ".--", color=_GREY, linewidth=1.2, label="target")
-    _bars(ax, x, [measured(row, "entropy") for row in rows], label="measured")
+        ax.plot(x, theory, ".--", color=GREY, linewidth=1.2, label="target")
+    bars(ax, x, [measured(row, "entropy") for row in rows], label="measured")
     if any(corrected := column("entropy_corrected")):
-        style = {"color": _PURPLE, "marker": "D", "fillstyle": "none"}
-        _bars(ax, x + 0.02 * np.ptp(x), corrected, label="calibrated", **style)
+        style = {"color": PURPLE, "marker": "D", "fillstyle": "none"}
+        bars(ax, x + 0.02 * np.ptp(x), corrected, label="calibrated", **style)
     if not any(best(row, "entropy")["resolved"] for row in rows):
-        ax.set_title("no measured value is resolved", size="small", color=_GREY, y=0.9)
+        ax.set_title("no measured value is resolved", size="small", color=GREY, y=0.9)
     ax.set(ylabel="S2 (bits)")
-    return _finish(ax)
-
-
-def _bars(ax: Axes, x: np.ndarray, entries: list[Document], **style: Any) -> None:
-    style = {"color": _BLUE, "marker": "o", "markersize": 4, "linestyle": "none", **style}
-    values = np.array([_value(entry) for entry in entries])
-    low, high = _ends(entries)
-    # One broken line draws much faster than a collection of segments.
-    ends = np.c_[np.fmin(low, values), np.fmax(high, values), np.nan * x]
-    ax.plot(x.repeat(3), ends.ravel(), color=style["color"], linewidth=1)
-    # An interval without an end is marked by an arrowhead on that side.
-    for end, marker in ((low, "v"), (high, "^")):
-        if (endless := np.isnan(end) & np.isfinite(values)).any():
-            ax.plot(x[endless], values[endless], marker, color=style["color"], fillstyle="none")
-    ax.plot(x, values, linewidth=1, **style)
-
-
-def _finish(ax: Axes) -> Axes:
-    ax.locator_params(axis="y", nbins=5)
-    ax.spines[["top", "right"]].set_visible(False)
-    if handles := ax.get_legend_handles_labels()[0]:
-        ax.legend(
-            loc="lower left",
-            bbox_to_anchor=(0, 1),
-            ncols=-(-len(handles) // 2) if len(handles) > 4 else len(handles),
-            frameon=False,
-            fontsize="small",
-            borderaxespad=0,
-            columnspacing=1,
-            handlelength=1.5,
-            handletextpad=0.4,
-        )
-    return ax
+    return finish(ax)
 
 
 def _prefixes(certificate: Document) -> list[Document]:
@@ -208,13 +183,13 @@ def _prefixes(certificate: Document) -> list[Document]:
 
 
 def _order(series: Documented) -> np.ndarray:
-    count = len(_document(series, "series")["certificates"])
+    count = len(document_of(series, "series")["certificates"])
     return np.argsort(series.document["times"] or np.arange(count), kind="stable")
 
 
 def _timeline(series: Documented, ax: Axes | None) -> tuple[Axes, np.ndarray, list[Document]]:
     """Axes with time along x, and the times and certificates in rising order."""
-    order, times, ax = _order(series), series.document["times"], _axes(ax)
+    order, times, ax = _order(series), series.document["times"], axes_or_new(ax)
     ax.set(xlabel="time (s)" if times else "record")
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=not times))
     x = np.array(times)[order] if times else order + 1
@@ -224,32 +199,3 @@ def _timeline(series: Documented, ax: Axes | None) -> tuple[Axes, np.ndarray, li
 def _short(label: str) -> str:
     text = notation.printable(label)
     return text if len(text) <= 20 else f"{text[:6]}...{text[-11:]}"
-
-
-def _value(entry: Document | None) -> float:
-    return entry["value"] if entry and entry["resolved"] else np.nan
-
-
-def _ends(entries: list[Document]) -> np.ndarray:
-    ends = [e["interval"] if e and e["resolved"] else [None, None] for e in entries]
-    return np.array(ends, float).T
-
-
-def _document(result: Documented, kind: str) -> Document:
-    if not isinstance(result, Documented) or result.document["format"] != f"qmlcp.{kind}":
-        raise InputError(f"this plot needs a {kind}, got {type(result).__name__}")
-    return result.document
-
-
-def _part(certificate: Documented, name: str) -> Any:
-    if not _document(certificate, "certificate")[name]:
-        raise InputError(f"this record is too small for its certificate to have a {name} part")
-    return certificate.document[name]
-
-
-def _axes(ax: Axes | None) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
-
-        _, ax = pyplot.subplots(layout="constrained")
-    return ax

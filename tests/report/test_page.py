@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from qmlcp import InputError, certify, certify_series, compare
 from qmlcp.estimators import entropy_of
-from qmlcp.report import plots
+from qmlcp.report import drawing, plots
 from tests.certificates.samples import TIMES, calibrated, measured, states
 
 MARKUP = '</title><script>$\\frac{"&'
@@ -113,7 +113,7 @@ def test_a_series_is_drawn_in_the_order_of_time(results):
 
 
 def test_a_plot_without_data_says_so(results):
-    with pytest.raises(InputError, match="too small"):
+    with pytest.raises(InputError, match="has no .* part"):
         drawn(plots.drift, certify(measured(num_shots=5)[:4]))
     with pytest.raises(InputError, match="needs a comparison"):
         drawn(plots.fidelity_matrix, results["certificate"])
@@ -122,7 +122,7 @@ def test_a_plot_without_data_says_so(results):
 def test_an_interval_with_one_end_shows_that_end():
     ax = Figure().add_subplot()
     entries = [{"value": 1.0, "interval": [0.2, None], "resolved": True}]
-    plots._bars(ax, np.zeros(1), entries)
+    drawing.bars(ax, np.zeros(1), entries)
     assert ax.lines[0].get_ydata()[:2].tolist() == [0.2, 1.0]
 
 

@@ -66,7 +66,7 @@ class Entropies(Section):
                 record,
                 range(min(record.num_qubits, _MAPPED_QUBITS)),
                 theory=theory if record.num_qubits <= _MAPPED_WITH_THEORY else None,
-                calibration=subject.corrects and subject.question.trusts_calibration,
+                calibration=subject.calibration,
             )
         return cls(subsystems, purities, pairs)
 

@@ -39,6 +39,11 @@ class Subject:
         """The target, where it can serve as a control variate."""
         return None if self.claim is None else self.target
 
+    @property
+    def calibration(self) -> bool:
+        """Whether figures that are given only once are corrected: if the user assumes they may."""
+        return self.corrects and self.question.trusts_calibration
+
 
 class Section(ABC):
     """One part of a certificate.
