@@ -20,11 +20,17 @@ _ALL_STRINGS = 5
 
 
 class Misfit(NamedTuple):
-    """Pearson's chi-square of the settings' mean product of the spins on ``qubits``."""
+    """Pearson's chi-square of the settings' mean product of the spins on ``qubits``.
+
+    Attributes:
+        worst: the largest ``scale`` among its Pauli strings that fail the test on their own. A
+            state that varies moves only the strings that are not 0, so the others dilute a misfit.
+    """
 
     qubits: tuple[int, ...]
     chi_square: float
     dof: int
+    worst: float = 1.0
 
     @property
     def scale(self) -> float:
@@ -44,21 +50,25 @@ def misfits(record: Record) -> list[Misfit]:
     if settings.codes is not None:
         every = size <= _ALL_STRINGS
         supports = [*map(qubits_of, range(1, 1 << size))] if every else [*supports, (*range(size),)]
-    shots, found = record.shots[rows], []
+    shots, found, level = record.shots[rows], [], FALSE_ALARMS / len(supports)
     for qubits in supports:
         means = spin_products(record, qubits, record.offsets)[rows]
-        fitted, rank = _fit(settings, qubits, rows, means, shots)
+        fitted, rank, strings = _fit(settings, qubits, rows, means, shots)
         # Cochran's rule: a chi-square needs the rarer outcome to be expected five times.
         variance = np.maximum(1 - fitted**2, np.minimum(20 / shots, 1))
-        test = Misfit(qubits, float(shots @ ((means - fitted) ** 2 / variance)), len(rows) - rank)
-        if test.dof and chdtrc(test.dof, test.chi_square) < FALSE_ALARMS / len(supports):
-            found.append(test)
+        terms, dof = shots * (means - fitted) ** 2 / variance, len(rows) - rank
+        if dof and chdtrc(dof, terms.sum()) < level:
+            squares, dofs = np.bincount(strings, terms), np.maximum(np.bincount(strings) - 1, 1)
+            failing = chdtrc(dofs, squares) < level / len(dofs)
+            worst = np.sqrt(np.max(squares / dofs, where=failing, initial=1))
+            found.append(Misfit(qubits, float(terms.sum()), dof, float(worst)))
     return sorted(found, key=lambda misfit: -misfit.scale)
 
 
 def error_scale(found: Iterable[Misfit], qubits: Sequence[int]) -> float:
     """The factor on the shot-noise errors of a quantity on ``qubits``: 1, or the worst misfit's."""
-    return max((m.scale for m in found if not set(m.qubits).isdisjoint(qubits)), default=1.0)
+    touched = [misfit for misfit in found if not set(misfit.qubits).isdisjoint(qubits)]
+    return max((max(misfit.scale, misfit.worst) for misfit in touched), default=1.0)
 
 
 def neighbourhoods(num_qubits: int) -> list[tuple[int, ...]]:
@@ -86,15 +96,15 @@ def _fit(
     rows: np.ndarray,
     means: np.ndarray,
     shots: np.ndarray,
-) -> tuple[np.ndarray, int]:
-    """The means of the state that fits best, and its number of parameters."""
+) -> tuple[np.ndarray, int, np.ndarray]:
+    """The means of the state that fits best, its number of parameters, and each row's string."""
     if settings.codes is not None:
         codes = np.ascontiguousarray(settings.codes[rows][:, qubits])
         labels = np.unique(codes.view(f"V{len(qubits)}")[:, 0], return_inverse=True)[1]
         pooled = np.bincount(labels, shots * means) / np.bincount(labels, shots)
-        return pooled[labels], len(pooled)
+        return pooled[labels], len(pooled), labels
     # The constant beside each axis takes up a lopsided readout.
     terms = axis_products(np.insert(settings.axes_on(qubits, rows), 0, 1, axis=2))
     weighted = terms.T * shots
     solution, _, rank, _ = np.linalg.lstsq(weighted @ terms, weighted @ means)
-    return terms @ solution, int(rank)
+    return terms @ solution, int(rank), np.zeros(len(rows), int)
