@@ -14,7 +14,7 @@ from qmlcp.simulation.chains import real_array
 from qmlcp.simulation.hamiltonians import Hamiltonian, as_hamiltonian
 from qmlcp.simulation.noise import Noise
 from qmlcp.simulation.quench import Quench
-from qmlcp.states.limits import MAX_MATRIX_QUBITS
+from qmlcp.states.limits import MAX_BOND, MAX_MATRIX_QUBITS
 
 if TYPE_CHECKING:
     from qiskit.quantum_info import SparsePauliOp
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from qmlcp.simulation.states import EvolvedState
 
 TOLERANCE = 1e-4
-MAX_BOND = 256
 MAX_STORED_BYTES = 4 * 2**30
 MAX_ANGLE = 1e6
 """The most radians that a chain's largest coupling or detuning may turn through."""

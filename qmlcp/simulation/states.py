@@ -58,6 +58,12 @@ class EvolvedState(ShrunkState):
         shots = np.full(len(settings), num_shots)
         return Record.from_words(words, shots, self.num_qubits, settings, provenance=provenance)
 
+    def _defining(self) -> list[np.ndarray]:
+        return [
+            np.frombuffer(f"{self._quench.digest} {self.time!r}".encode(), np.uint8),
+            self.shrink,
+        ]
+
     def __repr__(self) -> str:
         return f"<State: {self.num_qubits} qubits at {self.time:g} s, {self.engine} engine>"
 

@@ -9,20 +9,23 @@ from functools import cached_property
 import numpy as np
 import stim
 
-from qmlcp.states import stabilizer
+from qmlcp.states import matrix_products, stabilizer
 from qmlcp.states.dense import MixedState, VectorState
-from qmlcp.states.limits import MAX_TENSOR_QUBITS, MAX_VECTOR_QUBITS, NotExact
+from qmlcp.states.limits import MAX_BOND, MAX_TENSOR_QUBITS, MAX_VECTOR_QUBITS, NotExact
+from qmlcp.states.matrix_products import Sites
+from qmlcp.states.mpo import MatrixProductOperator
+from qmlcp.states.mps import MatrixProductState
 from qmlcp.states.state import State
-from qmlcp.states.steps import Block, Step, fused, is_unitary, last_blocks, light_cone
+from qmlcp.states.steps import ZERO, Block, Step, fused, is_unitary, last_blocks, light_cone
 from qmlcp.states.views import chosen
 
 Report = Callable[[float], object]
 """Called with the fraction of the work that is done."""
 
-ZERO = {2: np.array([1, 0], complex), 4: np.array([1.0, 0, 0, 1])}
-
 # Up to this width nothing is faster than the dense state.
 _DENSE_FIRST = 10
+# Past that, a matrix product is tried first, for as long as its bond stays within this.
+_MODEST_BOND = 32
 
 
 def _quiet(part: float) -> None: ...
@@ -35,14 +38,33 @@ class CircuitState(State):
         steps, wires: those that can affect ``qubits``, which are the first of the wires.
     """
 
+    name = "a circuit"
+
     def __init__(
         self, steps: Sequence[Step], qubits: Sequence[int], report: Report = _quiet
     ) -> None:
         self.steps, self.wires = light_cone(steps, qubits)
         self.num_qubits = len(qubits)
         self.unitary = is_unitary(self.steps)
+        self.entangles = any(len(step.qubits) > 1 for step in self.steps)
         self.pure = self.unitary and len(self.wires) == len(qubits)
         self._report = report
+        self._sites: dict[tuple[int, ...], Sites] = {}
+
+    @cached_property
+    def tableau(self) -> stim.Tableau | None:
+        return self.in_stim.to_tableau() if self.pure and self.in_stim is not None else None
+
+    @cached_property
+    def chain(self) -> list[int]:
+        return [k for k in self._order if k < self.num_qubits]
+
+    def site_tensors(self, order: Sequence[int]) -> Sites:
+        wanted = iter(order)
+        everything = [next(wanted) if k < self.num_qubits else k for k in self._order]
+        traced = {site for site, k in enumerate(everything) if k >= self.num_qubits}
+        sites = self._contracted(everything, MAX_BOND)
+        return matrix_products.without(sites, traced) if traced else sites
 
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
         state = self._on(qubits).reduced(range(len(qubits)))
@@ -53,41 +75,94 @@ class CircuitState(State):
         return self._on(qubits).pauli_tensor(range(len(qubits)))
 
     def sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
-        if (circuit := self.in_stim) is not None and stabilizer.along_paulis(axes):
+        if (circuit := self.stim_for(axes)) is not None:
             return stabilizer.sample_clifford(circuit, axes, num_shots, rng)
-        return chosen(self.held, range(self.num_qubits)).sample(axes, num_shots, rng)
+        return self.held.sample(axes, num_shots, rng)
 
-    @cached_property
-    def held(self) -> State:
-        """The state in a form that any setting can measure, with its own qubits first."""
-        return evolve(self.steps, self.wires[: self.num_qubits], self._report)
+    def stim_for(self, axes: np.ndarray) -> stim.Circuit | None:
+        """``in_stim``, if it can measure along ``axes`` and is the fastest to do so."""
+        suits = len(self.wires) > _DENSE_FIRST and stabilizer.along_paulis(axes)
+        return self.in_stim if suits else None
 
     @cached_property
     def in_stim(self) -> stim.Circuit | None:
-        """The steps in Stim, if they are Clifford gates and Pauli noise, and too wide to hold."""
+        """The steps on the places of their wires, if they are Clifford gates and Pauli noise."""
+        index = {wire: k for k, wire in enumerate(self.wires)}
         with suppress(NotExact):
-            if len(self.wires) > _DENSE_FIRST:
-                index = {wire: i for i, wire in enumerate(self.wires)}
-                last = f"I {len(index) - 1}\n"
-                return stim.Circuit(last + stabilizer.stim_text(self.steps, index))
+            return stim.Circuit(f"I {len(index) - 1}\n{stabilizer.stim_text(self.steps, index)}")
+        return None
+
+    @cached_property
+    def held(self) -> State:
+        """The whole state, dense or as a matrix product. Raises NotExact if neither holds it."""
+        if self.cheaply_held is not None:
+            return self.cheaply_held
+        try:
+            return self._dense()
+        except NotExact as too_wide:
+            try:
+                return self._matrix_product(MAX_BOND)
+            except NotExact as reason:
+                raise NotExact(f"{too_wide}, and {reason}") from reason
+
+    @cached_property
+    def cheaply_held(self) -> State | None:
+        """``held``, if it is narrow or of modest bond."""
+        if len(self.wires) <= _DENSE_FIRST and self.entangles:
+            return self._dense()
+        with suppress(NotExact):
+            return self._matrix_product(_MODEST_BOND)
         return None
 
     @cached_property
     def _whole(self) -> State | None:
         """A form that serves all parts for less than their light cones would cost."""
-        if self.unitary and self.in_stim is not None:
+        if len(self.wires) > _DENSE_FIRST and self.unitary and self.in_stim is not None:
             return stabilizer.StabilizerState(self.in_stim.to_tableau())
         limit = MAX_VECTOR_QUBITS if self.unitary else MAX_TENSOR_QUBITS
-        return self.held if len(self.wires) <= limit else None
+        return self.held if len(self.wires) <= limit else self.cheaply_held
+
+    @cached_property
+    def _order(self) -> list[int]:
+        """The places of all the wires, along the chain."""
+        return [*map(self.wires.index, matrix_products.chain_order(self.steps, self.wires))]
 
     def _on(self, qubits: Sequence[int]) -> State:
         if self._whole is not None:
             return chosen(self._whole, qubits)
         part = CircuitState(self.steps, [self.wires[qubit] for qubit in qubits])
-        return chosen(part.held, range(len(qubits)))
+        # A wide cone costs about as much as the whole, which is then kept for the next.
+        if 2 * len(part.wires) > len(self.wires) and self._held_if_possible is not None:
+            return chosen(self.held, qubits)
+        return part.held
+
+    @cached_property
+    def _held_if_possible(self) -> State | None:
+        with suppress(NotExact):
+            return self.held
+        return None
 
     def _purity(self, qubits: list[int]) -> float:
+        if self._whole is not None:
+            return self._whole.purity(qubits)
         return self._on(self._smaller_side(qubits)).purity()
+
+    def _dense(self) -> State:
+        state = evolve(self.steps, self.wires[: self.num_qubits], self._report)
+        return chosen(state, range(self.num_qubits))
+
+    def _matrix_product(self, max_bond: int) -> State:
+        kind = MatrixProductState if self.unitary else MatrixProductOperator
+        state = kind(self._contracted(self._order, max_bond))
+        return chosen(state, np.argsort(self._order)[: self.num_qubits].tolist())
+
+    def _contracted(self, order: list[int], max_bond: int) -> Sites:
+        if (key := tuple(order)) not in self._sites:
+            wires, size = [self.wires[k] for k in order], 2 if self.unitary else 4
+            self._sites[key] = matrix_products.from_steps(
+                self.steps, wires, size, max_bond, self._report
+            )
+        return self._sites[key]
 
 
 def evolve(
@@ -140,6 +215,6 @@ def _check_width(blocks: list[Block], leaving: list[list[int]]) -> None:
         held = held.union(block.qubits).difference(gone)
         if len(held) > MAX_TENSOR_QUBITS:
             raise NotExact(
-                f"the circuit has more than {MAX_VECTOR_QUBITS} qubits, "
+                f"the circuit has more than {MAX_VECTOR_QUBITS} qubits "
                 f"or more than {MAX_TENSOR_QUBITS} in a mixed state"
             )

@@ -11,6 +11,7 @@ from qmlcp.states.state import State
 class VectorState(State):
     """A normalised ``vector`` of 2^N amplitudes."""
 
+    name = "a state vector"
     pure = True
 
     def __init__(self, vector: np.ndarray) -> None:
@@ -40,6 +41,7 @@ class VectorState(State):
 class MixedState(State):
     """A density matrix, as the ``tensor`` of its 4^N Pauli expectation values."""
 
+    name = "a density matrix"
     pure = False
 
     def __init__(self, tensor: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Qiskit's circuits and states as States."""
 
+import hashlib
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from qiskit.circuit.library import CXGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 
 from qmlcp.errors import InputError
+from qmlcp.records.seeds import rounded_bytes
 from qmlcp.states.circuits import CircuitState
 from qmlcp.states.limits import MAX_CHANNEL_QUBITS, MAX_MATRIX_QUBITS, check_qubits
 from qmlcp.states.stabilizer import StabilizerState
@@ -18,6 +20,9 @@ from qmlcp.states.steps import Process, Step
 
 # Their matrices are exact, where their definitions are syntheses or product formulas.
 _BY_MATRIX = ("unitary", "PauliEvolution", "hamiltonian")
+
+# Their parameters say all about them.
+_BY_PARAMETERS = ("unitary", "hamiltonian", "initialize", "state_preparation", "kraus")
 
 _Placed = tuple[Operation, Sequence[int]]
 
@@ -41,6 +46,32 @@ def from_qiskit(state: object) -> State | np.ndarray:
             f"QuantumCircuit, array or simulated state, got {type(state).__name__}"
         )
     return state.data
+
+
+def circuit_digest(circuit: QuantumCircuit) -> str:
+    """A SHA-256 of the gates that prepare the circuit's state, wire by wire.
+
+    It ignores measurements, barriers, delays, names, and the order of gates on different wires.
+    """
+    own, wires = _wires(circuit)
+    hashes = [str(wire).encode() for wire in range(len(wires))]
+
+    def add(part: QuantumCircuit, outer: Sequence[int]) -> None:
+        places = dict(zip(part.qubits, outer, strict=True))
+        for item in part.data:
+            on = [places[qubit] for qubit in item.qubits]
+            leaf = item.is_standard_gate() or item.name in _BY_PARAMETERS
+            if not leaf and (inner := getattr(item.operation, "definition", None)) is not None:
+                add(inner, on)
+            elif item.name not in ("measure", "barrier", "delay"):
+                values = item.params if leaf else []
+                text = [v.encode() if isinstance(v, str) else rounded_bytes(v) for v in values]
+                gate = b" ".join([item.name.encode(), *text, *(hashes[wire] for wire in on)])
+                for k, wire in enumerate(on):
+                    hashes[wire] = hashlib.sha256(gate).digest() + str(k).encode()
+
+    add(circuit, wires)
+    return hashlib.sha256(b" ".join(hashes[:own])).hexdigest()
 
 
 def process_of(instruction: CircuitInstruction, known: dict[Hashable, Process]) -> Process:
@@ -69,20 +100,36 @@ def _circuit_state(circuit: QuantumCircuit) -> CircuitState:
             f"the target circuit has the unbound parameter {circuit.parameters[0].name}; "
             "call assign_parameters first"
         )
-    layout, circuit = circuit.layout, circuit.remove_final_measurements(inplace=False)
+    own, wires = _wires(circuit)
+    given, circuit = circuit, circuit.remove_final_measurements(inplace=False)
     if any(instruction.clbits for instruction in circuit.data):
         raise InputError(
             "the target circuit measures before its end, so it prepares no single state; pass "
             "the state as a Statevector or DensityMatrix"
         )
-    own = range(circuit.num_qubits) if layout is None else layout.final_index_layout()
-    wires = np.argsort([*own, *sorted(set(range(circuit.num_qubits)) - set(own))]).tolist()
     placed = list(_flattened(circuit, wires, set()))
-    if not all(isinstance(operation, Gate) for operation, _ in placed):
+    if not (unitary := all(isinstance(operation, Gate) for operation, _ in placed)):
         placed = [part for item in placed for part in _narrow(*item)]
     known: dict[Hashable, Process] = {}
     steps = [Step(process_of(CircuitInstruction(op), known), tuple(on)) for op, on in placed]
-    return CircuitState(steps, range(len(own)))
+    state = CircuitState(steps, range(own))
+    state.digest = circuit_digest(given)
+    # Qiskit names a circuit after a counter, unless the user does.
+    if not given.name.startswith("circuit-"):
+        state.name = given.name
+    if unitary and state.pure:
+        state.circuit = QuantumCircuit(own, name=given.name)
+        for operation, on in placed:
+            if max(on) < own:
+                state.circuit.append(operation, on, copy=False)
+    return state
+
+
+def _wires(circuit: QuantumCircuit) -> tuple[int, list[int]]:
+    """How many qubits are the user's, and the wire of each: the user's first, as they end up."""
+    everything = range(circuit.num_qubits)
+    own = everything if circuit.layout is None else circuit.layout.final_index_layout()
+    return len(own), np.argsort([*own, *sorted(set(everything) - set(own))]).tolist()
 
 
 def _flattened(circuit: QuantumCircuit, wires: Sequence[int], used: set[int]) -> Iterator[_Placed]:

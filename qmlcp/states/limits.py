@@ -13,6 +13,9 @@ MAX_ROTATED_QUBITS = 20
 
 MAX_CHANNEL_QUBITS = 4
 
+MAX_BOND = 256
+"""The largest bond of a matrix product, unless the user asks for another."""
+
 
 class NotExact(InputError):
     """This form cannot hold the state, or do what is asked. The message can follow "because"."""

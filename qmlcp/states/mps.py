@@ -18,6 +18,7 @@ _ENTRIES = 2**24
 class MatrixProductState(State):
     """A pure state of right-canonical ``tensors``, each shaped (left bond, 2, right bond)."""
 
+    name = "a matrix product state"
     pure = True
 
     def __init__(self, tensors: list[np.ndarray]) -> None:
@@ -25,6 +26,9 @@ class MatrixProductState(State):
         norm = np.sqrt(_grams(tensors, tensors)[-1].real)
         self.tensors = [tensors[0] / norm, *tensors[1:]]
         self.bond_dimension = max(tensor.shape[2] for tensor in tensors)
+
+    def site_tensors(self, order: Sequence[int]) -> list[np.ndarray]:
+        return self.tensors if list(order) == self.chain else super().site_tensors(order)
 
     def has_reduced(self, width: int) -> bool:
         narrow = self.num_qubits <= MAX_ROTATED_QUBITS
@@ -80,6 +84,9 @@ class MatrixProductState(State):
             return np.linalg.norm(self._grams[len(prefix)]) ** 2
         side = self._smaller_side(qubits)
         return self.shrunk_purity(side, np.ones(len(side)))
+
+    def _defining(self) -> list[np.ndarray]:
+        return self.tensors
 
     @cached_property
     def _grams(self) -> list[np.ndarray]:

@@ -21,6 +21,7 @@ _SIGNS = np.array([[1, 1, 1, 1], [1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]
 class StabilizerState(State):
     """The state that a Clifford operation, given by its ``tableau``, makes from |0...0>."""
 
+    name = "a stabilizer state"
     pure = True
 
     def __init__(self, tableau: stim.Tableau) -> None:
@@ -29,6 +30,10 @@ class StabilizerState(State):
         # A string is a stabilizer, up to its sign, if at the start it flips no qubit.
         of_x, _, of_z, *_ = self._inverse.to_numpy(bit_packed=True)
         self._flips = [[int.from_bytes(row) for row in rows] for rows in (of_x, of_z)]
+
+    @property
+    def tableau(self) -> stim.Tableau:
+        return self._tableau
 
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
         if len(qubits) < self.num_qubits:
@@ -58,6 +63,12 @@ class StabilizerState(State):
     def _purity(self, qubits: list[int]) -> float:
         side = self._smaller_side(qubits)
         return 2.0 ** (len(self._subgroup(side)) - len(side))
+
+    def _defining(self) -> list[np.ndarray]:
+        return [
+            np.array([*string, string.sign])
+            for string in self._tableau.to_stabilizers(canonicalize=True)
+        ]
 
     def _subgroup(self, qubits: Sequence[int]) -> list[int]:
         """A basis of the stabilizers on ``qubits``: bits 2k and 2k + 1 are X and Z on the k-th."""

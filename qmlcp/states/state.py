@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
+import copy
+import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from qmlcp.errors import InputError
+from qmlcp.records import PAULIS, Record, arrays
+from qmlcp.records.seeds import rounded_bytes
 from qmlcp.records.subsystems import (
     Subsystem,
     Subsystems,
+    hosts,
     qubits_of,
     subsystem_masks,
     subsystem_qubits,
 )
-from qmlcp.states import kernels, paulis
-from qmlcp.states.limits import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS, check_qubits
+from qmlcp.states import kernels, matrix_products, paulis
+from qmlcp.states.limits import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS, NotExact, check_qubits
+from qmlcp.states.matrix_products import Sites
 from qmlcp.states.readout import rotations
 
 if TYPE_CHECKING:
+    import stim
+    from qiskit import QuantumCircuit
     from qiskit.quantum_info import DensityMatrix, Statevector
+
+# Up to this width the whole Pauli tensor costs less than any way around it.
+_NARROW = 8
 
 
 class State(ABC):
@@ -32,10 +43,14 @@ class State(ABC):
     Attributes:
         num_qubits: N.
         pure: whether it is pure by its form, so that the whole of it is a vector.
+        name: its circuit's or its file's name, or else its kind in words.
+        circuit: gates on its own qubits that make it from |0...0>, if it was given by those.
     """
 
     num_qubits: int
     pure: bool
+    name: str
+    circuit: QuantumCircuit | None = None
 
     @abstractmethod
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
@@ -48,6 +63,36 @@ class State(ABC):
     def sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
         """Packed outcomes (settings * shots, words); ``axes`` are as for ``sampler.sample``."""
 
+    @property
+    def tableau(self) -> stim.Tableau | None:
+        """A Clifford operation that makes it from |0...0>, if it is known as a stabilizer state."""
+        return None
+
+    @property
+    def chain(self) -> list[int]:
+        """The qubits, in the order along which its correlations are shortest."""
+        return list(range(self.num_qubits))
+
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of what defines it, in hexadecimal."""
+        return hashlib.sha256(b"".join(map(rounded_bytes, self._defining()))).hexdigest()
+
+    def named(self, name: str) -> Self:
+        """The same state under another ``name``."""
+        state = copy.copy(self)
+        state.name = name
+        return state
+
+    def site_tensors(self, order: Sequence[int]) -> Sites:
+        """It as in ``matrix_products``, with the qubit ``order[k]`` at site k.
+
+        The sites hold amplitudes if it is ``pure``. Raises NotExact if their bonds are too large.
+        """
+        if not self.pure:
+            raise NotExact("this mixed state is not known as a matrix product in that order")
+        return matrix_products.from_vector(self.reduced(order))
+
     def has_reduced(self, width: int) -> bool:
         """Whether the state of ``width`` qubits is small enough to be held."""
         whole = self.pure and width == self.num_qubits
@@ -57,6 +102,50 @@ class State(ABC):
         """Tr(rho P) for the 4^k Pauli strings on ``qubits``, in the order of ``paulis``."""
         check_qubits(len(qubits), MAX_MATRIX_QUBITS, "a density matrix")
         return paulis.pauli_tensor(self.reduced(qubits))
+
+    def pauli_values(self, strings: np.ndarray) -> np.ndarray:
+        """Tr(rho P) for each row of ``strings`` (rows, N), with 0, 1, 2, 3 for I, X, Y, Z."""
+        if (tableau := self.tableau) is not None:
+            import stim
+
+            inverse = tableau.inverse()
+            images = [inverse(stim.PauliString(row)) for row in strings.tolist()]
+            return np.array([0.0 if p.pauli_indices("XY") else p.sign.real for p in images])
+        if np.count_nonzero(strings, axis=1).max() > _NARROW:
+            sites = matrix_products.in_paulis(self.site_tensors(self.chain))
+            return matrix_products.contract(sites, np.eye(4)[strings[:, self.chain]])
+        values = np.ones(len(strings))
+        masks = [sum(1 << q for q in np.flatnonzero(row).tolist()) for row in strings]
+        acting = np.flatnonzero(strings.any(axis=1))
+        for qubits, rows, _ in hosts([masks[i] for i in acting], _NARROW):
+            indices = strings[np.ix_(acting[rows], qubits)] @ 4 ** np.arange(len(qubits))
+            values[acting[rows]] = self.pauli_tensor(qubits)[indices]
+        return values
+
+    def probabilities(self, record: Record) -> np.ndarray:
+        """(shots,): the probability of each of a record's shots, given its setting."""
+        settings = record.local_settings("the probability of shots")
+        if settings is None or record.num_qubits != self.num_qubits:
+            raise InputError(f"the record must have {self.num_qubits} qubits, and its settings")
+        everything, parts = range(self.num_qubits), []
+        if self.num_qubits <= MAX_MATRIX_QUBITS:
+            means = self.spin_means(everything)
+            for block in arrays.slices(len(record), 2**self.num_qubits):
+                paulis.walsh_rows(table := means(settings.axes[block]))
+                part = record[block]
+                parts.append(table[part.words[:, 0], np.repeat(range(len(part)), part.shots)])
+            return np.concatenate(parts).clip(0) / 2**self.num_qubits
+        sites, rows = self.site_tensors(self.chain), np.repeat(range(len(record)), record.shots)
+        # What each qubit's bit contributes: a row of its unitary, or its effect's Pauli parts.
+        factors = settings.unitaries
+        if not self.pure:
+            factors = np.einsum("sqba,pac,sqbc->sqbp", factors, PAULIS / 2, factors.conj()).real
+        for block in arrays.slices(len(rows), 4 * self.num_qubits + max(map(len, sites))):
+            bits = arrays.unpack(record.words[block], self.num_qubits)[:, self.chain]
+            parts.append(
+                matrix_products.contract(sites, factors[rows[block, None], self.chain, bits])
+            )
+        return abs(np.concatenate(parts)) ** 2 if self.pure else np.concatenate(parts).clip(0)
 
     def spin_means(self, qubits: Sequence[int]) -> Callable[[np.ndarray], np.ndarray]:
         """A map from axes (settings, k, 3) to each subset's mean spin product (2^k, settings)."""
@@ -94,7 +183,15 @@ class State(ABC):
     def overlap(self, other: State, subsystem: Subsystem = None) -> float:
         """Tr(rho_A sigma_A), by default of all the qubits."""
         qubits = subsystem_qubits(subsystem, len(self._shared_qubits(other)))
-        if self.pure and other.pure and len(qubits) == self.num_qubits:
+        vectors = self.pure and other.pure and len(qubits) == self.num_qubits
+        if len(qubits) > (MAX_ROTATED_QUBITS if vectors else _NARROW):
+            try:
+                ours, theirs = self.site_tensors(self.chain), other.site_tensors(self.chain)
+                return matrix_products.overlap(ours, theirs, [*map(self.chain.index, qubits)])
+            except NotExact:
+                if not vectors and len(qubits) > MAX_MATRIX_QUBITS:
+                    raise
+        if vectors:
             return abs(np.vdot(self.reduced(qubits), other.reduced(qubits))) ** 2
         return float(self.pauli_tensor(qubits) @ other.pauli_tensor(qubits)) / 2 ** len(qubits)
 
@@ -130,6 +227,10 @@ class State(ABC):
         """The purity of rising ``qubits``, which are not the whole of a pure state."""
         matrix = self.reduced(self._smaller_side(qubits))
         return np.vdot(matrix, matrix).real
+
+    def _defining(self) -> list[np.ndarray]:
+        everything = range(self.num_qubits)
+        return [self.reduced(everything) if self.pure else self.pauli_tensor(everything)]
 
     def _smaller_side(self, qubits: list[int]) -> list[int]:
         """``qubits``, or the others if they are fewer and have the same purity."""

@@ -14,6 +14,9 @@ import numpy as np
 from qmlcp.records import PAULIS
 from qmlcp.states.limits import MAX_CHANNEL_QUBITS, check_qubits
 
+ZERO = {2: np.array([1, 0], complex), 4: np.array([1.0, 0, 0, 1])}
+"""A qubit in |0>, by size."""
+
 _RESET = np.outer([1, 0, 0, 1], [1, 0, 0, 0])
 
 
@@ -33,6 +36,13 @@ class Process:
         paulis = _paulis(len(self.unitary).bit_length() - 1)
         images = (self.unitary @ paulis @ self.unitary.conj().T).reshape(len(paulis), -1)
         return (paulis.reshape(len(paulis), -1).conj() @ images.T).real / len(self.unitary)
+
+    @cached_property
+    def diagonal(self) -> bool:
+        """Whether it is a gate that commutes with every Z."""
+        return self.unitary is not None and np.count_nonzero(self.unitary) == np.count_nonzero(
+            self.unitary.diagonal()
+        )
 
     @property
     def resets(self) -> bool:
@@ -83,11 +93,16 @@ def is_unitary(steps: Sequence[Step]) -> bool:
 
 
 def light_cone(steps: Sequence[Step], qubits: Sequence[int]) -> tuple[list[Step], list[int]]:
-    """The steps that can affect ``qubits``, and all the qubits involved, with ``qubits`` first."""
-    involved, kept = set(qubits), []
+    """The steps that can affect ``qubits``, and all the qubits involved, with ``qubits`` first.
+
+    Diagonal gates commute, so a layer of them widens the cone by one bond, in whatever order.
+    """
+    involved, turned, kept = set(qubits), set(qubits), []
     for step in reversed(steps):
-        if not involved.isdisjoint(step.qubits):
+        diagonal = isinstance(step.action, Process) and step.action.diagonal
+        if not (turned if diagonal else involved).isdisjoint(step.qubits):
             involved.update(step.qubits)
+            turned.update(() if diagonal else step.qubits)
             kept.append(step)
     return kept[::-1], [*qubits, *sorted(involved.difference(qubits))]
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Self
 
 import numpy as np
+import stim
 
 from qmlcp.records import Subsystem, arrays, subsystem_qubits
-from qmlcp.states import paulis
+from qmlcp.states import matrix_products, paulis
+from qmlcp.states.matrix_products import Sites
 from qmlcp.states.state import State
 
 
@@ -20,7 +22,33 @@ class ChosenQubits(State):
     def __init__(self, whole: State, qubits: Sequence[int]) -> None:
         self.num_qubits = len(qubits)
         self.pure = whole.pure and len(qubits) == whole.num_qubits
-        self.whole, self.qubits = whole, list(qubits)
+        self.whole, self.qubits, self.name = whole, list(qubits), whole.name
+        if self.pure and whole.circuit is not None:
+            self.circuit = whole.circuit.copy_empty_like().compose(whole.circuit, self._places)
+
+    @cached_property
+    def tableau(self) -> stim.Tableau | None:
+        if not self.pure or self.whole.tableau is None:
+            return None
+        tableau = stim.Tableau(self.num_qubits)
+        tableau.append(self.whole.tableau, self._places)
+        return tableau
+
+    @cached_property
+    def chain(self) -> list[int]:
+        return [self.qubits.index(qubit) for qubit in self.whole.chain if qubit in self.qubits]
+
+    @cached_property
+    def digest(self) -> str:
+        return self.whole.digest
+
+    def site_tensors(self, order: Sequence[int]) -> Sites:
+        # The other qubits keep their places in the chain.
+        kept, wanted = set(self.qubits), iter(self._in_whole(order))
+        everything = [next(wanted) if qubit in kept else qubit for qubit in self.whole.chain]
+        traced = {site for site, qubit in enumerate(everything) if qubit not in kept}
+        sites = self.whole.site_tensors(everything)
+        return matrix_products.without(sites, traced) if traced else sites
 
     def has_reduced(self, width: int) -> bool:
         return self.whole.has_reduced(width)
@@ -41,6 +69,10 @@ class ChosenQubits(State):
     def _purity(self, qubits: list[int]) -> float:
         return self.whole.purity(self._in_whole(qubits))
 
+    @property
+    def _places(self) -> list[int]:
+        return np.argsort(self.qubits).tolist()
+
     def _in_whole(self, qubits: Sequence[int]) -> list[int]:
         return [self.qubits[qubit] for qubit in qubits]
 
@@ -55,6 +87,8 @@ class ShrunkState(State):
 
     ``expand`` gives the state before that, so a long list of them can stay in a compact form.
     """
+
+    name = "a simulated state"
 
     def __init__(self, expand: Callable[[], State], shrink: np.ndarray, pure: bool) -> None:
         self.num_qubits = len(shrink)
@@ -71,8 +105,16 @@ class ShrunkState(State):
         """The same state without the measurement shrink."""
         state = copy.copy(self)
         state.shrink, state.pure = np.ones(self.num_qubits), self._pure_before
-        vars(state).pop("subset_purities", None)
+        for cached in "subset_purities", "digest":
+            vars(state).pop(cached, None)
         return state
+
+    def site_tensors(self, order: Sequence[int]) -> Sites:
+        sites = self.prepared.site_tensors(order)
+        if self.pure:
+            return sites
+        factors = [np.array([1, *[self.shrink[qubit]] * 3])[:, None] for qubit in order]
+        return list(map(np.multiply, matrix_products.in_paulis(sites), factors))
 
     def has_reduced(self, width: int) -> bool:
         return super().has_reduced(width) and self.prepared.has_reduced(width)

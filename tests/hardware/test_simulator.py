@@ -215,6 +215,7 @@ def test_stim_takes_a_noisy_ghz_state_of_120_qubits():
 
 def test_what_is_nearly_clifford_or_nearly_pauli_stays_off_stim(monkeypatch):
     monkeypatch.setattr(circuits, "_DENSE_FIRST", 0)
+    monkeypatch.setattr(circuits, "_MODEST_BOND", 0)
     tilted = ghz(2)
     tilted.rz(1e-3, 0)
     options = {"num_settings": 2, "num_shots": 2, "ensemble": "pauli"}
@@ -251,9 +252,9 @@ def test_a_measurement_that_a_branch_reads_is_not_final(body, tmp_path):
     assert support.born_p_value(record, expected) > 1e-5
 
 
-def test_a_state_too_wide_to_hold_goes_through_the_sampler():
+def test_a_state_too_wide_for_a_vector_is_a_matrix_product():
     record = measure(ghz(40), num_settings=20, num_shots=100, seed=1)
-    assert record.provenance["engine"] == "sampler"
+    assert record.provenance["engine"] == "matrix product state"
     signs, axes = 1 - 2.0 * record.bits, record.settings.axes
     observed = (signs[..., :-1] * signs[..., 1:]).mean(axis=1)
     assert (observed - axes[:, :-1, 2] * axes[:, 1:, 2]).std() < 0.11
@@ -264,7 +265,7 @@ def test_a_state_too_wide_to_hold_goes_through_the_sampler():
 def test_a_wide_shallow_noisy_circuit_is_not_held_as_a_vector():
     sizes = {"num_shots": 100, "seed": 1, "calibration_settings": 0}
     record = measure(ghz(28), fake("fake_torino"), ensemble=bases("Z" * 28), **sizes)
-    assert record.provenance["engine"] == "sampler"
+    assert record.provenance["engine"] == "matrix product operator"
     assert 0.01 < np.diff(record.bits[0].astype(bool)).mean() < 0.2
     assert record.bits.mean() == pytest.approx(0.5, abs=0.2)
 

@@ -13,19 +13,15 @@ from qmlcp.hardware.plan import Outcomes, Progress, RunPlan
 from qmlcp.hardware.readout import ReadoutCircuit
 from qmlcp.hardware.simulator import entangling
 from qmlcp.hardware.simulator.noisy_gates import NoisyGates
-from qmlcp.records import PAULIS, arrays
-from qmlcp.states.circuits import ZERO, CircuitState, Report, evolve
-from qmlcp.states.dense import MixedState, VectorState
+from qmlcp.records import PAULIS
+from qmlcp.states.circuits import CircuitState, Report, evolve
 from qmlcp.states.limits import MAX_TENSOR_QUBITS, NotExact
 from qmlcp.states.readout import flip_bits
-from qmlcp.states.stabilizer import along_paulis
 from qmlcp.states.state import State
-from qmlcp.states.steps import Step, fused
+from qmlcp.states.steps import Step
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
-
-_ENGINES: dict[type[State], str] = {VectorState: "state vector", MixedState: "density matrix"}
 
 
 def draw(plan: RunPlan, noise: NoiseModel | None, progress: Progress) -> tuple[str, Outcomes]:
@@ -69,6 +65,10 @@ def readout_effects(
     return np.tensordot(effects.swapaxes(0, 1), PAULIS, 1)
 
 
+def _engine(state: State) -> str:
+    return state.name.removeprefix("a ")
+
+
 class _Simulator:
     """One preparation, whose state is kept so that a run's many readouts evolve it once."""
 
@@ -98,21 +98,17 @@ class _Simulator:
             state, words = entangling.sample_dense(
                 self._steps, steps, measured, (count, num_shots), rng, self.report, self._dense
             )
-            method = _ENGINES[type(state)]
+            method = _engine(state)
         flip_bits(words, flips[None], rng)
         return method, words
 
     def _sample_local(
         self, state: CircuitState, effects: np.ndarray, num_shots: int, rng: np.random.Generator
     ) -> tuple[str, np.ndarray]:
-        if all(len(step.qubits) == 1 for step in state.steps):
-            blocks = {on[0]: matrix for matrix, on in fused(state.steps, state.wires, 4)}
-            blochs = np.array([blocks[wire] @ ZERO[4] for wire in state.wires])
-            zero = np.einsum("sqab,pba,qp->sq", effects, PAULIS, blochs, optimize=True).real / 2
-            bits = [rng.random((num_shots, len(blochs))) >= chances for chances in zero]
-            return "product state", arrays.pack(np.concatenate(bits))
-        on_stim = along_paulis(effects) and state.in_stim is not None
-        method = "stabilizer" if on_stim else _ENGINES[type(state.held)]
+        if not state.entangles:
+            method = "product state"
+        else:
+            method = _engine(state.held) if state.stim_for(effects) is None else "stabilizer"
         num_batches = 1 if len(state.wires) <= MAX_TENSOR_QUBITS else min(len(effects), 20)
         parts = []
         for batch in np.array_split(effects, num_batches):
