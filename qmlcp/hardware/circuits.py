@@ -3,16 +3,26 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qiskit import QuantumCircuit, qasm2, qasm3, qpy
+from qiskit import QuantumCircuit, QuantumRegister, qpy
 from qiskit.converters import circuit_to_dag, dag_to_circuit
+from qiskit.dagcircuit import DAGCircuit, DAGOpNode
+from qiskit.transpiler import Layout, TranspileLayout
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.hardware import openqasm
+from qmlcp.records import Subsystem, subsystem_qubits
+
+_KEEP_ZERO = ("barrier", "delay", "id", "reset")
+
+
+class FileLayout(TranspileLayout):
+    """The wires of a circuit file that count, in order. ``qubits=`` and ``layout=`` name wires."""
 
 
 def read_circuit(
@@ -20,14 +30,60 @@ def read_circuit(
 ) -> QuantumCircuit:
     """The state preparation in an OpenQASM 2, OpenQASM 3 or QPY file, told apart by content.
 
-    Final measurements are dropped, and ``parameters`` gives each free parameter its value by name.
+    ``parameters`` gives each free parameter its value by name. The final measurements are dropped,
+    but say which qubits count: qubit k is the one measured into the k-th classical bit. The wires
+    stay as the file numbers them, and the result's ``layout`` holds that choice.
     """
     loaded = load_circuit(path)
-    # OpenQASM 2 works out the body of a gate only when it is first used.
-    with files.naming(path), _reporting_faults():
+    physical = loaded.metadata.pop(openqasm.PHYSICAL, False)
+    with files.naming(path):
         circuit = state_preparation(loaded, parameters)
     circuit.name = Path(path).stem
+    transpiled = loaded.layout is not None
+    own = loaded.layout.final_index_layout() if transpiled else list(range(loaded.num_qubits))
+    measured = _finally_measured(loaded) or (physical and _busy_wires(loaded)) or own
+    if physical or measured != own:
+        _keep_wires(circuit, measured, TranspileLayout if transpiled else FileLayout)
     return circuit
+
+
+def chosen_qubits(circuit: QuantumCircuit, qubits: Subsystem) -> Subsystem:
+    """A choice of ``qubits``, which names the wires of a file, as places among those that count."""
+    if qubits is None or not isinstance(circuit.layout, FileLayout):
+        return qubits
+    measured = circuit.layout.final_index_layout()
+    with files.naming("qubits"):
+        wires = subsystem_qubits(qubits, circuit.num_qubits)
+        if others := [wire for wire in wires if wire not in measured]:
+            raise InputError(
+                f"the file measures the qubits {measured!s:.200}, and not {others[0]}; choose "
+                "among those, or change its final measurements"
+            )
+    return list(map(measured.index, wires))
+
+
+def _finally_measured(circuit: QuantumCircuit) -> list[int]:
+    """The wires that the final measurements read, in the order of their classical bits."""
+    final = [node for node in _final_nodes(circuit_to_dag(circuit)) if node.name == "measure"]
+    last = {circuit.find_bit(node.cargs[0]).index: node.qargs[0] for node in reversed(final)}
+    return list(dict.fromkeys(circuit.find_bit(last[bit]).index for bit in sorted(last)))
+
+
+def _busy_wires(circuit: QuantumCircuit) -> list[int]:
+    busy = {qubit for item in circuit.data if item.name not in _KEEP_ZERO for qubit in item.qubits}
+    return [wire for wire, qubit in enumerate(circuit.qubits) if qubit in busy]
+
+
+def _keep_wires(circuit: QuantumCircuit, measured: list[int], kind: type[TranspileLayout]) -> None:
+    """Make wire ``measured[k]`` the circuit's qubit k, and clear the wires that are not in use."""
+    kept = {circuit.qubits[wire] for wire in (*measured, *_busy_wires(circuit))}
+    circuit.data = [i for i in circuit.data if i.name not in _KEEP_ZERO or kept & set(i.qubits)]
+    inputs = QuantumRegister(circuit.num_qubits, "q")
+    wires = dict.fromkeys([*measured, *range(circuit.num_qubits)])
+    places = {qubit: index for index, qubit in enumerate(inputs)}
+    initial = Layout(dict(zip(inputs, wires, strict=True)))
+    initial.add_register(inputs)
+    circuit._layout = kind(initial, places, None, len(measured), circuit.qubits)
 
 
 def load_circuit(path: files.PathLike) -> QuantumCircuit:
@@ -83,16 +139,8 @@ def used_qubits(circuit: QuantumCircuit) -> set[tuple[int, ...]]:
 def without_final_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
     """Qiskit's own method would also drop a measurement on which a later branch depends."""
     dag = circuit_to_dag(circuit, copy_operations=False)
-    needed: set[Any] = set()
-    for node in reversed(list(dag.topological_op_nodes())):
-        if node.name not in ("measure", "barrier"):
-            # Only the graph knows the bits that a condition reads.
-            plain = node.is_standard_gate()
-            needed.update(node.qargs if plain else (wire for _, _, wire in dag.edges(node)))
-        elif needed.isdisjoint(node.qargs + node.cargs):
-            dag.remove_op_node(node)
-        elif node.name == "measure":
-            needed.update(node.qargs)
+    for node in _final_nodes(dag):
+        dag.remove_op_node(node)
     idle = set(dag.idle_wires()).intersection(dag.clbits)
     dag.remove_cregs(*[register for register in dag.cregs.values() if idle.issuperset(register)])
     dag.remove_clbits(*idle.difference(*dag.cregs.values()))
@@ -101,17 +149,40 @@ def without_final_measurements(circuit: QuantumCircuit) -> QuantumCircuit:
     return result
 
 
+def _final_nodes(dag: DAGCircuit) -> list[DAGOpNode]:
+    """The measurements and barriers on which nothing depends, from the last to the first."""
+    final, needed = [], set[object]()
+    for node in reversed(list(dag.topological_op_nodes())):
+        if node.name not in ("measure", "barrier") and not _pads_measurement(dag, node):
+            # Only the graph knows the bits that a condition reads.
+            plain = node.is_standard_gate()
+            needed.update(node.qargs if plain else (wire for _, _, wire in dag.edges(node)))
+        elif needed.isdisjoint(node.qargs + node.cargs):
+            final.append(node)
+        elif node.name == "measure":
+            needed.update(node.qargs)
+    return final
+
+
+def _pads_measurement(dag: DAGCircuit, node: DAGOpNode) -> bool:
+    """Whether it is the delay with which a scheduler fills the time after a measurement."""
+    return node.name == "delay" and any(n.name == "measure" for n in dag.op_predecessors(node))
+
+
 def _parse(content: bytes, folder: Path) -> list[QuantumCircuit]:
     if content.startswith(b"QISKIT"):
         return list(qpy.load(io.BytesIO(content)))
-    text = content.decode("utf-8-sig")
-    if re.search(r"^\s*OPENQASM\s+2", text, re.MULTILINE):
-        # Qiskit writes gates that the standard qelib1.inc lacks, such as sx and rzz.
-        legacy = qasm2.LEGACY_CUSTOM_INSTRUCTIONS
-        return [qasm2.loads(text, include_path=[folder], custom_instructions=legacy)]
-    # The lexer also prints the faults that it raises.
-    with redirect_stderr(io.StringIO()):
-        return [qasm3.loads(text)]
+    text = content.decode("utf-8-sig", "replace")
+    if content.startswith((b"PK", b"MATLAB")) or text.lstrip().startswith(("[", "{")):
+        raise InputError(
+            "this is a file of data, such as a record, and not a circuit; give OpenQASM or QPY, "
+            "or use `qmlcp compare` for two records"
+        )
+    if "\0" in text:
+        raise InputError("this is not a circuit: it is neither OpenQASM in UTF-8 nor QPY")
+    if not re.sub(r"(?s)//[^\n]*|/\*.*?(\*/|\Z)", "", text).strip():
+        raise InputError("the file is empty; it must hold a circuit in OpenQASM or QPY")
+    return [openqasm.loads(text, folder)]
 
 
 @contextmanager
@@ -132,4 +203,6 @@ def _first_fault(error: BaseException) -> str:
     for argument in getattr(error.__cause__, "args", ()):
         if token := getattr(argument, "offendingToken", None):
             return f"unexpected {token.text!r} in line {token.line}"
-    return str(getattr(error, "message", error)) or type(error).__name__
+    from_parser = type(error).__module__.startswith(("qiskit", "openqasm3"))
+    message = str(getattr(error, "message", error)) if from_parser else ""
+    return message.partition("\n")[0].rstrip(": ") or "it is damaged or cut short"

@@ -30,7 +30,7 @@ from qiskit.transpiler import (
 
 from qmlcp import files
 from qmlcp.errors import InputError
-from qmlcp.hardware.circuits import used_qubits
+from qmlcp.hardware.circuits import FileLayout, used_qubits
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import chain_order, find_line
 from qmlcp.hardware.targets import entanglers, has_only_ry, noisy_gates, restricted
@@ -66,11 +66,12 @@ def compile_preparation(
     with files.naming("qubits"):
         measured = [logical[qubit] for qubit in subsystem_qubits(qubits, len(logical))]
     if circuit.layout is not None:
-        if layout is not None:
+        if layout is not None and not isinstance(circuit.layout, FileLayout):
             raise InputError("the circuit is already transpiled and has a layout; pass no other")
-        if unsupported(circuit, device.target) is None:
+        if layout is None and unsupported(circuit, device.target) is None:
             return _finished(_narrowed(circuit), measured, device, fresh=True)
-        if device.target.num_qubits:
+        # A layout places either all the wires of a file, or those that are in use.
+        if device.target.num_qubits if layout is None else len(layout) != circuit.num_qubits:
             used = sorted(set(measured).union(*used_qubits(circuit)))
             circuit, measured = _narrowed(circuit, used), [used.index(q) for q in measured]
         else:

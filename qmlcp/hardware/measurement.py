@@ -25,7 +25,7 @@ from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
 from qmlcp.hardware.aer_tables import noise_digest
-from qmlcp.hardware.circuits import state_preparation
+from qmlcp.hardware.circuits import chosen_qubits, state_preparation
 from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits
 from qmlcp.hardware.devices import BackendLike, Device, resolve
 from qmlcp.hardware.entangling_readout import check_width, entangling_readouts, line_layout
@@ -128,6 +128,7 @@ def prepare_run(
     if not isinstance(limits, Limits | None):
         raise InputError(f"limits must be a qmlcp.hardware.Limits, got {limits!r}")
     bound = state_preparation(circuit, parameters)
+    qubits = chosen_qubits(bound, qubits)
     device = resolve(backend)
     with files.naming("qubits"):
         width = len(subsystem_qubits(qubits, len(logical_qubits(bound))))
@@ -282,6 +283,7 @@ def prepared_state(
     if not device.local:
         raise InputError(f"only a simulator can show its state, and {device.name} is not one")
     bound = state_preparation(circuit, parameters)
+    qubits = chosen_qubits(bound, qubits)
     preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
     try:
         noise = device.noise_on([preparation.circuit])
