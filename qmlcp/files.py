@@ -68,7 +68,8 @@ def reporting_damage(kind: str) -> Iterator[None]:
                 "the file holds pickled Python objects, which are never loaded; save arrays of "
                 "numbers, or counts as JSON"
             ) from error
-        raise InputError(f"truncated, damaged or not {kind} ({error})") from error
+        lacking = f": it lacks {error}" if isinstance(error, KeyError) else ""
+        raise InputError(f"truncated, damaged or not {kind}{lacking:.100}") from error
 
 
 def read_array(path: PathLike) -> np.ndarray:

@@ -25,6 +25,17 @@ def read_state(path: Path) -> "np.ndarray | QuantumCircuit":
     return read_circuit(path)
 
 
+def parse_clbits(text: str | None) -> list[int] | list[str] | None:
+    """The classical bits that a text names, by index or by register.
+
+    >>> parse_clbits("2-1"), parse_clbits("left, right")
+    ([2, 1], ['left', 'right'])
+    """
+    if text is not None and re.search(r"\b[^\W\d]", text):
+        return text.replace(",", " ").split()
+    return parse_qubits(text, "the classical bits")
+
+
 def parse_qubits(text: str | None, what: str = "the qubits") -> list[int] | None:
     """The qubits that a text names, or None, which stands for all.
 

@@ -4,17 +4,18 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from qmlcp.cli.options import option
+from qmlcp.inputs import parse_clbits
 
 if TYPE_CHECKING:
     from qmlcp.records import Record
 
-Load = Callable[[Path], "Record"]
-"""Reads a file with the options that the user gave."""
+Load = Callable[..., "Record"]
+"""Reads a file with the options that the user gave, or with others given by keyword."""
 
 RecordFile = Annotated[
     Path, typer.Argument(help="Measurements: an .npz, .npy, .mat, .json, .csv or .txt file.")
@@ -35,6 +36,10 @@ _OPTIONS = {
         bool | None, option("", "For CSV: whether the first column only labels the rows.")
     ],
     "variable": Annotated[str | None, option("NAME", "For .mat: the variable with the shots.")],
+    "clbits": Annotated[
+        str | None,
+        option("LIST", "The bits that hold the qubits, such as 1-2, or their registers."),
+    ],
 }
 
 
@@ -42,11 +47,12 @@ def reads_records(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options of ``qmlcp.load`` in place of its parameter ``load: Load``."""
 
     @functools.wraps(command)
-    def wrapper(**arguments: object) -> None:
+    def wrapper(**arguments: Any) -> None:
         from qmlcp.records import load
 
         options = {name: arguments.pop(name) for name in _OPTIONS}
-        command(load=functools.partial(load, **options), **arguments)  # type: ignore[arg-type]
+        options["clbits"] = parse_clbits(options["clbits"])
+        command(load=functools.partial(load, **options), **arguments)
 
     own = inspect.signature(command, eval_str=True).parameters
     parameters = [parameter for name, parameter in own.items() if name != "load"]

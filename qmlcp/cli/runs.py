@@ -1,4 +1,4 @@
-"""What the commands ``measure`` and ``resume`` share."""
+"""What the commands that take or save measurements share."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -14,6 +14,8 @@ from qmlcp.errors import InputError
 if TYPE_CHECKING:
     from qmlcp.hardware import Cost
     from qmlcp.records import Record
+
+NUM_SETTINGS = 500
 
 Account = Annotated[str | None, option("NAME", "The saved IBM account, if not the default.")]
 Timeout = Annotated[
@@ -39,6 +41,13 @@ def check_output(path: Path, overwrite: bool) -> None:
     reservations.enter_context(reserved_file(path))
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists; name another output, or pass --overwrite")
+
+
+def check_npz_output(path: Path, overwrite: bool) -> None:
+    """As ``check_output``, and refuse a name that would hide the format."""
+    if path.suffix.lower() != ".npz":
+        raise InputError(f"the output is an npz file, so its name must end in .npz, got {path}")
+    check_output(path, overwrite)
 
 
 def ask(costs: Iterable["Cost"], yes: bool) -> None:

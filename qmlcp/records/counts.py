@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Sampled: TypeAlias = "BitArray | SamplerPubResult"
 Counts: TypeAlias = "Iterable[Mapping[str, int] | Mapping[int, int] | Sampled] | Sampled | Result"
 
+_DECIMAL = re.compile("0|[1-9][0-9]*")
 _EXPECTED = "counts must be a list with one dictionary per setting, or a SamplerV2 result"
 
 
@@ -110,7 +112,7 @@ def _counted_shots(
             raise InputError(f"setting {setting} has no shots; leave that setting out")
         tallies.append(part)
     repeats = _whole_counts(list(chain.from_iterable(tally.values() for tally in tallies)))
-    words, width = _packed_keys(list(chain.from_iterable(tallies)), num_qubits, settings_width)
+    words, width = pack_outcomes(list(chain.from_iterable(tallies)), num_qubits, settings_width)
     arrays.check_shots(int(repeats.sum()), width, max_bytes)
     # Sorting makes the record independent of the order of the keys.
     sizes = np.array(list(map(len, tallies)))
@@ -140,14 +142,18 @@ def _whole_counts(values: list[object]) -> np.ndarray:
     return repeats
 
 
-def _packed_keys(
+def pack_outcomes(
     keys: Sequence[str | int], num_qubits: int | None, settings_width: int | None
 ) -> tuple[np.ndarray, int]:
+    """The words and the width of bit strings, or of numbers in any base that Qiskit writes."""
     if strings := _bit_strings(keys):
         width = _string_width(strings, num_qubits)
         return strings.read_as_bits(width), width
-    numbers = {key: _number(key) for key in dict.fromkeys(keys)}
-    if strings := _bit_strings([key for key in numbers if _base(key) == 2]):
+    distinct = dict.fromkeys(keys)
+    # JSON turns the integer 3 into the key "3". No bit string has such a digit.
+    decimal = all(isinstance(key, str) and _DECIMAL.fullmatch(key) for key in distinct)
+    numbers = {key: _number(key, 10 if decimal else _base(key)) for key in distinct}
+    if not decimal and (strings := _bit_strings([key for key in numbers if _base(key) == 2])):
         num_qubits = _string_width(strings, num_qubits)
     if not (width := num_qubits or settings_width or 0):
         raise InputError(
@@ -172,9 +178,9 @@ def _base(key: str | int) -> int:
     return 2 if isinstance(key, str) and key[:2].lower() not in ("0x", "0b") else 0
 
 
-def _number(key: str | int) -> int:
+def _number(key: str | int, base: int) -> int:
     with suppress(ValueError):
-        return int(str(key).replace(" ", ""), _base(key))
+        return int(str(key).replace(" ", ""), base)
     raise InputError(
         f"the key {key!r:.40} is not an outcome: use 0s and 1s such as '0110', "
         "or hexadecimal such as '0x6'"

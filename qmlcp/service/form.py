@@ -38,6 +38,9 @@ class FileOptions(Table):
     variable: _Text | None = Field(
         None, description="For .mat: the variable with the shots, if there are several"
     )
+    clbits: _Text | None = Field(
+        None, description="The bits that hold the qubits, such as 1-2, or their registers"
+    )
 
 
 class FormFields(FileOptions):

@@ -9,7 +9,7 @@ import numpy as np
 from qmlcp import files
 from qmlcp.certificates import certify, compare
 from qmlcp.errors import InputError, TooLarge
-from qmlcp.inputs import parse_qubits, read_state
+from qmlcp.inputs import parse_clbits, parse_qubits, read_state
 from qmlcp.models.prediction import default_model
 from qmlcp.records import Record, Settings, load
 from qmlcp.report.result import Reportable
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Models = Mapping[str, "Model"]
 
 # Only space or a comment can stand between OpenQASM's keyword and the path that it would open.
-_INCLUDES_A_FILE = re.compile(rb"""include\s*(?!"(?:qelib1|stdgates)\.inc")["'/]""")
+_INCLUDES_A_FILE = re.compile(rb"""include\s*(?!"(?:qelib1|stdgates|hqslib1)\.inc")["'/]""")
 
 
 def load_models(choices: Iterable[files.PathLike]) -> Models:
@@ -97,6 +97,7 @@ def _result(job: Job, models: Models, limits: Limits) -> Reportable:
 
 def _record(upload: Stored, job: Job, limits: Limits) -> Record:
     options = job.options.model_dump(include=set(FileOptions.model_fields))
+    options["clbits"] = parse_clbits(options["clbits"])
     settings_file = job.settings_file.path if job.settings_file else None
     max_bytes = round(limits.inflated_mib * MIB)
     record = load(upload.path, settings_file=settings_file, max_bytes=max_bytes, **options)
@@ -119,7 +120,7 @@ def _target(upload: Stored) -> "np.ndarray | QuantumCircuit":
             raise InputError(f"{upload.name}: QPY is not accepted here; send OpenQASM or .npy")
         if _INCLUDES_A_FILE.search(content):
             raise InputError(
-                f'{upload.name}: a circuit may include only "qelib1.inc" or "stdgates.inc"; '
-                "paste any other definitions into it"
+                f'{upload.name}: a circuit may include only "qelib1.inc", "stdgates.inc" or '
+                '"hqslib1.inc"; paste any other definitions into it'
             )
     return read_state(upload.path)

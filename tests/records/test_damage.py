@@ -104,7 +104,8 @@ def test_a_csv_is_read_rightly_or_asks(folder, rows, style, separator, title):
 
 
 MEMBERS = ["counts", "bits", "bases", "unitaries", "measurement_results", "qstates", "num_qubits"]
-NAMES = st.sampled_from([*MEMBERS, "bit_order", "header", "01", "0x1", "X"])
+MEMBERS += ["results", "data", "samples", "metadata", "m_idx", "recipes", "__type__", "__value__"]
+NAMES = st.sampled_from([*MEMBERS, "bit_order", "header", "01", "0x1", "X", "Result", "DataBin"])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 3) | st.floats() | NAMES,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3),
@@ -113,7 +114,7 @@ JSON = st.recursive(
 
 
 @SEEDED
-@given(content=st.dictionaries(NAMES, JSON, max_size=3).map(json.dumps) | st.text('01 ,;"\nX-.e9'))
+@given(content=JSON.map(json.dumps) | st.text('01 ,;"\nX-.e9'))
 def test_any_text_gives_a_record_or_an_input_error(folder, content):
     path = folder / "anything"
     path.write_text(content)

@@ -63,7 +63,7 @@ def test_counts_as_a_json_object(write):
         ("a.json", "[" * 100_000, ["invalid JSON"]),
         ("a.txt", "Dear all,\nthe data follow.\n", ["no outcomes"]),
         ("a.md", "2 notes\n" + "- some words on the run\n" * 9, ["line 1", "not an outcome"]),
-        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", ["not UTF-8 text"]),
+        ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", ["a picture"]),
         ("a.npz", "1,2\n", ["not a .npz file"]),
         ("a.mat", "", ["not a .mat file"]),
         ("a.mat", b"MATLAB 7.3 MAT-file".ljust(512), ["-v7"]),
@@ -223,7 +223,7 @@ def test_randommeas_stores_1_for_the_first_basis_state(tmp_path):
     path = tmp_path / "group.npz"
     Record.from_paulis([[[1, 0]] * 3], [[2, 2]]).save(path, format="randommeas")
     stored = files.read_arrays(path)
-    assert stored["measurement_results"].tolist() == [[[2, 1]] * 3]
+    assert stored["measurement_results"].tolist() == [[[0, 1]] * 3]
     assert stored["measurement_results"].dtype == np.int64
     assert np.allclose(stored["measurement_settings"], [[np.eye(2)] * 2])
     assert [stored[name] for name in ("N", "NU", "NM")] == [2, 1, 3]
@@ -231,15 +231,17 @@ def test_randommeas_stores_1_for_the_first_basis_state(tmp_path):
     assert z.tolist() == [-1, 1]
 
 
-def test_randommeas_in_julias_column_order(tmp_path):
+def test_each_version_of_randommeas_in_julias_column_order(tmp_path):
     path = tmp_path / "group.npz"
     results, settings = np.asfortranarray(BITS + 1), np.asfortranarray(UNITARIES)
     np.savez(path, measurement_results=results, measurement_settings=settings)
     assert_holds(load(path))
     np.savez(path, measurement_results=results, local_unitaries=settings)
     assert_holds(load(path))
-    np.savez(path, measurement_results=BITS)
-    with refused("1 for |0>", "got 0"):
+    np.savez(path, measurement_results=np.asfortranarray(1 - BITS), measurement_settings=settings)
+    assert_holds(load(path))
+    np.savez(path, measurement_results=[[[0, 1, 2]]])
+    with refused("1 for |0>", "either 0 or 2"):
         load(path)
 
 
@@ -287,7 +289,7 @@ def test_convert_command(cli, tmp_path, write):
     options = ["--bit-order", "q0-left", "--num-qubits", 3]
     cli("convert", shots, output).assert_refused("shots.csv", "--no-header")
     cli("convert", tmp_path / "absent.csv", output).assert_refused("absent.csv", "No such file")
-    cli("convert", shots, shots, *options).assert_refused(".npz")
+    cli("convert", shots, tmp_path / "out.csv", *options).assert_refused(".npz")
     cli("convert", shots, output, *options, "--header", "--to", "x").assert_refused("randommeas")
     assert not output.exists()
     assert cli("convert", shots, output, *options, "--header", "--to", "randommeas").status == 0

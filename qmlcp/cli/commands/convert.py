@@ -17,14 +17,27 @@ def command(
     output: Annotated[Path, typer.Argument(help="The .npz file to write.")],
     load: Load,
     to: Annotated[str, option("FORMAT", "qmlcp or randommeas.")] = "qmlcp",
+    calibration: Annotated[
+        Path | None, option("FILE", "Attach these shots of |0...0>, read with the same options.")
+    ] = None,
+    calibration_settings_file: Annotated[
+        Path | None, option("FILE", "The calibration's settings, if its file has none.")
+    ] = None,
     overwrite: runs.Overwrite = False,
 ) -> None:
     """Save measurements as a qmlcp record, or for RandomMeas.jl."""
-    if output.suffix.lower() != ".npz":
-        raise InputError(f"the output is an npz file, so its name must end in .npz, got {output}")
-    if output.exists() and output.samefile(file):
+    if calibration is None and calibration_settings_file is not None:
+        raise InputError("--calibration-settings-file needs the shots too; give --calibration")
+    if calibration is not None and to == "randommeas":
+        raise InputError("RandomMeas.jl's format holds no calibration; convert it on its own")
+    if output.exists() and any(map(output.samefile, filter(None, (file, calibration)))):
         raise InputError(f"{output} is the input itself; choose another name for the output")
-    runs.check_output(output, overwrite)
+    runs.check_npz_output(output, overwrite)
     record = load(file)
+    if calibration is not None:
+        zeros = load(calibration, settings_file=calibration_settings_file)
+        if zeros.settings is None:
+            raise InputError(f"{calibration} has no settings; give --calibration-settings-file")
+        record = record.replace(calibration=zeros)
     record.save(output, format=to)
     typer.echo(f"{output}: {record!r}")

@@ -6,15 +6,17 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.files import check_size
+from qmlcp.records.formats.found import Found
 from qmlcp.records.formats.options import LoadOptions
 from qmlcp.records.outcomes import LEFT
 from qmlcp.records.record import Record
+from qmlcp.records.settings import Settings
 
 _FIRST_SHOT = re.compile(r"^[ \t]*[XYZ][ \t,;]+[-+]?1\b", re.I | re.M)
 _HEAD = 2**14
 
 
-def read_hkp(text: str, options: LoadOptions) -> Record | None:
+def read_hkp(text: str, options: LoadOptions) -> Found | None:
     """Read the number of qubits, then a line such as ``X 1 Z -1`` per shot, qubit 0 first.
 
     Each line is a setting. None means that no line near the top starts like such a shot.
@@ -38,4 +40,4 @@ def read_hkp(text: str, options: LoadOptions) -> Record | None:
             f"line {line + wrong.argmax()} must hold {width} pairs of a basis X, Y or Z and a "
             "sign 1 or -1"
         )
-    return Record.from_paulis(signs[filled] == 0, bases[filled])
+    return Found(Record(signs[filled, None] == 0), Settings.from_bases(bases[filled]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.records import arrays
+from qmlcp.records.formats.found import refuse_state_codes
 from qmlcp.records.formats.options import LoadOptions, named
 from qmlcp.records.outcomes import LEFT, in_qubit_order, words_from_integers
 from qmlcp.records.record import Record
@@ -20,8 +21,9 @@ def read_outcomes(variables: Mapping[str, object], options: LoadOptions) -> Reco
     if name.startswith(PREFIX):
         options.expect_order(LEFT)
         options = replace(options, bit_order=LEFT)
-    settings = options.settings
-    width = options.require_layout(options.width if settings is None else settings.shape[1])
+    if options.settings is not None and options.clbits is None:
+        options = replace(options, num_qubits=options.settings.shape[1])
+    width = options.require_layout(options.width)
     table = arrays.numeric_array(variables[name], name)
     if table.ndim != 2 or not table.size or table.dtype.kind == "c":
         raise InputError(
@@ -34,9 +36,11 @@ def read_outcomes(variables: Mapping[str, object], options: LoadOptions) -> Reco
                 f"{name} holds {table[~exact][0]}, which is not an exact whole number; "
                 "store outcomes as uint64"
             )
+    if options.cells is None:
+        refuse_state_codes(table, table.shape[1], width)
     arrays.check_shots(table.size, width, options.max_bytes)
     words = in_qubit_order(words_from_integers(table.ravel(), width), width, options.bit_order)
-    return Record.from_words(words, np.full(len(table), table.shape[1]), width, settings)
+    return Record.from_words(words, np.full(len(table), table.shape[1]), width)
 
 
 def _outcome_variable(variables: Mapping[str, object], chosen: str | None) -> str:

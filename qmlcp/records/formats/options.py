@@ -1,11 +1,21 @@
 """What the user says about a file that the file does not say itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.files import MAX_BYTES
 from qmlcp.records.outcomes import LEFT, RIGHT
 from qmlcp.records.settings import Settings
+
+Json: TypeAlias = Any
+"""What a file holds, before its layout is known."""
+
+Clbits = str | Sequence[int | str]
+"""Classical bits by index and registers by name, in the order of the qubits."""
 
 
 def named(option: str) -> str:
@@ -23,6 +33,7 @@ class LoadOptions:
     header: bool | None = None
     index_column: bool | None = None
     variable: str | None = None
+    clbits: Clbits | None = None
     max_bytes: int = MAX_BYTES
     settings: Settings | None = None
 
@@ -41,11 +52,18 @@ class LoadOptions:
             positive_integer(self.num_qubits, named("num_qubits"))
 
     @property
+    def given(self) -> dict[str, Json]:
+        """The options that the user chose and that say how to read the shots, as JSON values."""
+        chosen = {name: value for name, value in vars(self).items() if value is not None}
+        kept = chosen.keys() - {"max_bytes", "settings"}
+        return {name: np.asarray(chosen[name]).tolist() for name in sorted(kept)}
+
+    @property
     def width(self) -> int | None:
-        """The number of qubits, as far as the user has told it."""
+        """The number of bits in an outcome, as far as the user or the settings tell it."""
         if self.num_qubits is not None:
             return int(self.num_qubits)
-        return None if self.settings is None else self.settings.shape[1]
+        return None if self.settings is None or self.clbits is not None else self.settings.shape[1]
 
     def expect_order(self, order: object) -> None:
         """Refuse a bit order that contradicts the format's own."""

@@ -1,9 +1,12 @@
 """CSV with a row per setting and a cell per shot, as integers or bit strings."""
 
+import re
+
 import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.records import arrays
+from qmlcp.records.formats.found import refuse_state_codes, unknown_layout
 from qmlcp.records.formats.options import LoadOptions, named
 from qmlcp.records.formats.table import ROWS_BEYOND_CHANCE, SPREADSHEET_DIGITS, Sheet, read_sheet
 from qmlcp.records.outcomes import Numerals, in_qubit_order
@@ -15,12 +18,16 @@ _ROUNDED_EVIDENCE = 32
 
 def read_csv(text: str, options: LoadOptions) -> Record:
     """Read the cells as the user said, or in the only way that fits them."""
+    if re.search(r"""[{,] ?['"]+[01 ]+['"]+: ?\d""", text[:10_000]):
+        raise unknown_layout("the cells hold dictionaries of counts", text)
     sheet = read_sheet(text, options)
     cells, width = sheet.cells, options.width
     non_binary, padded = cells.first_non_binary(), bool(cells.zero_led.any())
     are_bits = options.cells == "bits" or (options.cells is None and padded)
     if non_binary is not None:
         _refuse_histograms(sheet, width)
+        if options.cells is None and cells.longest == 1:
+            refuse_state_codes(cells.read_as_integers(4), int(sheet.shots[0]), width)
         if are_bits:
             remedy = f"if the cells are integers, set {named('cells')} to integers"
             raise sheet.fault(non_binary, f"has a digit other than 0 or 1; {remedy}")
