@@ -30,6 +30,7 @@ from qiskit.transpiler import (
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.hardware.amplitudes import with_checked_amplitudes
 from qmlcp.hardware.circuits import FileLayout, used_qubits
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import chain_order, find_line
@@ -87,6 +88,7 @@ def compile_preparation(
                 f"layout must name one physical qubit for each of the circuit's "
                 f"{circuit.num_qubits}, got {len(layout)}"
             )
+    circuit = with_checked_amplitudes(circuit, exact=device.ideal and "unitary" in device.target)
     return place(circuit, measured, device, layout, optimization_level, fresh=True)
 
 

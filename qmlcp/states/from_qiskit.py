@@ -31,7 +31,7 @@ def from_qiskit(state: object) -> State | np.ndarray:
     """The State of a circuit or of a stabilizer state, or the array of a dense state."""
     if isinstance(state, QuantumCircuit):
         try:
-            return _circuit_state(state)
+            return circuit_state(state)
         except QiskitError as error:
             raise InputError(f"the target circuit cannot be simulated: {error.message}") from error
     if isinstance(state, quantum_info.StabilizerState):
@@ -94,7 +94,8 @@ def _new_process(operation: Operation) -> Process:
     return Process(None, quantum_info.PTM(operation).data.real)
 
 
-def _circuit_state(circuit: QuantumCircuit) -> CircuitState:
+def circuit_state(circuit: QuantumCircuit) -> CircuitState:
+    """The state that a circuit prepares, on the user's own qubits if it is transpiled."""
     if circuit.parameters:
         raise InputError(
             f"the target circuit has the unbound parameter {circuit.parameters[0].name}; "
@@ -142,17 +143,17 @@ def _flattened(circuit: QuantumCircuit, wires: Sequence[int], used: set[int]) ->
         if name in ("barrier", "delay") or not on or (name == "reset" and fresh):
             continue
         if name == "state_preparation" and fresh and len(operation.params) == 2 ** len(on):
-            yield from _preparation(np.array(operation.params, complex), on)
+            yield from schmidt_gates(np.array(operation.params, complex), on)
         elif instruction.is_standard_gate() or name in (*_BY_MATRIX, "reset", "kraus"):
             yield operation, on
         else:
             inner = getattr(operation, "definition", None)
-            yield from _flattened(_synthesised(operation) if inner is None else inner, on, used)
+            yield from _flattened(synthesised(operation) if inner is None else inner, on, used)
             continue
         (used.difference_update if name == "reset" else used.update)(on)
 
 
-def _preparation(vector: np.ndarray, wires: Sequence[int]) -> Iterator[_Placed]:
+def schmidt_gates(vector: np.ndarray, wires: Sequence[int]) -> Iterator[_Placed]:
     """Gates that make ``vector`` by its Schmidt form, since Qiskit's synthesis can miss it."""
     if len(wires) == 1:
         a, b = vector / np.linalg.norm(vector)
@@ -160,7 +161,7 @@ def _preparation(vector: np.ndarray, wires: Sequence[int]) -> Iterator[_Placed]:
         return
     low, high = wires[: len(wires) // 2], wires[len(wires) // 2 :]
     of_high, weights, of_low = np.linalg.svd(vector.reshape(-1, 2 ** len(low)))
-    yield from _preparation(weights, low)
+    yield from schmidt_gates(weights, low)
     yield from ((CXGate(), pair) for pair in zip(low, high, strict=False))
     yield UnitaryGate(of_low.T, check_input=False), low
     yield UnitaryGate(of_high, check_input=False), high
@@ -172,10 +173,11 @@ def _narrow(operation: Operation, wires: Sequence[int]) -> Iterator[_Placed]:
         yield operation, wires
     else:
         exact = UnitaryGate(_new_process(operation).unitary)
-        yield from _flattened(_synthesised(exact), wires, set())
+        yield from _flattened(synthesised(exact), wires, set())
 
 
-def _synthesised(operation: Operation) -> QuantumCircuit:
+def synthesised(operation: Operation) -> QuantumCircuit:
+    """The operation in U and CX gates, as Qiskit makes it."""
     alone = QuantumCircuit(operation.num_qubits)
     alone.append(operation, alone.qubits)
     options = {"optimization_level": 0, "qubits_initially_zero": False}
