@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from qmlcp.design.circuits import Circuit
+from qmlcp.design.circuits import Layers
 from qmlcp.records import Settings, arrays
 from qmlcp.records.pauli_strings import Strings
 from qmlcp.records.settings import Readings
@@ -26,7 +26,7 @@ class CircuitSettings(Settings):
 
     @property
     @abstractmethod
-    def circuits(self) -> Sequence[Circuit]:
+    def circuits(self) -> Sequence[Layers]:
         """The circuits to choose from."""
 
     @property
@@ -43,7 +43,7 @@ class CircuitSettings(Settings):
 
 
 def circuit_readings(
-    circuits: Sequence[Circuit], choices: np.ndarray, cliffords: np.ndarray, strings: Strings
+    circuits: Sequence[Layers], choices: np.ndarray, cliffords: np.ndarray, strings: Strings
 ) -> Iterator[Readings]:
     """Where settings laid out as in ``CircuitSettings`` measure the strings."""
     from qmlcp.design.propagation import images

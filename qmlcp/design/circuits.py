@@ -1,4 +1,4 @@
-"""The two kinds of circuit that a design mixes: locally scrambled, and pinned."""
+"""Layered circuits on a line, and the two kinds that a design mixes: scrambled, and pinned."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Blocks = tuple[tuple[int, ...], ...]
 ONE_QUBIT = -1
 
 
-class Circuit(ABC):
+class Layers:
     """Layers of I, SWAP and iSWAP on a line, between layers of one-qubit Cliffords.
 
     Attributes:
@@ -57,6 +57,15 @@ class Circuit(ABC):
             for gates in self.gates[layer : layer + 1]:
                 steps += [(gates[bond], bond, 0) for bond in np.flatnonzero(gates)]
         return np.array(steps, np.int64)
+
+    @property
+    def fixed_steps(self) -> np.ndarray:
+        """``steps`` without the slots."""
+        return self.steps[self.steps[:, 2] < RANDOM]
+
+
+class Circuit(Layers, ABC):
+    """A circuit of a shadow design, whose slots are filled at random."""
 
     @abstractmethod
     def weights(self, supports: np.ndarray, error_rates: np.ndarray | None = None) -> np.ndarray:

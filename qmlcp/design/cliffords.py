@@ -41,3 +41,14 @@ def _images(unitaries: np.ndarray, paulis: np.ndarray) -> np.ndarray:
 
 ONE_QUBIT_IMAGES = _images(UNITARIES, PAULIS)
 TWO_QUBIT_IMAGES = _images(np.array(_EXCHANGES), np.kron(PAULIS, PAULIS))
+
+
+def clifford_taking(*moves: tuple[int, int]) -> int:
+    """The first Clifford that takes the first Pauli of each move to plus the second."""
+    fits = [ONE_QUBIT_IMAGES[:, source] == 2 * image for source, image in moves]
+    return int(np.all(fits, axis=0).argmax())
+
+
+_PRODUCTS = np.einsum("kab,jac,icb->ijk", UNITARIES.conj(), UNITARIES, UNITARIES)
+FOLLOWED_BY = abs(_PRODUCTS).argmax(axis=-1).astype(np.uint8)
+"""[a, b] is the Clifford that does a, then b. The first four Cliffords are the Paulis."""

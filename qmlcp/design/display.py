@@ -24,7 +24,7 @@ def summary(design: ShadowDesign) -> str:
     worst = design.norms(design.supports, design.error_rates).max()
     sizes = design.num_qubits, len(design.supports), len(design.circuits)
     noisy = "" if design.error_rates is None else "noisy "
-    counts = ", ".join(map(_counted, sizes, ("qubit", "support", "circuit")))
+    counts = ", ".join(map(counted, sizes, ("qubit", "support", "circuit")))
     return f"{design.method}, {counts}, depth {design.depth}, worst {noisy}norm {worst:.4g}"
 
 
@@ -80,12 +80,12 @@ def _drawings(design: ShadowDesign) -> str:
     parts = []
     for index, circuit in enumerate(design.circuits[:_MAX_CIRCUITS]):
         title = f"Circuit {index}, in {100 * design.probabilities[index]:.3g}% of settings: "
-        title += _counted(circuit.native_gates, "native two-qubit gate")
+        title += counted(circuit.native_gates, "native two-qubit gate")
         if isinstance(circuit, Pinned) and 0 < len(circuit.blocks) <= 6:
             title += ", GHZ bases on " + " and ".join(map(_listed, circuit.blocks))
         parts.append(f"{title}\n{drawing(circuit)}")
     if len(design.circuits) > _MAX_CIRCUITS:
-        parts.append(f"and {_counted(len(design.circuits) - _MAX_CIRCUITS, 'more circuit')}")
+        parts.append(f"and {counted(len(design.circuits) - _MAX_CIRCUITS, 'more circuit')}")
     line = "" if design.line is None else f"\nPhysical qubits: {_listed(design.line)}"
     return "\n\n".join([*parts, _KEY + line])
 
@@ -116,7 +116,8 @@ def _cost(norm: float, stderr: float | None) -> str:
     return f"{math.ceil(cost * (1 - 1e-9)):,}"
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
+    """Such as "1 qubit" or "2 qubits"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
-from qmlcp.design.circuits import ONE_QUBIT, Circuit
+from qmlcp.design.circuits import ONE_QUBIT, Layers
 from qmlcp.design.cliffords import RANDOM, WORDS
 from qmlcp.design.gates import SWAP
 
@@ -14,12 +14,12 @@ ANGLES = "qmlcp_angle"
 """The name of a template's vector of parameters."""
 
 
-def drawn_circuit(circuit: Circuit, cliffords: np.ndarray) -> QuantumCircuit:
+def drawn_circuit(circuit: Layers, cliffords: np.ndarray) -> QuantumCircuit:
     """The Clifford circuit with ``cliffords`` in its random slots."""
     return _emit(circuit, lambda result, slot, qubit: _turn(result, cliffords[slot], qubit))
 
 
-def template(circuit: Circuit) -> QuantumCircuit:
+def template(circuit: Layers) -> QuantumCircuit:
     """The circuit with Rz, Ry, Rz in each random slot; slot n has angles 3n to 3n + 2."""
     angles = ParameterVector(ANGLES, 3 * circuit.num_slots)
 
@@ -31,7 +31,7 @@ def template(circuit: Circuit) -> QuantumCircuit:
     return _emit(circuit, rotate)
 
 
-def _emit(circuit: Circuit, fill: Callable[[QuantumCircuit, int, int], None]) -> QuantumCircuit:
+def _emit(circuit: Layers, fill: Callable[[QuantumCircuit, int, int], None]) -> QuantumCircuit:
     result = QuantumCircuit(circuit.num_qubits, name="shadow")
     for gate, qubit, clifford in circuit.steps.tolist():
         if gate != ONE_QUBIT:

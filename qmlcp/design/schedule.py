@@ -23,7 +23,9 @@ from qmlcp.records.seeds import split_seed
 SCHEDULE_FORMAT, SCHEDULE_VERSION = "qmlcp.schedule", 1
 
 # The ``kind`` that a file names, and the class that restores it.
-_KINDS: dict[str, str] = {}
+_KINDS: dict[str, str] = {
+    "observables": "qmlcp.design.observables.schedule:ObservableSchedule",
+}
 
 
 class Draw(NamedTuple):

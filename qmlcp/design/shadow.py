@@ -17,7 +17,7 @@ from qmlcp.design import display
 from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.circuits import Circuit, Pinned, Scrambled
 from qmlcp.design.cliffords import NUM_CLIFFORDS
-from qmlcp.design.gates import ISWAP, SWAP
+from qmlcp.design.gates import parsed, written
 from qmlcp.design.supports import (
     MAX_QUBITS,
     MAX_WEIGHT,
@@ -39,8 +39,6 @@ if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 DESIGN_FORMAT, DESIGN_VERSION = "qmlcp.design", 1
-
-_LETTERS = {0: ".", SWAP: "s", ISWAP: "i"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -270,15 +268,7 @@ class _Circuit(Table):
             return Pinned(blocks, num_qubits)
         if self.layers is None or self.blocks is not None:
             raise InputError("a circuit needs either blocks or layers")
-        codes = {letter: gate for gate, letter in _LETTERS.items()}
-        gates = np.zeros((len(self.layers), num_qubits - 1), np.uint8)
-        for row, layer in zip(gates, self.layers, strict=True):
-            if len(layer) != len(row) or not set(layer) <= codes.keys():
-                raise InputError(f"a layer must be {len(row)} of '.', 's', 'i', got {layer!r:.60}")
-            row[:] = [codes[letter] for letter in layer]
-        if (gates[:, 1:] * gates[:, :-1]).any():
-            raise InputError("two gates of a layer share a qubit")
-        return Scrambled(gates)
+        return Scrambled(parsed(self.layers, num_qubits))
 
 
 class _Design(Table):
@@ -295,4 +285,4 @@ class _Design(Table):
 def _described(circuit: Circuit) -> dict[str, Any]:
     if isinstance(circuit, Pinned):
         return {"blocks": circuit.blocks}
-    return {"layers": ["".join(_LETTERS[gate] for gate in row) for row in circuit.gates.tolist()]}
+    return {"layers": written(circuit.gates)}

@@ -53,10 +53,20 @@ class Damping:
         )
 
 
+def z_strings(strings: Strings) -> Strings:
+    """The strings of Zs on the same supports, which |0...0> fixes."""
+    return replace(strings, factors=strings.factors // 3 * 3 + 2)
+
+
+def own_calibration(calibration: Calibration, record: Record) -> Record | None:
+    """The record of |0...0> that the option stands for, which by default is the record's own."""
+    return record.calibration if calibration is None else calibration_record(calibration, record)
+
+
 def fit_damping(record: Record, strings: Strings, calibration: Calibration) -> Damping:
     """The mean over the shots that measure each support. The record's own is the default."""
     count = len(strings.owners)
-    source = record.calibration if calibration is None else calibration_record(calibration, record)
+    source = own_calibration(calibration, record)
     if source is None:
         return Damping(np.ones(count), np.zeros((0, count)), np.ones(count, bool))
     assert record.settings is not None
@@ -64,7 +74,7 @@ def fit_damping(record: Record, strings: Strings, calibration: Calibration) -> D
         raise InputError(
             f"calibration must be a Record of |0...0> measured with the same design, got {source!r}"
         )
-    zs = replace(strings, factors=strings.factors // 3 * 3 + 2)
+    zs = z_strings(strings)
     parts = split(len(source), min(NUM_BATCHES, len(source)))
     batches = np.stack([string_sums(source[part], zs, None) for part in parts], axis=1)
     shots, sums = batches.sum(axis=1)

@@ -17,7 +17,7 @@ from qmlcp.estimators import string_kernels
 from qmlcp.estimators.assumptions import Assumptions, granted
 from qmlcp.estimators.checks.consistency import error_scale
 from qmlcp.estimators.checks.screening import split_shots
-from qmlcp.estimators.damping import Damping, fit_damping
+from qmlcp.estimators.damping import Damping, fit_damping, own_calibration
 from qmlcp.estimators.kernels import CACHED_ENTRIES
 from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.pairs.hamming import theory_reach
@@ -67,7 +67,7 @@ def expectation(
     it, and one that none measures adds its worst case to the interval. Under Haar settings a shot
     gives a string the product over its qubits of 3 s n_P, where s is the spin and n_P a component
     of the axis. The options are those of ``purities``, but a record measured with a ShadowDesign
-    uses its own calibration unless ``calibration=False``.
+    or a schedule for observables uses its own calibration unless ``calibration=False``.
 
     Args:
         median_of_means: report the median of this many batches' means. It resists outliers, but
@@ -89,7 +89,8 @@ def expectation(
         for name, value in {"median_of_means": median_of_means, "theory": theory}.items():
             if value is not None:
                 record.local_settings(f"{name}=")
-        found = _from_entangling(record, strings, calibration)
+        scheduled = record.settings.ensemble == "scheduled"
+        found = (_from_schedule if scheduled else _from_entangling)(record, strings, calibration)
     return found[0] if one else found
 
 
@@ -153,6 +154,23 @@ def _from_entangling(
     mean = _Mean(moments, (shots == 0) | ~damping.known, 2 * abs(weights) / record.total_shots)
     method = f"designed shadows, {damping.label}"
     return _estimate(record, strings, mean, method, 1 / chances, damping=damping)
+
+
+def _from_schedule(
+    record: Record, strings: Strings, calibration: Calibration
+) -> Estimate[np.ndarray]:
+    from qmlcp.estimators.scheduled import scheduled_mean
+
+    source = own_calibration(calibration, record)
+    moments, unseen, uncalibrated, steps = scheduled_mean(record, strings, source)
+    method = f"scheduled settings, {'raw' if source is None else 'gate- and readout-corrected'}"
+    found = _estimate(record, strings, _Mean(moments, unseen, steps), method, None)
+    reason = (
+        "the calibration shows too little signal for one of its strings: take more "
+        "calibration_settings, or pass calibration=False for the damped value"
+    )
+    lacking = (strings.total(uncalibrated) > 0) & ~found.resolved
+    return found.replace(reason=np.where(lacking, reason, found.reasons))
 
 
 def _estimate(

@@ -23,13 +23,15 @@ Line = tuple[int, ...]
 _STEPS = 200_000
 
 
-def line_and_error_rates(
-    backend: BackendLike | Target | NoiseModel, length: int
-) -> tuple[Line | None, np.ndarray]:
-    """The best line of a backend, Target or NoiseModel, if it has a map, and its errors."""
+def noisy_device(backend: BackendLike | Target | NoiseModel) -> Device:
+    """The Device behind a backend, a Target or a NoiseModel."""
     if isinstance(backend, NoiseModel):
         backend = AerSimulator(noise_model=backend)
-    device = Device("the target", backend) if isinstance(backend, Target) else resolve(backend)
+    return Device("the target", backend) if isinstance(backend, Target) else resolve(backend)
+
+
+def line_and_error_rates(device: Device, length: int) -> tuple[Line | None, np.ndarray]:
+    """The best line of a device, if it has a map, and the errors of its bonds."""
     line = find_line(device.target, length, device.name)
     errors, modelled = _bond_errors(device.target), _modelled_errors(device.noise)
     bonds = pairwise(line or range(length))

@@ -9,8 +9,10 @@ from qiskit.quantum_info import Pauli, SparsePauliOp
 
 from qmlcp.design.schedule import Schedule
 from qmlcp.errors import InputError
+from qmlcp.protocols.observables import schedule_observables
 
 if TYPE_CHECKING:
+    from qmlcp.protocols.noise import NoiseLike
     from qmlcp.records.pauli_strings import Observable
     from qmlcp.states.targets import StateLike
 
@@ -18,20 +20,25 @@ if TYPE_CHECKING:
 def schedule(
     goal: Observable | Sequence[Observable] | StateLike,
     *,
-    guess: StateLike | None = None,
+    guess: StateLike | str | None = None,
     depth: int | None = 0,
-    noise: object = None,
+    noise: NoiseLike | None = None,
 ) -> Schedule:
     """Choose the settings, and their shares of the shots, for observables or a target state.
 
     Args:
         goal: a SparsePauliOp or a Pauli label, or a list of them; or a target state.
-        guess: a state like the one to be measured. It lowers the error and never moves the mean.
+        guess: a state like the one to be measured, or a label such as "0011". It lowers the
+            error and never moves the mean.
         depth: the most layers of two-qubit gates before the readout. None allows any number.
         noise: as for ``design_shadow``. Gates are then used only where they pay.
+
+    >>> energy = SparsePauliOp.from_list([("XX", 1.0), ("YY", 1.0), ("ZZ", 1.0)])
+    >>> schedule(energy, depth=1)
+    <Schedule: 2 qubits, 3 terms, 1 setting of depth 1, with no guess>
     """
     if (observables := _observables(goal)) is not None:
-        raise InputError(f"{len(observables)} observables cannot be scheduled yet")
+        return schedule_observables(observables, guess, depth, noise)
     raise InputError(f"goal must be a SparsePauliOp or a list of them, got {type(goal).__name__}")
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,11 @@ from qmlcp.design.mixtures import Mixture, Pool
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.design.supports import (
     MAX_QUBITS,
-    checked_error_rates,
     checked_supports,
     checked_width,
 )
 from qmlcp.errors import InputError, positive_integer
+from qmlcp.protocols.noise import line_errors
 
 METHODS = ("auto", "pinned", "search", "rnn", "pauli")
 
@@ -56,7 +54,7 @@ def design_shadow(
     num_qubits = checked_width(num_qubits)
     depth = min(positive_integer(depth, "depth"), MAX_QUBITS)
     wanted = checked_supports(supports, num_qubits)
-    error_rates, line = _error_rates(noise, num_qubits)
+    error_rates, _, line = (None,) * 3 if noise is None else line_errors(noise, num_qubits)
 
     pool = Pool(wanted, num_qubits, error_rates)
     if method in ("search", "rnn") and len(wanted) == 1:
@@ -118,18 +116,3 @@ def _kind(circuit: Circuit) -> str:
     if not circuit.native_gates:
         return "pauli"
     return "pinned" if isinstance(circuit, Pinned) else "search"
-
-
-def _error_rates(noise: Any, num_qubits: int) -> tuple[np.ndarray | None, tuple[int, ...] | None]:
-    if noise is None:
-        return None, None
-    # A Target is a mapping, and so iterable.
-    numeric = (
-        isinstance(noise, Iterable) and not isinstance(noise, str) and not hasattr(noise, "dt")
-    )
-    if numeric or isinstance(noise, Number):
-        return checked_error_rates(noise, num_qubits), None
-    from qmlcp.hardware.lines import line_and_error_rates
-
-    line, error_rates = line_and_error_rates(noise, num_qubits)
-    return error_rates, line

@@ -87,6 +87,13 @@ class Strings:
         masks[np.repeat(np.arange(len(masks)), self.weights), self.factors // 3] = True
         return masks
 
+    def letters(self, num_qubits: int) -> np.ndarray:
+        """(strings, qubits) of 0, 1, 2, 3 for I, X, Y, Z."""
+        letters = np.zeros((len(self.owners), num_qubits), np.uint8)
+        rows = np.repeat(np.arange(len(letters)), self.weights)
+        letters[rows, self.factors // 3] = self.factors % 3 + 1
+        return letters
+
     def factors_of(self, string: int) -> np.ndarray:
         """The factors of one string."""
         return self.factors[self.starts[string] : self.starts[string + 1]]

@@ -35,6 +35,7 @@ _KINDS = {
     "bases": "qmlcp.records.settings:LocalSettings",
     "unitaries": "qmlcp.records.settings:LocalSettings",
     "design": "qmlcp.design.shadow:DesignedSettings",
+    "twirls": "qmlcp.design.observables.settings:ScheduledSettings",
 }
 
 

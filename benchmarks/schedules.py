@@ -1,0 +1,254 @@
+"""How many shots schedules for observables save, whether their errors are true, and their speed.
+
+    python benchmarks/schedules.py [molecules] [qiskit] [lattices] [coverage] [noise] [timing]
+
+The molecules are those of Hadfield et al. (arXiv:2006.15788), as Gresch and Kliesch distribute
+them with ShadowGrouping (arXiv:2301.03385). QMLCP_REFERENCE_DATA names the folder above them.
+"""
+
+import json
+import os
+import resource
+import sys
+import time
+from functools import cache
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import PauliList, SparsePauliOp, Statevector
+from scipy.sparse.linalg import eigsh
+
+import qmlcp
+
+# The RMSE in mHa at 1,000 shots of ShadowGrouping's own code, on the exact ground states.
+SHADOW_GROUPING = {"h2": 50.1, "lih": 33.4, "beh2": 64.6, "h2o": 144.5}
+SHOTS = 100_000
+
+
+@cache
+def molecule(name):
+    """The Hamiltonian, the Hartree-Fock label and the ground state."""
+    folder = Path(os.environ["QMLCP_REFERENCE_DATA"]) / "molecules"
+    data = json.loads((folder / f"{name}.json").read_text())
+    operator = SparsePauliOp.from_list(data["terms"])
+    return operator, data["hartree_fock"], ground_state(operator)
+
+
+def ground_state(operator):
+    matrix = operator.to_matrix(sparse=True).real
+    start = np.random.default_rng(0).random(matrix.shape[0])
+    return Statevector(eigsh(matrix, 1, which="SA", v0=start, tol=1e-9)[1][:, 0])
+
+
+class IdealDevice:
+    """Runs a schedule on a state vector, which it rotates once for each distinct setting."""
+
+    def __init__(self, schedule, state):
+        self.schedule, table = schedule, schedule.setting_table
+        self.totals = {
+            (choice, turns.tobytes()): state.evolve(circuit).probabilities().cumsum()
+            for choice, turns, circuit in zip(
+                table.choices, table.turns, schedule.circuits, strict=True
+            )
+        }
+
+    def record(self, total_shots, rng):
+        settings, shots = self.schedule.draw(total_shots, rng)
+        rows = zip(settings.choices, settings.turns, strict=True)
+        totals = (self.totals[choice, turns.tobytes()] for choice, turns in rows)
+        outcomes = np.array([each.searchsorted(each[-1] * rng.random(shots)) for each in totals])
+        words = (outcomes.astype(np.uint64) ^ settings.flips).reshape(-1, 1)
+        return qmlcp.Record.from_words(words, [shots] * len(settings), settings.shape[1], settings)
+
+
+def cost(operator, state, runs=5, **options):
+    """Shots per unit variance, from the standard errors, which `coverage` checks."""
+    device, rng = IdealDevice(qmlcp.schedule(operator, **options), state), np.random.default_rng(1)
+    estimates = [qmlcp.expectation(device.record(SHOTS, rng), operator) for _ in range(runs)]
+    errors = np.array([e.value for e in estimates]) - state.expectation_value(operator).real
+    variance = np.mean([e.stderr**2 for e in estimates])
+    assert abs(errors.mean()) < 5 * np.sqrt(variance / runs)
+    return SHOTS * variance
+
+
+def mean_ratio(theirs, ours):
+    return np.exp(np.mean(np.log(np.divide(theirs, ours))))
+
+
+def molecules():
+    print("RMSE in mHa at 100,000 shots, scaled to 1,000:", *SHADOW_GROUPING, sep="  ")
+    theirs = np.square([*SHADOW_GROUPING.values()]) / 1e3
+    for guessed, depth in (False, 0), (True, 0), (True, 1), (True, None):
+        costs = [
+            cost(operator, state, guess=label if guessed else None, depth=depth)
+            for operator, label, state in map(molecule, SHADOW_GROUPING)
+        ]
+        print(
+            f"{'Hartree-Fock' if guessed else 'no'} guess, depth {depth}:",
+            *np.sqrt(1e3 * np.array(costs)).round(1),
+            f"- {mean_ratio(theirs, costs):.2f} times fewer shots than ShadowGrouping",
+        )
+
+
+def group_deviations(groups, state):
+    vectors = [group.to_matrix(sparse=True) @ state.data for group in groups]
+    squares = [np.vdot(v, v).real - np.vdot(state.data, v).real ** 2 for v in vectors]
+    return np.sqrt(np.maximum(squares, 0))
+
+
+def qiskit():
+    """BackendEstimatorV2 runs its own groups on Aer. Their exact variances give its error."""
+    from qiskit.primitives import BackendEstimatorV2
+    from qiskit_aer import AerSimulator
+
+    class Watched(AerSimulator):
+        def run(self, circuits, **options):
+            self.circuits = circuits
+            return super().run(circuits, **options)
+
+    theirs, ours = [], []
+    for name in SHADOW_GROUPING:
+        operator, label, state = molecule(name)
+        circuit = QuantumCircuit(operator.num_qubits)
+        circuit.initialize(state)
+        estimator = BackendEstimatorV2(backend=(backend := Watched()))
+        result = estimator.run([(circuit, operator)], precision=0.1).result()[0]
+        weights = dict(operator.to_list())
+        groups = [
+            SparsePauliOp(paulis, [weights[each] for each in paulis.to_labels()])
+            for paulis in (each.metadata["orig_paulis"] for each in backend.circuits)
+        ]
+        theirs.append(len(groups) * (group_deviations(groups, state) ** 2).sum())
+        ours.append(cost(operator, state, guess=label))
+        miss = result.data.evs - state.expectation_value(operator).real
+        shots = len(groups) * result.metadata["shots"]
+        print(
+            f"{name}: Qiskit's RMSE is {np.sqrt(1e3 * theirs[-1]):.1f} mHa at 1,000 shots. "
+            f"Its run of {shots:,} missed by {miss:+.3f}, "
+            f"where {np.sqrt(theirs[-1] / shots):.3f} is expected."
+        )
+    print(f"Depth 0 takes {mean_ratio(theirs, ours):.1f} times fewer shots than BackendEstimatorV2")
+
+
+def hubbard(sites, repulsion=4.0):
+    """A chain at half filling, with all the spins up before all the spins down."""
+    hops = [q for q in range(2 * sites - 1) if q != sites - 1]
+    terms = [(2 * p, [q, q + 1], -0.5) for q in hops for p in "XY"]
+    terms += [("ZZ", [q, q + sites], repulsion / 4) for q in range(sites)]
+    return SparsePauliOp.from_sparse_list(terms, 2 * sites)
+
+
+def schwinger(sites, mass=0.5, coupling=1.0):
+    """The staggered lattice model, with its gauge field integrated out."""
+    terms = [(2 * p, [q, q + 1], 0.5) for q in range(sites - 1) for p in "XY"]
+    terms += [("Z", [q], mass / 2 * (-1) ** q) for q in range(sites)]
+    operator, field = SparsePauliOp.from_sparse_list(terms, sites), 0
+    for q in range(sites - 1):
+        field += SparsePauliOp.from_sparse_list([("Z", [q], 0.5), ("", [], (-1) ** q / 2)], sites)
+        operator += coupling * field @ field
+    return operator.simplify()
+
+
+def heisenberg(sites):
+    terms = [(2 * p, [q, q + 1], 1.0) for q in range(sites - 1) for p in "XYZ"]
+    return SparsePauliOp.from_sparse_list(terms, sites)
+
+
+def lattices():
+    print("Shots over those of Qiskit's qubit-wise groups with the best shares for the true state")
+    for name, operator in {"Hubbard": hubbard(5), "Schwinger": schwinger(10)}.items():
+        state = ground_state(operator)
+        best = group_deviations(operator.group_commuting(qubit_wise=True), state).sum() ** 2
+        for guess, depth in (None, 0), (state, 0), (state, 1):
+            ratio = cost(operator, state, 20, guess=guess, depth=depth) / best
+            print(f"{name}, {'no' if guess is None else 'exact'} guess, depth {depth}: {ratio:.3f}")
+    # In 50 singlets, each of the 49 bonds between them has variance 1, and no covariance.
+    operator, singlets = heisenberg(100), QuantumCircuit(100)
+    singlets.x(range(100))
+    singlets.h(range(0, 100, 2))
+    singlets.cx(range(0, 100, 2), range(1, 100, 2))
+    for depth in 0, 1:
+        for guess in None, singlets:
+            schedule = qmlcp.schedule(operator, guess=guess, depth=depth)
+            record = qmlcp.measure(singlets, ensemble=schedule, total_shots=SHOTS, seed=1)
+            ratio = SHOTS * qmlcp.expectation(record, operator).stderr ** 2 / (9 * 49)
+            name = "no" if guess is None else "exact"
+            print(f"Heisenberg, 100 qubits, {name} guess, depth {depth}: {ratio:.3f}")
+
+
+def coverage(runs=500):
+    print(
+        f"Over {runs} runs: the mean error in its standard errors, scatter / stderr, and coverage"
+    )
+    rng = np.random.default_rng(2)
+    for name, kind, guessed, depth, shots in [
+        ("h2", "ground", True, 0, 2000),
+        ("h2", "ground", False, 0, 2000),
+        ("h2", "ground", False, 0, 20_000),
+        ("h2", "ground", True, None, 2000),
+        ("h2", "far", True, 0, 2000),
+        ("h2", "far", True, 1, 20_000),
+        ("h2", "nearly fixed", True, None, 2000),
+        ("lih", "ground", True, 0, 2000),
+        ("h2o", "ground", True, 0, 2000),
+    ]:
+        operator, label, state = molecule(name)
+        if kind == "far":
+            state = Statevector(rng.normal(size=(state.dim, 2)) @ [1, 1j])
+        elif kind == "nearly fixed":
+            state = Statevector.from_label(label) + 0.04 * Statevector.from_label("0" * len(label))
+        state /= np.linalg.norm(state.data)
+        schedule = qmlcp.schedule(operator, guess=label if guessed else None, depth=depth)
+        device, exact = IdealDevice(schedule, state), state.expectation_value(operator).real
+        found = [qmlcp.expectation(device.record(shots, rng), operator) for _ in range(runs)]
+        errors = np.array([e.value for e in found]) - exact
+        covered = np.mean([low <= exact <= high for low, high in (e.interval() for e in found)])
+        print(
+            f"{name}, {kind} state, {'a' if guessed else 'no'} guess, depth {depth}, {shots:,} "
+            f"shots: {errors.mean() / errors.std() * np.sqrt(runs):+.1f}, "
+            f"{errors.std() / np.sqrt(np.mean([e.stderr**2 for e in found])):.2f}, {covered:.1%}",
+            flush=True,
+        )
+
+
+def random_molecule(num_terms, num_qubits, rng):
+    """Jordan-Wigner strings of one- and two-body terms, with coefficients over four decades."""
+    labels = {"I" * num_qubits}
+    sets = [*combinations(range(num_qubits), 2), *combinations(range(num_qubits), 4)]
+    for i in rng.permutation(len(sets)):
+        for ends in ["XX", "YY", "ZZ"] if len(sets[i]) == 2 else ["XXYY", "YYXX", "XYYX", "YXXY"]:
+            letters = np.full(num_qubits, "I")
+            for low, high in np.reshape(sets[i], (-1, 2)):
+                letters[low:high] = "I" if ends == "ZZ" else "Z"
+            letters[list(sets[i])] = list(ends)
+            labels.add("".join(letters))
+    chosen = sorted(
+        labels, key=lambda label: (label.count("X") + label.count("Y"), label.replace("Y", "X"))
+    )
+    weights = rng.normal(size=num_terms) * 10 ** rng.uniform(-4, 0, num_terms)
+    return SparsePauliOp(PauliList(chosen[:num_terms]), weights)
+
+
+def timing():
+    rng = np.random.default_rng(3)
+    qmlcp.schedule(heisenberg(4), guess="0101", depth=1)
+    for count, width, depths in (1000, 14, (0, 1, None)), (10_000, 20, (0, None)):
+        operator, guess = random_molecule(count, width, rng), "0011".ljust(width, "0")
+        start = time.process_time()
+        if count == 1000:
+            operator.group_commuting(qubit_wise=True)
+            print(f"Qiskit's grouping of 1,000 terms: {time.process_time() - start:.2f} s")
+        for depth in depths:
+            start = time.process_time()
+            qmlcp.schedule(operator, guess=guess, depth=depth)
+            memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+            seconds = time.process_time() - start
+            print(f"{count:,} terms, depth {depth}: {seconds:.1f} s, peak memory {memory:.2f} GB")
+
+
+if __name__ == "__main__":
+    parts = {f.__name__: f for f in (molecules, qiskit, lattices, coverage, timing)}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

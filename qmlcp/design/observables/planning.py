@@ -1,0 +1,107 @@
+"""From observables, a guess and a device's noise to their ObservableSchedule."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qmlcp.design.observables import allocation
+from qmlcp.design.observables.allocation import DOUBT, Allocation, LineNoise, Problem
+from qmlcp.design.observables.growth import Terms, pair_depths
+from qmlcp.design.observables.guesses import second_moments
+from qmlcp.design.observables.schedule import ObservableSchedule
+from qmlcp.design.observables.table import SettingTable
+from qmlcp.errors import InputError
+from qmlcp.records import arrays
+from qmlcp.records.pauli_strings import Strings
+
+if TYPE_CHECKING:
+    from qmlcp.states.targets import StateLike
+
+MAX_TERMS = 16_000
+"""The covariances of so many terms take 1 GB."""
+
+_OWN, _GROUPS = "this schedule", "qubit-wise groups, best shares"
+
+# On a noisy device, gates must promise this factor on the shots to be worth their risk.
+_MARGIN = 0.9
+
+
+def check_terms(count: int) -> None:
+    """Refuse more terms than can be scheduled."""
+    if count > MAX_TERMS:
+        raise InputError(
+            f"a schedule takes up to {MAX_TERMS:,} terms, got {count:,}; drop the smallest, as "
+            "SparsePauliOp.simplify(atol=...) does, or schedule the operator in parts"
+        )
+
+
+def planned(
+    strings: Strings,
+    num_qubits: int,
+    guess: StateLike | str | None,
+    depth: int,
+    noise: LineNoise | None = None,
+    line: tuple[int, ...] | None = None,
+) -> ObservableSchedule:
+    """The schedule that minimises the summed variance of the observables."""
+    if not len(strings.owners):
+        raise InputError("the observables are constants, so there is nothing to measure")
+    # Coefficients near 1 keep the single-precision sums and the tolerances in range.
+    unit = abs(strings.coefficients).max()
+    if not 1e-100 < unit < 1e100:
+        raise InputError(
+            f"the largest coefficient is {unit:.3g}; choose units that bring it near 1"
+        )
+    problem = _problem(strings, strings.letters(num_qubits), unit, guess, noise)
+
+    def costed(found: Allocation) -> ObservableSchedule:
+        variances, ratio = unit**2 * found.variances(), 0.25
+        table = SettingTable.of(found._replace(splits=[unit * a for a in found.splits]), strings)
+        if noise is not None:
+            extra = table.calibration_variances(noise)
+            ratio = float(np.clip(np.sqrt(extra.sum() / max(variances.sum(), 1e-300)), ratio, 1))
+            variances = (variances + extra / ratio) * (1 + ratio)
+        costs = {_OWN: float(variances.max())}
+        return ObservableSchedule(table, costs, guess is not None, noise is not None, ratio, line)
+
+    groups = allocation.sorted_insertion(problem, 0)
+    if noise is None:
+        start = allocation.sorted_insertion(problem, depth) if depth else groups
+        start = min(groups, start, key=lambda found: found.variances(planning=True).sum())
+        best = costed(allocation.optimised(start, [depth]))
+    else:
+        shallow = allocation.optimised(groups, [0])
+        best = costed(shallow)
+        if depth:
+            depths = sorted({0, *(min(depth, layers) for layers in (1, 2, 4, depth))})
+            deep = costed(allocation.optimised(shallow, depths))
+            best = deep if deep.costs[_OWN] < _MARGIN * best.costs[_OWN] else best
+    return replace(best, predictions=best.costs | {_GROUPS: costed(groups).costs[_OWN]})
+
+
+def _problem(
+    strings: Strings,
+    letters: np.ndarray,
+    unit: float,
+    guess: StateLike | str | None,
+    noise: LineNoise | None,
+) -> Problem:
+    covariance, owners = second_moments(guess, letters), strings.owners
+    means = covariance[-1, :-1].astype(float).round(6)
+    for t, row in enumerate(covariance[:-1, :-1]):
+        row[:] = (1 - DOUBT) * (row - means[t] * means) * (owners == owners[t])
+        row[abs(row) < 1e-5] = 0
+        row[t] += DOUBT
+    terms = Terms(
+        letters,
+        pair_depths(arrays.pack(letters % 3 > 0), arrays.pack(letters > 1)),
+        covariance,
+        np.random.default_rng(0).integers(2**63, size=len(letters)),
+        np.zeros(letters.shape[1] - 1) if noise is None else -2 * np.log(noise.gates),
+    )
+    # A term that is all but absent must still get a setting.
+    sizes = np.maximum(abs(strings.coefficients) / unit, 1e-12)
+    return Problem(terms, np.copysign(sizes, strings.coefficients), owners, means, noise)

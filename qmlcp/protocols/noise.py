@@ -1,0 +1,58 @@
+"""The ``noise`` of ``schedule`` and ``design_shadow``, as error rates along a line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from numbers import Number
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from qmlcp.design.supports import checked_error_rates
+
+if TYPE_CHECKING:
+    from qiskit.transpiler import Target
+    from qiskit_aer.noise import NoiseModel
+
+    from qmlcp.hardware.devices import BackendLike, Device
+
+    NoiseLike = float | Iterable[float] | BackendLike | Target | NoiseModel
+
+
+class LineErrors(NamedTuple):
+    """The errors of a line of qubits.
+
+    Attributes:
+        gates: (bonds,), the average infidelity of a native two-qubit gate.
+        readout: (qubits,), the chance of a wrong bit, with the error of the rotation before it.
+        line: the physical qubits, if the noise is that of a device with a coupling map.
+    """
+
+    gates: np.ndarray
+    readout: np.ndarray
+    line: tuple[int, ...] | None
+
+
+def line_errors(noise: NoiseLike, num_qubits: int) -> LineErrors:
+    """Those of a number, of one for each bond, or of the best line of a device."""
+    # A Target is a mapping.
+    if isinstance(noise, Number | Iterable) and not isinstance(noise, str | Mapping):
+        return LineErrors(checked_error_rates(noise, num_qubits), np.zeros(num_qubits), None)
+    from qmlcp.hardware.lines import line_and_error_rates, noisy_device
+
+    device = noisy_device(noise)
+    line, gates = line_and_error_rates(device, num_qubits)
+    readout = [_readout_error(device, qubit) for qubit in line or range(num_qubits)]
+    return LineErrors(gates, np.array(readout), line)
+
+
+def _readout_error(device: Device, qubit: int) -> float:
+    from qmlcp.hardware.aer_tables import EVERYWHERE, readout_errors
+
+    def listed(name: str) -> float:
+        return getattr(device.target.get(name, {}).get((qubit,)), "error", None) or 0.0
+
+    modelled = readout_errors(device.noise)
+    error = modelled.get((qubit,), modelled.get(EVERYWHERE))
+    wrong = listed("measure") if error is None else 1 - np.trace(error.probabilities) / 2
+    return wrong + 2 * listed("sx")
