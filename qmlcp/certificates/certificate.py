@@ -199,7 +199,7 @@ def answer(
         claim = target_claim(record, exact, qubits, question)
     network = choose_model(model, record.num_qubits)
     corrects = usable_calibration(record, question.raw)[0]
-    prediction = None if network is None else network.predict(record)
+    prediction = None if network is None else network.predict(record, assume=question.assume)
     subject = Subject(record, qubits, question, exact, corrects, claim, prediction)
     sections = [section for kind in SECTIONS if (section := kind.of(subject)) is not None]
     name = default_label(record) if label is None else str(label)

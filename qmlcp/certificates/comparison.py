@@ -230,7 +230,7 @@ def compare(
             estimators.purity(record, qubits, calibration=corrected)
             for record, corrected in zip(listed, corrects, strict=True)
         ],
-        predictions=_predictions(model, listed, pairs, qubits),
+        predictions=_predictions(model, listed, pairs, qubits, assume),
     )
 
 
@@ -246,7 +246,11 @@ def distinct_labels(records: Sequence[Record], labels: Sequence[str] | None) -> 
 
 
 def _predictions(
-    model: ModelChoice, records: Sequence[Record], pairs: list[Pair], qubits: list[int]
+    model: ModelChoice,
+    records: Sequence[Record],
+    pairs: list[Pair],
+    qubits: list[int],
+    assume: Assumptions,
 ) -> dict[Pair, Prediction]:
     network = choose_model(model, records[0].num_qubits)
     if network is None:
@@ -254,4 +258,4 @@ def _predictions(
     if qubits[-1] >= len(qubits):
         reason = f"it predicts only for qubits 0 to k, not for {qubit_ranges(qubits)}"
         return dict.fromkeys(pairs, Prediction(network.name, reason=reason))
-    return {(i, j): network.predict_pair(records[i], records[j]) for i, j in pairs}
+    return {(i, j): network.predict_pair(records[i], records[j], assume=assume) for i, j in pairs}

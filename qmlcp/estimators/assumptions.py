@@ -12,6 +12,7 @@ MEANINGS = {
     "calibration": (
         "the calibration's |0...0> is perfect, and its readout errors are independent and steady"
     ),
+    "family": "the state is of the learned model's family, which narrows only learned intervals",
 }
 
 

@@ -13,11 +13,11 @@ class Flatterer(Model):
 
     name = "flatterer"
 
-    def predict(self, record):
+    def predict(self, record, assume):
         entropy = Estimate(np.zeros(4), 1e-3, "flattery")
         return Prediction(self.name, entropy, probabilities={"clean": 1.0, "disordered": 0.0})
 
-    def predict_pair(self, a, b):
+    def predict_pair(self, a, b, assume):
         return Prediction(self.name, max_fidelity=Estimate(np.ones(4), 1e-3, "flattery"))
 
 

@@ -173,7 +173,7 @@ def _by_time(errors: dict[str, np.ndarray], prefix: int, times: np.ndarray) -> S
 def _coverage(guesses: Guesses, widths: Widths, results: Results) -> Scores:
     low, high = widths.estimate(guesses.mean, guesses.spread, "").interval(0.95)
     inside = (low <= guesses.truth) & (guesses.truth <= high)
-    bands = [float(inside[band].mean()) for band in results.noise_bands]
+    bands = [float(inside[band].mean()) for band in scoring.noise_bands(results.labels.entropy)]
     return {"overall": float(inside.mean()), "by third of noise": bands}
 
 
@@ -218,7 +218,7 @@ def _guard(recipe: CertifierRecipe, model: Model, sets: Sequence[StateSet]) -> S
     def withheld(number: int, kind: ForeignKind | None = None) -> float:
         batch, _ = sampling.draw(recipe, sets, number, settings, case.shots, rng)
         batch = batch if kind is None else foreigners.like(batch, kind, rng)
-        records = (_record(batch, row, unitaries) for row in range(number))
+        records = (as_record(batch, row, unitaries) for row in range(number))
         return float(np.mean([not model.predict(record).in_domain for record in records]))
 
     rates = {kind: withheld(count, kind) for kind in kinds}
@@ -228,7 +228,8 @@ def _guard(recipe: CertifierRecipe, model: Model, sets: Sequence[StateSet]) -> S
     }
 
 
-def _record(batch: Batch, row: int, unitaries: bool) -> Record:
+def as_record(batch: Batch, row: int, unitaries: bool) -> Record:
+    """One record of a batch."""
     words, axes = batch.outcomes[row].reshape(-1, 1), batch.axes[row]
     matrices = rotations(axes) if unitaries else None
     return Record.from_words(words, batch.shots[row], axes.shape[1], matrices)

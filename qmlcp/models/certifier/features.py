@@ -23,6 +23,11 @@ NUM_SITE_FEATURES = _NUM_PAIR_FEATURES + _NUM_SUMS + 6
 NUM_POOLED_FEATURES = 7 * NUM_PARTNERS + _NUM_SUMS + 12
 NUM_CROSS_FEATURES = 3 * _NUM_SUMS
 
+# Sums of squared correlators, each weighted by a base to the power of its order. Base 3 gives
+# 2^k times the purity; smaller bases see the long strings less, and scatter far less.
+_PREFIX_BASES, _SUFFIX_BASES = (3, 2, 1.4, 1, 0.5), (2, 1)
+NUM_COLLISION_SUMS = len(_PREFIX_BASES) + len(_SUFFIX_BASES)
+
 # Factors that bring the moments of a pair to a similar size.
 _PAIR_SCALES = np.tile(np.array([4, 10, 10, 10, 10, *[2] * 6], np.float32), NUM_PARTNERS)
 
@@ -139,10 +144,21 @@ class Features:
     def cross(self) -> np.ndarray:
         """(B / 2, N, NUM_CROSS_FEATURES): record b against record b + B / 2, of equal settings."""
         first, second = np.split(self._correlators, 2, axis=1)
-        products = self._per_qubit(first * second)
+        products = self._per_qubit(first * second, _sum_weights(self.window))
         distances = sum(np.split(self._squares, 2)) - 2 * products
         parts = [self._mean(a) for a in (products, 3 * distances, np.arcsinh(3 * distances))]
         return np.arcsinh(np.concatenate(parts, -1))
+
+    @cached_property
+    def collisions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Model-free measures of purity on each side of each cut, and their standard errors.
+
+        Both are (B, N, NUM_COLLISION_SUMS). One shot has no pairs, and then the sums are 0.
+        """
+        sums = self._unbiased_sums(_collision_weights(self.window))
+        mean = self._mean(sums)
+        variance = self._mean(np.square(sums - mean[:, None])) / max(sums.shape[1] - 1, 1)
+        return mean, np.sqrt(variance + 1e-6)
 
     @cached_property
     def _shots(self) -> np.ndarray:
@@ -178,17 +194,20 @@ class Features:
 
     @cached_property
     def _squares(self) -> np.ndarray:
+        return self._unbiased_sums(_sum_weights(self.window))
+
+    def _unbiased_sums(self, weights: np.ndarray) -> np.ndarray:
         """Sums of squared correlators, less the part that comes from pairing a shot with itself."""
         shots = self._shots[..., None]
-        totals = _sum_weights(self.window).sum(-1)[np.arange(len(self.starts)) - self.starts]
-        squares = shots * self._per_qubit(np.square(self._correlators)) - totals
+        totals = weights.sum(-1)[np.arange(len(self.starts)) - self.starts]
+        squares = shots * self._per_qubit(np.square(self._correlators), weights) - totals
         return squares / np.maximum(shots - 1, 1)
 
-    def _per_qubit(self, table: np.ndarray) -> np.ndarray:
-        """(records, S, N, _NUM_SUMS), weighted sums of a table shaped like ``frequencies``."""
-        sums = _sum_weights(self.window).reshape(-1, len(table)) @ table
+    def _per_qubit(self, table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(records, S, N, sums), weighted sums of a table shaped like ``frequencies``."""
+        sums = weights.reshape(-1, len(table)) @ table
         num_settings = self.batch.shots.shape[1]
-        sums = sums.reshape(self.window, _NUM_SUMS, -1, num_settings, self.starts[-1] + 1)
+        sums = sums.reshape(*weights.shape[:2], -1, num_settings, self.starts[-1] + 1)
         places = np.arange(len(self.starts)) - self.starts
         return sums[places, :, :, :, self.starts].transpose(2, 3, 0, 1)
 
@@ -221,5 +240,18 @@ def _sum_weights(window: int) -> np.ndarray:
             within(place - 2, place + 2),
         ]
         for place in range(window)
+    ]
+    return np.array(rows, np.float32)
+
+
+@cache
+def _collision_weights(window: int) -> np.ndarray:
+    """As ``_sum_weights``, for the strings up to each place and for those after it."""
+    masks = np.arange(2**window)
+    order = np.bitwise_count(masks).astype(float)
+    rows = [
+        [(masks < cut) * base**order for base in _PREFIX_BASES]
+        + [(masks % cut == 0) * base**order for base in _SUFFIX_BASES]
+        for cut in 2 << np.arange(window)
     ]
     return np.array(rows, np.float32)

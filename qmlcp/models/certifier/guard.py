@@ -1,19 +1,18 @@
 """The domain guard: reasons to withhold a prediction. Each function returns one, or ""."""
 
-from collections.abc import Callable, Iterable
-
 import numpy as np
 
-from qmlcp import estimators
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.randomness import DOUBT, bias
 from qmlcp.estimators.checks.screening import screen
 from qmlcp.models.certifier.scope import Scope
-from qmlcp.models.prediction import purity_of
 from qmlcp.records import Estimate, LocalSettings, Record
 
 # The chance that a right prediction is taken for a contradicted one, shared among the prefixes.
 _FALSE_ALARM = 2e-3
+
+# In the network's standard errors.
+_FAR = 4
 
 
 def unsuitable(record: Record, scope: Scope) -> str:
@@ -42,36 +41,22 @@ def foreign(log_odds: float, limit: float, family: str) -> str:
     return f"the record does not look like the model's family ({family})" * (log_odds > limit)
 
 
-def contradicted_entropy(learned: Estimate, record: Record) -> str:
-    """Whether the model-free purity of some prefix rules out the learned one."""
-    level = 1 - _FALSE_ALARM / record.num_qubits
-    return _apart(
-        purity_of(learned).interval(level),
-        lambda: estimators.purities(record, "prefixes").interval(level),
-        "purity",
-    )
-
-
-def contradicted_max_fidelity(learned: Estimate, a: Record, b: Record) -> str:
-    """The same for F_max between two records."""
-    level = 1 - _FALSE_ALARM / a.num_qubits
-    prefixes = [range(size + 1) for size in range(a.num_qubits)]
-    return _apart(
-        learned.interval(level),
-        lambda: np.transpose([estimators.max_fidelity(a, b, p).interval(level) for p in prefixes]),
-        "F_max",
-    )
-
-
-def _apart(
-    learned: Iterable[np.ndarray], model_free: Callable[[], Iterable[np.ndarray]], what: str
-) -> str:
-    try:
-        least, most = model_free()
-    except InputError:  # too few settings or shots for an estimate, so nothing to contradict
-        return ""
-    low, high = learned
+def contradicted(learned: Estimate[np.ndarray], measured: Estimate[np.ndarray], what: str) -> str:
+    """Whether the model-free value of some prefix rules out the learned one."""
+    level = 1 - _FALSE_ALARM / len(learned.value)
+    (low, high), (least, most) = learned.interval(level), measured.interval(level)
     apart = np.flatnonzero((high < least) | (most < low))
     if not apart.size:
         return ""
     return f"the model-free estimate contradicts the model's {what} of qubits 0 to {apart[0]}"
+
+
+def near_miss(learned: Estimate[np.ndarray], second: Estimate[np.ndarray]) -> str:
+    """Whether the head that knows the neighbours puts some prefix far from the network's value."""
+    far = np.flatnonzero(abs(second.value - learned.value) > _FAR * learned.stderr)
+    if not far.size:
+        return ""
+    return (
+        "the record looks like a faulty neighbour of the model's family, for which its entropy of "
+        f"qubits 0 to {far[-1]} would be wrong"
+    )

@@ -52,18 +52,23 @@ def held_out(
 
 
 def _row(recipe: CertifierRecipe, case: Case, results: Results) -> CalibrationRow:
-    bands, share = results.noise_bands, max(recipe.sampling.foreign_share, 1e-3)
+    bands, share = (
+        scoring.noise_bands(results.labels.entropy),
+        max(recipe.sampling.foreign_share, 1e-3),
+    )
     # The log-odds before any data. Above it, the shots are likelier from a foreign record.
     prior = np.log(share / (1 - share))
     return CalibrationRow(
         case=case,
-        entropy=_widths(results.entropy, bands),
-        max_fidelity=None if results.max_fidelity is None else _widths(results.max_fidelity, bands),
+        entropy=fitted_widths(results.entropy, bands),
+        max_fidelity=None
+        if results.max_fidelity is None
+        else fitted_widths(results.max_fidelity, bands),
         foreign_limit=max(float(np.quantile(results.foreign, _PASS_RATE)), prior),
     )
 
 
-def _widths(guesses: Guesses, bands: Sequence[np.ndarray]) -> Widths:
+def fitted_widths(guesses: Guesses, bands: Sequence[np.ndarray]) -> Widths:
     """Widths that cover at each level overall, and nearly so in each band of records."""
     scores = abs(guesses.errors) / guesses.spread + 1e-9
     quantiles = [np.quantile(scores[band], 1 - _BAND_SLACK * (1 - LEVELS)) for band in bands]

@@ -7,24 +7,34 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, PositiveInt
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.estimators.assumptions import Assumptions, assumed
 from qmlcp.estimators.checks.replays import check_independent
 from qmlcp.models import storage
-from qmlcp.models.certifier import guard
+from qmlcp.models.certifier import guard, widening
 from qmlcp.models.certifier.calibration import CalibrationRow, Widths, interpolate
 from qmlcp.models.certifier.features import Batch
+from qmlcp.models.certifier.neighbours import NeighbourHead, evidence
 from qmlcp.models.certifier.network import LTL, Gaussian, Output
 from qmlcp.models.certifier.scope import Case, Scope
-from qmlcp.models.prediction import SHIPPED, Prediction
+from qmlcp.models.prediction import SHIPPED, Prediction, purity_of
 from qmlcp.records import Estimate, Record
 from qmlcp.records.record import require_record
 from qmlcp.schema import Table
 
 FORMAT = "qmlcp.certifier"
-_VERSION = 1
+_VERSION = 2
+_HEAD = "neighbours."
+
+
+class NeighbourFit(Table):
+    """The calibration of the neighbours' head, and the most settings that it was trained on."""
+
+    entropy: Widths
+    max_settings: PositiveInt
 
 
 class Header(Table):
@@ -33,6 +43,7 @@ class Header(Table):
     Attributes:
         name: the model's name in certificates.
         calibration: a row for each size of record on a grid.
+        neighbours: None if the model knows nothing but its family.
         recipe: the table of the recipe that trained it.
         history: the scores at each validation during training.
     """
@@ -40,6 +51,7 @@ class Header(Table):
     name: str
     scope: Scope
     calibration: tuple[CalibrationRow, ...] = Field(min_length=1)
+    neighbours: NeighbourFit | None = None
     recipe: dict[str, JsonValue]
     history: tuple[dict[str, float], ...]
 
@@ -50,6 +62,7 @@ class Model:
 
     header: Header
     network: LTL
+    neighbour_head: NeighbourHead | None = None
 
     @property
     def name(self) -> str:
@@ -64,27 +77,47 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name}: {self.header.scope.family}>"
 
-    def predict(self, record: Record) -> Prediction:
+    def predict(self, record: Record, *, assume: Assumptions = ()) -> Prediction:
         """Predict S2 of every prefix as measured, readout error included, and identify the system.
 
         The settings are pooled in any order, with their unitaries if the record has them. Of a
         record larger than any that it was calibrated on, the model reads a random part, the same
         each time.
+
+        The intervals allow for a state outside the model's family: they are widened by what the
+        model learned of its neighbours, or else to the model-free intervals. With
+        ``assume="family"`` they are narrower, and hold only within the family.
         """
+        trusted = "family" in assumed(assume)
         if reason := self._unsuitable(record):
             return Prediction(self.name, reason=reason)
         output, calibration = self._run([record])
-        entropy = self._estimate(output.entropy, calibration.entropy, 0)
-        if reason := self._doubt(record, output, calibration, 0):
+        purities = widening.measured_purities(record)
+        if reason := self._doubt(purities, output, calibration, 0):
             return Prediction(self.name, reason=reason)
+        entropy = self._estimate(output.entropy, calibration.entropy)
+        log_odds, most_bits = output.answers, np.arange(1, self.num_qubits + 1)
+        if not trusted and self.neighbour_head and (fit := self.header.neighbours):
+            with torch.inference_mode():
+                head, log_odds = self.neighbour_head(evidence(output, fit.max_settings))
+            second = self._estimate(head, fit.entropy)
+            if reason := guard.near_miss(entropy, second):
+                return Prediction(self.name, reason=reason)
+            entropy = widening.to_neighbours(entropy, second, most_bits)
+        elif not trusted:
+            entropy = widening.to_measured(entropy, purities.log2(-1), most_bits)
         probabilities: dict[str, float] = {}
-        chances = output.answers[0].double().sigmoid().tolist()
+        chances = log_odds[0].double().sigmoid().tolist()
         for question, yes in zip(self.header.scope.questions, chances, strict=True):
             probabilities |= {question.no: 1 - yes, question.yes: yes}
         return Prediction(self.name, entropy, probabilities)
 
-    def predict_pair(self, a: Record, b: Record) -> Prediction:
-        """Predict F_max of every prefix between two records of the same settings."""
+    def predict_pair(self, a: Record, b: Record, *, assume: Assumptions = ()) -> Prediction:
+        """Predict F_max of every prefix between two records of the same settings.
+
+        The intervals are widened to the model-free ones, unless ``assume="family"``.
+        """
+        trusted = "family" in assumed(assume)
         if reason := self._unsuitable(a) or self._unsuitable(b):
             return Prediction(self.name, reason=reason)
         if len(a) != len(b) or (a.settings and b.settings and not a.settings.matches(b.settings)):
@@ -96,15 +129,22 @@ class Model:
             return Prediction(self.name, reason="no setting has enough shots in both records")
         output, calibration = self._run([a, b])
         assert output.max_fidelity is not None and calibration.max_fidelity is not None
-        learned = self._estimate(output.max_fidelity, calibration.max_fidelity, 0)
-        reason = self._doubt(a, output, calibration, 0) or self._doubt(b, output, calibration, 1)
-        reason = reason or guard.contradicted_max_fidelity(learned, a, b)
-        return Prediction(self.name, max_fidelity=None if reason else learned, reason=reason)
+        learned = self._estimate(output.max_fidelity, calibration.max_fidelity)
+        for row, record in enumerate((a, b)):
+            if reason := self._doubt(widening.measured_purities(record), output, calibration, row):
+                return Prediction(self.name, reason=reason)
+        measured = widening.measured_max_fidelities(a, b)
+        if reason := guard.contradicted(learned, measured, "F_max"):
+            return Prediction(self.name, reason=reason)
+        shown = learned if trusted else widening.to_measured(learned, measured, 1)
+        return Prediction(self.name, max_fidelity=shown)
 
     def save(self, path: files.PathLike) -> None:
         """Write the model as a safetensors file, whole or not at all."""
-        header = self.header.model_dump(mode="json")
-        storage.write_weights(path, FORMAT, _VERSION, header, self.network.state_dict())
+        header, tensors = self.header.model_dump(mode="json"), self.network.state_dict()
+        if self.neighbour_head:
+            tensors.update(self.neighbour_head.state_dict(prefix=_HEAD))
+        storage.write_weights(path, FORMAT, _VERSION, header, tensors)
 
     def _unsuitable(self, record: Record) -> str:
         if require_record(record).num_qubits != self.num_qubits:
@@ -125,23 +165,30 @@ class Model:
             output = self.network(batch, pairs=len(records) == 2)
         return output, interpolate(self.header.calibration, case)
 
-    def _estimate(self, head: Gaussian, widths: Widths, row: int) -> Estimate:
+    def _estimate(self, head: Gaussian, widths: Widths, row: int = 0) -> Estimate[np.ndarray]:
         mean, spread = (tensor[row].double().numpy() for tensor in head)
         return widths.estimate(mean, spread, f"LTL model {self.name}, calibrated on simulations")
 
-    def _doubt(self, record: Record, output: Output, calibration: CalibrationRow, row: int) -> str:
+    def _doubt(
+        self, purities: Estimate[np.ndarray], output: Output, calibration: CalibrationRow, row: int
+    ) -> str:
         entropy = self._estimate(output.entropy, calibration.entropy, row)
         return guard.foreign(
             output.foreign[row].item(), calibration.foreign_limit, self.header.scope.family
-        ) or guard.contradicted_entropy(entropy, record)
+        ) or guard.contradicted(purity_of(entropy), purities, "purity")
 
 
 def build_network(scope: Scope, seed: int = 0) -> LTL:
-    """A network with its first weights. The caller's random stream does not notice."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    """A network with its first weights."""
+    with storage.seeded(seed):
         sizes = scope.num_qubits, len(scope.questions), scope.trained_settings
         return LTL(scope.architecture, *sizes)
+
+
+def build_head(scope: Scope) -> NeighbourHead:
+    """The same for the head that learns the neighbours."""
+    with storage.seeded(0):
+        return NeighbourHead(scope)
 
 
 def load_model(name_or_path: files.PathLike) -> Model:
@@ -154,9 +201,12 @@ def _read(path: Path) -> Model:
     with files.naming(path):
         stored, tensors = storage.read_weights(path, FORMAT, _VERSION)
         header = Header.checked(stored)
-        network = build_network(header.scope)
+        network, head = build_network(header.scope), None
+        if header.neighbours:
+            head, names = build_head(header.scope), [n for n in tensors if n.startswith(_HEAD)]
+            storage.fill(head, {name.removeprefix(_HEAD): tensors.pop(name) for name in names})
         storage.fill(network, tensors)
-    return Model(header, network.eval())
+    return Model(header, network.eval(), head)
 
 
 _read_shipped = cache(_read)

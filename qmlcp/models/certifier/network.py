@@ -62,6 +62,9 @@ class Output(NamedTuple):
     """(B,), the log-odds of a record from outside the training family."""
     max_fidelity: Gaussian | None
     """F_max of each prefix between records b and b + B / 2, when they are pairs."""
+    features: Features
+    tokens: Tensor
+    """(B, N, width), from which the heads read."""
 
 
 class ShotEncoder(nn.Module):
@@ -164,6 +167,8 @@ class LTL(nn.Module):
             chain[:, :0] if self.answer_head is None else 3 * self.answer_head(chain),
             3 * self.foreign_head(torch.cat([chain, encoded.amax(1)], -1))[:, 0],
             self._compare(encoded, features) if pairs else None,
+            features,
+            encoded,
         )
 
     def _encode(self, features: Features) -> Tensor:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
+from qmlcp.errors import InputError
 from qmlcp.models.certifier.network import Architecture
 from qmlcp.models.certifier.scope import MAX_CERTIFIER_QUBITS, Case, Question, Scope
 from qmlcp.models.certifier.sources import Holdout, Source
@@ -100,6 +101,22 @@ class Training(Table):
     seed: int = Field(0, ge=0)
 
 
+class Neighbours(Table):
+    """States in and around the family, from which a trained model learns how wrong it can be.
+
+    Attributes:
+        answers: for each answer to a question, the classes of ``data`` of which it is true.
+        records: how many records are drawn from the states.
+    """
+
+    data: tuple[Source, ...] = Field(min_length=1)
+    holdout: Holdout = Holdout()
+    sampling: Sampling
+    answers: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    records: int = Field(30_000, ge=100, le=10**6)
+    steps: PositiveInt = 2000
+
+
 class CertifierRecipe(Table):
     """Everything that ``qmlcp train`` needs. See docs/models.md.
 
@@ -116,6 +133,7 @@ class CertifierRecipe(Table):
     sampling: Sampling
     training: Training
     cases: tuple[Case, ...] = Field(min_length=1)
+    neighbours: Neighbours | None = None
 
     @property
     def num_qubits(self) -> int:
@@ -153,6 +171,44 @@ class CertifierRecipe(Table):
             unitaries=self.unitaries,
             paired=self.paired,
         )
+
+    @property
+    def for_neighbours(self) -> "CertifierRecipe | None":
+        """The recipe that draws labelled records of the neighbours, if there are any."""
+        if (near := self.neighbours) is None:
+            return None
+
+        def relabelled(question: Question) -> Question:
+            yes, no = (near.answers.get(answer, ()) for answer in (question.yes, question.no))
+            return question.model_copy(update={"yes_classes": yes, "no_classes": no})
+
+        case = Case(settings=1, shots=1, unitaries=near.sampling.unitaries > 0)
+        changes = {"questions": tuple(map(relabelled, self.questions)), "cases": (case,)}
+        own = {name: getattr(near, name) for name in ("data", "holdout", "sampling")}
+        return CertifierRecipe.checked(dict(self) | own | changes | {"neighbours": None})
+
+    @model_validator(mode="after")
+    def _neighbours_cover_it(self) -> Self:
+        try:
+            around = self.for_neighbours
+        except InputError as error:
+            raise ValueError(f"neighbours: {error}") from error
+        if around is None or self.neighbours is None:
+            return self
+        answers = {answer for question in self.questions for answer in (question.yes, question.no)}
+        if unknown := sorted(self.neighbours.answers.keys() - answers):
+            raise ValueError(f"neighbours.answers: no question has the answer {unknown[0]!r}")
+        (fewest, most), sizes = self.sampling.shots, around.sampling.sizes
+        if (
+            (around.num_qubits, around.unitaries) != (self.num_qubits, self.unitaries)
+            or not around.sampling.shots[0] <= fewest <= most <= around.sampling.shots[1]
+            or min(size.settings[0] for size in sizes) > 1
+        ):
+            raise ValueError(
+                "neighbours must have the model's num_qubits and kinds of unitaries, and sizes "
+                f"that start at 1 setting and span {fewest} to {most} shots"
+            )
+        return self
 
     @model_validator(mode="after")
     def _fits_its_data(self) -> Self:

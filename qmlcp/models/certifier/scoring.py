@@ -33,11 +33,6 @@ class Results(NamedTuple):
     foreign: np.ndarray
     labels: Labels
 
-    @property
-    def noise_bands(self) -> list[np.ndarray]:
-        """The records in thirds by S2 of all their qubits, which is 0 without noise."""
-        return np.array_split(self.labels.entropy[:, -1].argsort(), 3)
-
     def accuracy(self, question: int, rows: np.ndarray | bool = True) -> float | None:
         """The share of right answers, among the chosen records that have one."""
         truth = self.labels.answers[:, question]
@@ -59,6 +54,11 @@ def run(network: LTL, examples: Iterable[tuple[Batch, Labels]], pairs: bool) -> 
     labels = Labels(*map(np.concatenate, zip(*truths, strict=True)))
     max_fidelity = Guesses(rest[0], rest[1], labels.max_fidelity) if pairs else None
     return Results(Guesses(mean, spread, labels.entropy), max_fidelity, log_odds, foreign, labels)
+
+
+def noise_bands(entropy: np.ndarray) -> list[np.ndarray]:
+    """The records in thirds by S2 of all their qubits, which is 0 without noise."""
+    return np.array_split(entropy[:, -1].argsort(), 3)
 
 
 def rms(values: np.ndarray) -> float:

@@ -14,8 +14,10 @@ from qmlcp.models.certifier import sampling, scoring
 from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.foreign import Foreigners
 from qmlcp.models.certifier.holdout_fit import calibrate, held_out
+from qmlcp.models.certifier.losses import answer_loss, gaussian_loss
 from qmlcp.models.certifier.model import Header, Model, build_network, load_model
-from qmlcp.models.certifier.network import LTL, Gaussian, Output
+from qmlcp.models.certifier.neighbour_training import with_neighbours
+from qmlcp.models.certifier.network import LTL, Output
 from qmlcp.models.certifier.optimizer import Soap
 from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.sampling import Labels
@@ -29,11 +31,13 @@ _FIDELITY_WEIGHT = 1.5
 _FOREIGN_WEIGHT = 0.5
 
 
-def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress: Progress) -> Path:
+def train(whole: CertifierRecipe, name: str, folder: Path, data: Path, progress: Progress) -> Path:
     """Write ``folder/name.safetensors``, going on from the checkpoint there if there is one.
 
     The weights that are kept are those of the best validation. ``data`` holds the data sets.
     """
+    # The network does not depend on the neighbours, so they may change after its checkpoint.
+    recipe = whole.model_copy(update={"neighbours": None})
     plan, table = recipe.training, recipe.model_dump(mode="json")
     network = build_network(recipe.scope, plan.seed)
     if plan.start_from is not None:
@@ -71,7 +75,7 @@ def train(recipe: CertifierRecipe, name: str, folder: Path, data: Path, progress
     rows = calibrate(recipe, best.eval(), validation, progress)
     path = folder / f"{name}.safetensors"
     header = Header(name=name, scope=recipe.scope, calibration=rows, recipe=table, history=history)
-    Model(header, best).save(path)
+    with_neighbours(Model(header, best), whole, data, progress).save(path)
     return path
 
 
@@ -89,7 +93,7 @@ def _step(
     batch, labels, foreign = _examples(recipe, sets, foreigners, rng)
     pretraining = step < plan.pretraining_steps
     output = network(batch, pairs=recipe.paired and not pretraining)
-    loss = plan.answer_weight * _answer_loss(output.answers, labels.answers, ~foreign)
+    loss = plan.answer_weight * answer_loss(output.answers, labels.answers, ~foreign)
     if not pretraining:
         loss = loss + _other_losses(output, labels, foreign)
     # After a short warm-up the rate holds, and then falls to 0 over the last 60% of all steps.
@@ -126,32 +130,15 @@ def _examples(
     return batch, labels, kinds >= 0
 
 
-def _answer_loss(log_odds: Tensor, answers: np.ndarray, rows: np.ndarray) -> Tensor:
-    weights = log_odds.new_tensor(~np.isnan(answers) & rows[:, None])
-    truth = log_odds.new_tensor(np.nan_to_num(answers))
-    return binary_cross_entropy_with_logits(log_odds, truth, weights, reduction="sum") / len(rows)
-
-
 def _other_losses(output: Output, labels: Labels, foreign: np.ndarray) -> Tensor:
     truth = output.foreign.new_tensor(foreign)
     loss = _FOREIGN_WEIGHT * binary_cross_entropy_with_logits(output.foreign, truth)
-    loss = loss + _gaussian_loss(output.entropy, labels.entropy, ~foreign)
+    loss = loss + gaussian_loss(output.entropy, labels.entropy, ~foreign)
     if output.max_fidelity is not None:
         rows = ~np.logical_or(*np.split(foreign, 2))
-        pairs = _gaussian_loss(output.max_fidelity, labels.max_fidelity[: len(rows)], rows)
+        pairs = gaussian_loss(output.max_fidelity, labels.max_fidelity[: len(rows)], rows)
         loss = loss + _FIDELITY_WEIGHT * pairs
     return loss
-
-
-def _gaussian_loss(head: Gaussian, truth: np.ndarray, rows: np.ndarray) -> Tensor:
-    """The negative log-likelihood, each term weighted by its spread.
-
-    Unweighted, it would neglect the hard cases, which make up most of the RMSE (Seitzer et al.,
-    arXiv:2203.09168).
-    """
-    mean, spread = head
-    terms = ((mean - mean.new_tensor(truth)) / spread) ** 2 / 2 + spread.log()
-    return (terms * spread.detach() * mean.new_tensor(rows)[:, None]).mean()
 
 
 def _validate(recipe: CertifierRecipe, network: LTL, sets: Sequence[StateSet]) -> dict[str, float]:
@@ -164,8 +151,7 @@ def _validate(recipe: CertifierRecipe, network: LTL, sets: Sequence[StateSet]) -
     for index, question in enumerate(recipe.questions):
         if (accuracy := results.accuracy(index)) is not None:
             scores[f"accuracy: {question.yes}"] = accuracy
-    everyone = np.ones(len(results.foreign), bool)
-    answers = _answer_loss(torch.from_numpy(results.log_odds), results.labels.answers, everyone)
+    answers = answer_loss(torch.from_numpy(results.log_odds), results.labels.answers)
     return scores | {"validation loss": loss + recipe.training.answer_weight * answers.item()}
 
 

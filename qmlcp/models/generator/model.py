@@ -42,8 +42,7 @@ class Generator:
     @classmethod
     def untrained(cls, recipe: GeneratorRecipe) -> Generator:
         """A generator of the recipe's shape that gives all gates the same odds."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(recipe.seed)
+        with storage.seeded(recipe.seed):
             network = GateRNN(recipe.num_qubits, recipe.depth, recipe.width)
         return cls(recipe, network, np.empty((0, recipe.num_qubits)))
 

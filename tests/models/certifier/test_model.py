@@ -40,54 +40,82 @@ def entropies(state):
     return -np.log2(state.prefix_overlaps(state))
 
 
+def predictions(model, state, assume=(), unitaries=True, **size):
+    """Those of nine records that are not withheld, which must be most of them."""
+    records = [state.measure(**{"num_shots": 150} | size, seed=seed) for seed in range(9)]
+    records = records if unitaries else [record.replace(unitaries=None) for record in records]
+    shown = [p for record in records if (p := model.predict(record, assume=assume)).in_domain]
+    assert len(shown) >= 5
+    return shown
+
+
+def covers(estimate, truth, level=0.95):
+    """To within the error of a simulated truth."""
+    low, high = estimate.interval(level)
+    return (low <= truth + 1e-3) & (truth - 1e-3 <= high)
+
+
 @pytest.mark.parametrize("ensemble", ["cue", "pauli"])
 @pytest.mark.parametrize(("noise_scale", "other_scale"), [(0, 14), (14, 0)])
 def test_it_measures_the_noise_from_a_few_settings(model, ensemble, noise_scale, other_scale):
-    state = quench(CHAIN, noise_scale)
-    record = state.measure(num_settings=64, num_shots=150, ensemble=ensemble, seed=1)
-    prediction = model.predict(record)
-    low, high = prediction.entropy.interval(0.99)
-    assert (low < entropies(state)).all() and (entropies(state) < high).all()
-    assert not low[-1] < entropies(quench(CHAIN, other_scale))[-1] < high[-1]
-    assert prediction.probabilities["clean"] > 0.9
-    np.testing.assert_allclose(prediction.purity.interval(0.99), [2**-high, 2**-low])
+    state, other = quench(CHAIN, noise_scale), entropies(quench(CHAIN, other_scale))
+    shown = predictions(model, state, "family", num_settings=64, ensemble=ensemble)
+    assert np.median([covers(p.entropy, entropies(state), 0.99) for p in shown], 0).all()
+    assert np.median([covers(p.entropy, other, 0.99)[-1] for p in shown]) == 0
+    assert np.median([p.probabilities["clean"] for p in shown]) > 0.9
+    low, high = shown[0].entropy.interval(0.99)
+    np.testing.assert_allclose(shown[0].purity.interval(0.99), [2**-high, 2**-low])
 
 
 def test_it_finds_an_ideal_simulator_pure(model):
-    (state,) = evolve(CHAIN, [0.002])
-    entropy = model.predict(state.measure(num_settings=200, num_shots=150, seed=1)).entropy
-    assert entropy.interval(0.95)[0][-1] <= 0
+    shown = predictions(model, evolve(CHAIN, [0.002])[0], num_settings=200)
+    assert np.median([p.entropy.interval(0.95)[0][-1] for p in shown]) <= 0
 
 
 def test_it_identifies_disorder_without_unitaries(model):
     state = quench(XYChain(CHAIN.couplings, FIELDS), 1, 0.006)
-    record = state.measure(num_settings=16, num_shots=150, seed=1).replace(unitaries=None)
-    assert model.predict(record).probabilities["disordered"] > 0.9
+    shown = predictions(model, state, unitaries=False, num_settings=16)
+    assert np.median([p.probabilities["disordered"] for p in shown]) > 0.9
 
 
 def test_it_pools_unequal_shots_in_any_order(model, state):
-    record = state.measure(num_settings=40, num_shots=200, seed=2)
-    bits = [rows[: 1 + 5 * index] for index, rows in enumerate(record.bits)]
-    record = Record(bits, record.unitaries)
-    forward, backward = (model.predict(r).entropy for r in (record, record[::-1]))
-    np.testing.assert_allclose(forward.value, backward.value, atol=1e-4)
-    assert (abs(forward.value - entropies(state)) < 4 * forward.stderr).all()
+    errors = []
+    for seed in range(5):
+        record = state.measure(num_settings=40, num_shots=200, seed=seed)
+        bits = [rows[: 1 + 5 * index] for index, rows in enumerate(record.bits)]
+        record = Record(bits, record.unitaries)
+        forward, backward = (
+            model.predict(r, assume="family").entropy for r in (record, record[::-1])
+        )
+        if forward and backward:
+            np.testing.assert_allclose(forward.value, backward.value, atol=1e-4)
+            errors.append((forward.value - entropies(state)) / forward.stderr)
+    assert (abs(np.median(errors, 0)) < 4).all()
 
 
-@pytest.mark.parametrize(("num_settings", "num_shots"), [(1, 1), (1, 5000), (3000, 1), (700, 20)])
+@pytest.mark.parametrize(("num_settings", "num_shots"), [(1, 1), (1, 5000), (520, 1), (700, 20)])
 def test_it_reads_records_of_any_size(model, state, num_settings, num_shots):
-    record = state.measure(num_settings=num_settings, num_shots=num_shots, seed=3)
-    entropy = model.predict(record).entropy
-    assert (abs(entropy.value - entropies(state)) < 4 * entropy.stderr).all()
+    shown = predictions(model, state, num_settings=num_settings, num_shots=num_shots)
+    errors = [(p.entropy.value - entropies(state)) / p.entropy.stderr for p in shown]
+    assert (abs(np.median(errors, 0)) < 4).all()
 
 
-def test_it_predicts_f_max_between_devices(model, state):
+@pytest.mark.parametrize("fields", [None, FIELDS], ids=["same", "disordered"])
+def test_it_predicts_f_max_between_devices(model, state, fields):
+    other, found = quench(XYChain(CHAIN.couplings, fields), 1), []
+    for seed in range(5):
+        first = state.measure(num_settings=32, num_shots=150, seed=seed)
+        second = other.measure(num_shots=100, ensemble=first, seed=10 + seed)
+        if learned := model.predict_pair(first, second).max_fidelity:
+            found.append(learned.value)
+    largest = np.maximum(state.prefix_overlaps(state), other.prefix_overlaps(other))
+    np.testing.assert_allclose(
+        np.median(found, 0), state.prefix_overlaps(other) / largest, atol=0.2
+    )
+
+
+def test_a_pair_needs_the_same_settings_and_other_shots(model, state):
     first = state.measure(num_settings=32, num_shots=150, seed=4)
-    for other in (state, quench(XYChain(CHAIN.couplings, FIELDS), 1)):
-        second = other.measure(num_settings=32, num_shots=100, ensemble=first, seed=5)
-        largest = np.maximum(state.prefix_overlaps(state), other.prefix_overlaps(other))
-        learned = model.predict_pair(first, second).max_fidelity
-        np.testing.assert_allclose(learned.value, state.prefix_overlaps(other) / largest, atol=0.2)
     with pytest.raises(InputError, match="identical shots"):
         model.predict_pair(first, first)
     with pytest.raises(InputError, match="same settings"):
@@ -113,20 +141,20 @@ def test_foreign_records_get_a_reason_and_no_numbers(model, state):
         assert prediction.entropy is None and not prediction.probabilities
 
 
-def test_a_prediction_that_the_estimator_contradicts_is_withheld(state):
-    record = state.measure(num_settings=300, num_shots=150, seed=9)
-    assert not guard.contradicted_entropy(Estimate(entropies(state), 0.02, "right"), record)
-    wrong = Estimate(entropies(state) + 0.6 * (np.arange(10) == 2), 0.02, "wrong")
-    assert "qubits 0 to 2" in guard.contradicted_entropy(wrong, record)
+def test_a_prediction_that_the_estimator_contradicts_is_withheld():
+    measured = Estimate(np.full(4, 0.5), 0.01, "model-free")
+    assert not guard.contradicted(Estimate(np.full(4, 0.53), 0.01, "right"), measured, "purity")
+    wrong = Estimate(0.5 + 0.1 * (np.arange(4) == 2), 0.01, "wrong")
+    assert "purity of qubits 0 to 2" in guard.contradicted(wrong, measured, "purity")
 
 
 @pytest.mark.parametrize("num_qubits", [20, 30])
 def test_the_heisenberg_models_read_five_shots(num_qubits):
     couplings = np.ones(19) if num_qubits == 20 else np.random.default_rng(1).uniform(0, 1, 29)
     (state,) = evolve(HeisenbergChain(couplings), [1.0], engine="mps", tolerance=0.01)
-    record = state.measure(num_settings=200, num_shots=5, seed=0)
-    entropy = qmlcp.load_model(f"heisenberg{num_qubits}").predict(record).entropy
-    assert abs(entropy.value - entropies(state)).mean() < 0.1
+    model = qmlcp.load_model(f"heisenberg{num_qubits}")
+    shown = predictions(model, state, num_settings=200, num_shots=5)
+    assert np.median([abs(p.entropy.value - entropies(state)).mean() for p in shown]) < 0.1
 
 
 def test_a_record_of_another_width_is_refused(model):

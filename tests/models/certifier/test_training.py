@@ -109,6 +109,7 @@ def test_the_papers_network_trains_as_long_with_and_without_pre_training():
 def test_a_version_1_model_file_still_predicts():
     model = qmlcp.load_model(Path(__file__).with_name("model_v1.safetensors"))
     (state,) = evolve(XYChain.power_law(4, 400, 1), [0.002])
-    prediction = model.predict(state.measure(num_settings=12, num_shots=40, seed=0))
+    records = [state.measure(num_settings=12, num_shots=40, seed=seed) for seed in range(9)]
+    values = [entropy.value[:3] for record in records if (entropy := model.predict(record).entropy)]
     truth = [state.renyi_entropy(range(size)) for size in (1, 2, 3)]
-    np.testing.assert_allclose(prediction.entropy.value[:3], truth, atol=0.5)
+    np.testing.assert_allclose(np.median(values, 0), truth, atol=0.5)

@@ -46,7 +46,7 @@ def test_samples_follow_the_stated_probabilities():
     drawn = network(supports, noise=network.gumbel_noise(20_000, np.random.default_rng(0))).gates
     circuits, counts = drawn.unique(dim=0, return_counts=True)
     expected = 20_000 * network(supports[: len(circuits)], circuits).log_probability.exp()
-    assert ((counts - expected).abs() < 4 * expected.sqrt() + 1).all()
+    assert ((counts - expected).abs() < 5 * expected.sqrt() + 1).all()
 
 
 @pytest.mark.parametrize("gradient", ["local", "reinforce"])

@@ -1,0 +1,202 @@
+"""How often a learned interval misses on states just outside the model's family.
+
+python -m benchmarks.neighbours MODEL... [--states 50] [--kinds WORD...] [--data FOLDER]
+
+Each state is measured in 500 settings of 150 shots. That record is scored whole, and so are four
+disjoint parts of 16 settings and four of 64. A withheld prediction shows no interval, so it is no
+miss. The kinds marked * are in no training data and took no part in any choice.
+"""
+
+import argparse
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import qmlcp
+from qmlcp.models.certifier import sampling
+from qmlcp.models.certifier.evaluation import as_record
+from qmlcp.models.certifier.recipe import CertifierRecipe
+from qmlcp.models.certifier.state_sets import SplitData
+from qmlcp.simulation import HeisenbergChain, Noise, XYChain, evolve
+
+SIZES, SHOTS, PARTS = (16, 64, 500), 150, 4
+NOISE = Noise(preparation_error=0.005, flip_rate=0.7, decay_rate=0.67, measurement_shrink=0.98)
+
+
+def between(rng, low, high):
+    """A log-uniform number."""
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def one_of(rng, size):
+    return np.arange(size) == rng.integers(size)
+
+
+def with_defect(rng, size):
+    return ((np.arange(size) + 1) % 2 ^ one_of(rng, size)).tolist()
+
+
+def mixture(states, weights, rng):
+    """A record in which each shot comes from one of the states, and S2 of each prefix."""
+    ensemble = str(rng.choice(["cue", "pauli"]))
+    first = states[0].measure(num_settings=SIZES[-1], num_shots=SHOTS, ensemble=ensemble, seed=rng)
+    others = [state.measure(num_shots=SHOTS, ensemble=first, seed=rng) for state in states[1:]]
+    source = rng.choice(len(states), (SIZES[-1], SHOTS, 1), p=weights)
+    bits = np.choose(source, [record.bits for record in (first, *others)])
+    overlaps = np.array([[a.prefix_overlaps(b) for a in states] for b in states])
+    purities = np.einsum("a,b,abk->k", weights, weights, overlaps)
+    return qmlcp.Record(bits, first.unitaries), -np.log2(purities)
+
+
+def ions(
+    rng, *, alpha=None, link=1, fields=0, zz=0, initial="neel", drift=0, junk=0, late=0, **noise
+):
+    """Ten ions as in Brydges et al. (2019), with some faults. ``fields`` are in units of J0."""
+    coupling, time = rng.uniform(300, 500), rng.uniform(0.001, 0.008) + late
+    couplings = XYChain.power_law(10, coupling, alpha or rng.uniform(0.9, 1.6)).couplings.copy()
+    left = np.arange(10) < rng.integers(1, 10)
+    couplings[left[:, None] != left] *= link
+    # Without its ZZ term, this chain is the XY chain of half its couplings.
+    chain = HeisenbergChain(2 * couplings, fields * coupling, anisotropy=zz)
+    options = {"initial": initial, "noise": replace(NOISE, **noise), "tolerance": 0.01}
+    if drift:  # Three Gauss-Hermite nodes; stronger couplings are a later time.
+        times = time * (1 + drift * np.sqrt(3) * np.array([-1, 0, 1]))
+        return mixture(evolve(chain, times, **options), [1 / 6, 2 / 3, 1 / 6], rng)
+    states = evolve(chain, [time], **options)
+    if junk:
+        noise = Noise(measurement_shrink=0)
+        return mixture([*states, *evolve(chain, [0], noise=noise)], [1 - junk, junk], rng)
+    return mixture(states, [1], rng)
+
+
+def noisy_qubit(rng):
+    where = one_of(rng, 10)
+    return {
+        "dephasing_rate": where * between(rng, 100, 1000),
+        "flip_rate": 0.7 + where * between(rng, 10, 100),
+    }
+
+
+ION_FAULTS = {
+    "dephasing, 30 to 150/s": lambda rng: {"dephasing_rate": between(rng, 30, 150)},
+    "decay, 15 to 100/s": lambda rng: {"decay_rate": between(rng, 15, 100)},
+    "readout error, 7 to 12%": lambda rng: {"measurement_shrink": rng.uniform(0.76, 0.86)},
+    "preparation error, 5 to 15%": lambda rng: {"preparation_error": rng.uniform(0.05, 0.15)},
+    "a link at 0 to 50%": lambda rng: {"link": rng.uniform(0, 0.5)},
+    "alpha from 0.1 to 0.4": lambda rng: {"alpha": rng.uniform(0.1, 0.4)},
+    "a defect in the Neel state": lambda rng: {"initial": with_defect(rng, 10)},
+    "disorder of 0.4 J0": lambda rng: {"fields": rng.uniform(-0.4, 0.4, 10)},
+    "field gradient, 1 to 4 J0": lambda rng: {"fields": rng.uniform(1, 4) * np.linspace(0, 1, 10)},
+    "junk shots, 10 to 30%": lambda rng: {"junk": rng.uniform(0.1, 0.3)},
+    "one noisy qubit *": noisy_qubit,
+    "couplings that drift by 10 to 25% *": lambda rng: {"drift": rng.uniform(0.1, 0.25)},
+    "stray ZZ coupling, 10 to 50% *": lambda rng: {"zz": rng.uniform(0.1, 0.5)},
+}
+
+
+def spins(rng, size, *, factors=1, fields=0, anisotropy=1, initial="neel"):
+    """A Heisenberg quench of the family of heisenberg20 or heisenberg30, with some faults."""
+    couplings = np.ones(19) if size == 20 else rng.uniform(0, 1, size - 1)
+    chain = HeisenbergChain(couplings * factors, fields, anisotropy=anisotropy)
+    states = evolve(chain, [rng.uniform(0.5, 2)], initial=initial, engine="mps", tolerance=0.01)
+    return mixture(states, [1], rng)
+
+
+# No Heisenberg model has seen any of these.
+SPIN_FAULTS = {
+    "the family": lambda rng, n: {},
+    "a cut bond *": lambda rng, n: {"factors": ~one_of(rng, n - 1) + 1e-9},
+    "a bond at 70% *": lambda rng, n: {"factors": 1 - 0.3 * one_of(rng, n - 1)},
+    "bonds off by up to 20% *": lambda rng, n: {"factors": rng.uniform(0.8, 1.2, n - 1)},
+    "every other bond at 70% *": lambda rng, n: {"factors": 1 - 0.3 * (np.arange(n - 1) % 2)},
+    "disorder of 0.3 J *": lambda rng, n: {"fields": rng.uniform(-0.3, 0.3, n)},
+    "field gradient of 0.2 J a site *": lambda rng, n: {"fields": 0.2 * np.arange(n)},
+    "anisotropy from 0.5 to 1.5 *": lambda rng, n: {"anisotropy": rng.uniform(0.5, 1.5)},
+    "a defect in the Neel state *": lambda rng, n: {"initial": with_defect(rng, n)},
+}
+
+
+def neighbours(kind, num_qubits, count):
+    """Records of one kind, each of a new state, with their true entropies."""
+    for index in range(count):
+        rng = np.random.default_rng([zlib.crc32(kind.encode()), index])
+        if num_qubits == 10:
+            yield ions(rng, **ION_FAULTS[kind](rng))
+        else:
+            yield spins(rng, num_qubits, **SPIN_FAULTS[kind](rng, num_qubits))
+
+
+def family(model, count, data):
+    """The same for a part of the model's own test instances."""
+    table = model.header.recipe
+    recipe = CertifierRecipe.checked(table | {"holdout": table["holdout"] | {"share": 0.02}})
+    sets, rng = SplitData(recipe, "test", data, lambda *_: None).sets(), np.random.default_rng(0)
+    for _ in range(count):
+        batch, labels = sampling.draw(
+            recipe, sets, 2, min(500, recipe.held_out_settings), SHOTS, rng
+        )
+        yield as_record(batch, 0, True), labels.entropy[0]
+
+
+def scores(model, cases, size, assume=()):
+    """Shares of the records of one size, and the median width of the half chain's interval."""
+    misses, widths, sure, total = [], [], 0, 0
+    for record, truth in cases:
+        for start in range(0, max(len(record) - size, 0) + 1, size)[:PARTS]:
+            prediction, total = (
+                model.predict(record[start : start + size], assume=assume),
+                total + 1,
+            )
+            if prediction.in_domain:
+                low, high = prediction.entropy.interval(0.95)
+                misses.append((truth < low - 1e-3) | (high + 1e-3 < truth))
+                widths.append((high - low)[len(truth) // 2 - 1])
+                sure += prediction.probabilities.get("clean", 0) > 0.99
+    return {
+        "missed": np.max(np.sum(misses, 0)) / total,
+        "withheld": 1 - len(misses) / total,
+        "width": np.median(widths) if widths else np.nan,
+        "clean above 99%": sure / total,
+    }
+
+
+def row(model, kind, cases):
+    found = [scores(model, cases, size) for size in SIZES]
+    trusting = [scores(model, cases, size, "family") for size in SIZES]
+    columns = [(found, "missed"), (found, "withheld"), (trusting, "missed")]
+    cells = [" / ".join(f"{100 * each[key]:.0f}" for each in table) for table, key in columns]
+    cells += [" / ".join(f"{each['width']:.2f}" for each in table) for table in (found, trusting)]
+    cells += [" / ".join(f"{100 * each['clean above 99%']:.0f}" for each in found)]
+    return f"| {model.name} | {kind} | {' | '.join(cells)} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", help="models of one width")
+    parser.add_argument("--states", type=int, default=50, help="of each kind")
+    parser.add_argument("--kinds", nargs="+", default=[""], help="only kinds with such a word")
+    parser.add_argument("--data", type=Path, default=Path("data"), help="for the family's states")
+    options = parser.parse_args()
+    models = [qmlcp.load_model(name) for name in options.models]
+    size = models[0].num_qubits
+    print(
+        f"Each cell is at {' / '.join(map(str, SIZES))} settings.\n\n"
+        "| Model | Kind | Missed at the worst prefix, % | Withheld, % | Missed with the family "
+        "assumed, % | Half chain's width, bits | With the family assumed | Clean above 99%, % |\n"
+        + "| --- " * 8
+        + "|"
+    )
+    for kind in ["the family", *ION_FAULTS] if size == 10 else SPIN_FAULTS:
+        if not any(word in kind for word in options.kinds):
+            continue
+        own = size == 10 and kind == "the family"
+        shared = [] if own else list(neighbours(kind, size, options.states))
+        for model in models:
+            cases = list(family(model, 4 * options.states, options.data)) if own else shared
+            print(row(model, kind, cases), flush=True)
+
+
+if __name__ == "__main__":
+    main()
