@@ -146,8 +146,7 @@ def _experiment(
         if len(first) != len(last):
             raise InputError(
                 f"the records have different settings: {len(first)} against {len(last)}; load each "
-                "with its settings, or measure both with one set, as in "
-                "measure(circuit, ensemble=record)"
+                "with its settings, or give the first as the ensemble when you measure the second"
             )
         records = [_without_settings(record, masks[0]) for record in records]
     else:

@@ -77,7 +77,7 @@ class Admission:
                 raise HTTPException(408, reason) from None
             size += len(message.get("body", b""))
             if size > limits.upload_mib * MIB:
-                raise HTTPException(*self._oversized().args)
+                raise HTTPException(413, self._oversized().reason)
             return message
 
         return limited

@@ -6,15 +6,16 @@ from typing import Annotated, Any
 
 from fastapi import FastAPI, File, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
+from fastapi.responses import FileResponse, HTMLResponse
 from pydantic import BaseModel, Field, model_validator
 from starlette.exceptions import HTTPException
 
 import qmlcp
-from qmlcp.schema import describe_faults
+from qmlcp.estimators.assumptions import MEANINGS
 from qmlcp.service.admission import Admission
-from qmlcp.service.form import FormFields, Job, Stored
+from qmlcp.service.form import FileOptions, FormFields, Job, Stored
 from qmlcp.service.limits import Limits, Refusal
+from qmlcp.service.prompts import invalid_form, label
 from qmlcp.service.replies import page, refusal_reply
 from qmlcp.service.workers import Workers
 
@@ -58,6 +59,7 @@ class Problem(BaseModel):
     """Why a request was refused."""
 
     detail: str
+    fields: dict[str, str] = Field(description="What the upload page says beside each field")
 
 
 _REFUSALS = {
@@ -94,6 +96,9 @@ def create_app(workers: Workers, limits: Limits, token: str | None) -> FastAPI:
     upload_page = page(
         "upload.html",
         fields=Upload.model_fields,
+        label=label,
+        file_options=FileOptions.model_fields,
+        assumptions=MEANINGS,
         models=workers.models,
         limits=[(value, Limits.model_fields[name].description) for name, value in limits],
     )
@@ -102,6 +107,10 @@ def create_app(workers: Workers, limits: Limits, token: str | None) -> FastAPI:
     async def index() -> bytes:
         """A page with a file picker."""
         return upload_page
+
+    @app.get("/upload.js", include_in_schema=False)
+    async def script() -> FileResponse:
+        return FileResponse(Path(__file__).parent / "templates" / "upload.js")
 
     @app.get("/status")
     async def status() -> Status:
@@ -133,8 +142,7 @@ async def _refuse(
     request: Request, error: Refusal | HTTPException | RequestValidationError
 ) -> Response:
     if isinstance(error, RequestValidationError):
-        faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
-        error = Refusal(422, describe_faults(faults))
+        error = invalid_form([{**fault, "loc": fault["loc"][1:]} for fault in error.errors()])
     elif isinstance(error, HTTPException):
         error = Refusal(error.status_code, error.detail)
     return refusal_reply(request, error)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 from starlette.datastructures import UploadFile
 
 from qmlcp.schema import Table
@@ -15,6 +15,9 @@ _SUFFIXES = (".npz", ".npy", ".mat", ".json", ".csv")
 _MAX_TEXT = 200
 
 _Text = Annotated[str, StringConstraints(max_length=_MAX_TEXT)]
+
+# Much of the world writes 0,9. No fraction has a separator of thousands to confuse it with.
+_Fraction = Annotated[float, BeforeValidator(lambda text: str(text).replace(",", "."))]
 
 
 class FileOptions(Table):
@@ -46,17 +49,22 @@ class FileOptions(Table):
 class FormFields(FileOptions):
     """Every field that is not a file."""
 
-    min_fidelity: float | None = Field(
+    min_fidelity: _Fraction | None = Field(
         None, description="Ask for a verdict: the least fidelity, or F_max, that passes"
     )
-    confidence: float = Field(0.95, description="The level of every interval, and of the verdict")
+    confidence: _Fraction = Field(
+        0.95, description="The level of every interval, and of the verdict"
+    )
     subsystem: _Text | None = Field(
         None, description="The qubits to judge, such as 0-3,7; by default all"
     )
-    raw: bool = Field(False, description="Leave readout errors uncorrected despite a calibration")
+    assume: list[_Text] = Field([], description="What the verdict may take for granted")
+    raw: bool = Field(False, description="Ignore the record's readout calibration")
     model: _Text = Field("auto", description="The learned model: auto, none, or a loaded one")
     label: _Text | None = Field(None, description="The title, by default the file's name")
-    format: Literal["json", "html"] = Field("json", description="The form of the answer")
+    format: Literal["json", "html", "both"] = Field(
+        "json", description="The form of the answer. Both is a JSON object with the two texts"
+    )
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,24 @@
 """A request's work: from uploaded files to the text of a certificate or a comparison."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qmlcp import files
 from qmlcp.certificates import certify, compare
-from qmlcp.errors import InputError, TooLarge
+from qmlcp.certificates.verdict import Question
+from qmlcp.errors import InputError
 from qmlcp.inputs import parse_clbits, parse_qubits, read_state
 from qmlcp.models.prediction import default_model
-from qmlcp.records import Record, Settings, load
+from qmlcp.records import Record, Settings, load, subsystem_qubits
 from qmlcp.report.result import Reportable
 from qmlcp.service.form import FileOptions, Job, Stored
-from qmlcp.service.limits import MIB, Limits, Refusal, too_large
+from qmlcp.service.limits import MIB, Limits, too_large
+from qmlcp.service.prompts import about
+from qmlcp.states.targets import target_for
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -55,15 +59,12 @@ def warm_up(models: Models) -> None:
 
 def answer(job: Job, models: Models, limits: Limits) -> bytes:
     """The body of the reply. Input that cannot be used raises a ``Refusal``."""
-    try:
+    with about("form", job):
         result = _result(job, models, limits)
-    except InputError as error:
-        reason = str(error)
-        for upload in filter(None, (*job.records, job.target, job.settings_file)):
-            reason = reason.replace(str(upload.path), upload.name)
-        raise Refusal(413 if isinstance(error, TooLarge) else 422, reason) from None
-    text = result.to_html() if job.options.format == "html" else result.to_json()
-    return text.encode(errors="replace")
+    texts = {"html": result.to_html, "json": result.to_json}
+    if job.options.format == "both":
+        return json.dumps({name: text() for name, text in texts.items()}).encode()
+    return str(texts[job.options.format]()).encode(errors="replace")
 
 
 def _expanded(choices: Iterable[files.PathLike]) -> Iterable[files.PathLike]:
@@ -76,23 +77,46 @@ def _expanded(choices: Iterable[files.PathLike]) -> Iterable[files.PathLike]:
 
 def _result(job: Job, models: Models, limits: Limits) -> Reportable:
     options = job.options
-    if job.records[1:] and (job.target or options.label):
-        raise InputError("two records are compared with each other; leave out target and label")
-    if options.model not in ("auto", "none", *models):
-        known = ", ".join(["auto", "none", *models])
-        raise InputError(f"this service has no model {options.model!r}; choose among {known}")
-    records = [_record(upload, job, limits) for upload in job.records]
+    _check_options(job, models)
+    records = []
+    for field, upload in zip(("record", "second"), job.records, strict=False):
+        with about(field, job):
+            records.append(_record(upload, job, limits))
+    with about("subsystem", job):
+        subsystem = parse_qubits(options.subsystem)
+        subsystem_qubits(subsystem, records[0].num_qubits)
     fitting = (model for model in models.values() if model.num_qubits == records[0].num_qubits)
-    shared: dict[str, Any] = {
-        **options.model_dump(include={"min_fidelity", "confidence", "raw"}),
-        "subsystem": parse_qubits(options.subsystem),
+    shared = options.model_dump(include={"min_fidelity", "confidence", "assume", "raw"}) | {
+        "subsystem": subsystem,
         "model": next(fitting, None) if options.model == "auto" else models.get(options.model),
     }
     names = [upload.name for upload in job.records]
     if records[1:]:
         return compare(records, labels=names, **shared)
-    target = job.target and _target(job.target)
+    with about("target", job):
+        target = job.target and _target(job.target)
+        if target is not None:
+            target_for(target, records[0])
     return certify(records[0], target=target, label=options.label or names[0], **shared)
+
+
+def _check_options(job: Job, models: Models) -> None:
+    """Check each option on its own, so that a refusal can point at its field."""
+    options = job.options
+    with about("min_fidelity", job):
+        Question.checked(options.min_fidelity, 0.95, (), False)
+    with about("confidence", job):
+        Question.checked(None, options.confidence, (), False)
+    with about("assume", job):
+        Question.checked(None, 0.95, options.assume, options.raw)
+    with about("target" if job.target or not job.records[1:] else "label", job):
+        if job.records[1:] and (job.target or options.label):
+            raise InputError("two records are compared with each other; leave out target and label")
+        if options.min_fidelity is not None and not (job.target or job.records[1:]):
+            raise InputError("a minimum fidelity needs a target state to compare with; give one")
+    if options.model not in ("auto", "none", *models):
+        known = ", ".join(["auto", "none", *models])
+        raise InputError(f"this service has no model {options.model!r}; choose among {known}")
 
 
 def _record(upload: Stored, job: Job, limits: Limits) -> Record:
@@ -101,6 +125,9 @@ def _record(upload: Stored, job: Job, limits: Limits) -> Record:
     settings_file = job.settings_file.path if job.settings_file else None
     max_bytes = round(limits.inflated_mib * MIB)
     record = load(upload.path, settings_file=settings_file, max_bytes=max_bytes, **options)
+    record.file = upload.name
+    if job.settings_file:
+        record.provenance.get("read_with", {})["settings_file"] = job.settings_file.name
     if record.provenance.get("file") == upload.path.name:
         record.provenance["file"] = upload.name
     shots = sum(part.total_shots for part in (record, record.calibration) if part is not None)
@@ -123,4 +150,14 @@ def _target(upload: Stored) -> "np.ndarray | QuantumCircuit":
                 f'{upload.name}: a circuit may include only "qelib1.inc", "stdgates.inc" or '
                 '"hqslib1.inc"; paste any other definitions into it'
             )
-    return read_state(upload.path)
+    try:
+        return read_state(upload.path)
+    except InputError as error:
+        if "QPY" not in str(error):
+            raise
+        # The reader's advice would be a format that is refused here.
+        what = "is no target state" if upload.path.stat().st_size else "is empty"
+        raise InputError(
+            f"{upload.name}: the file {what}; give a circuit in OpenQASM or a state in an .npy "
+            "file. A record to compare with goes in as the second record"
+        ) from None

@@ -28,11 +28,15 @@ class Limits(Table):
 
 
 class Refusal(Exception):
-    """A request that gets an HTTP error status and a one-line reason."""
+    """A request that gets an HTTP error status and a one-line reason.
 
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(status, reason)
-        self.status, self.reason = status, " ".join(reason.split())
+    Attributes:
+        fields: what the upload page says beside each field that needs a change.
+    """
+
+    def __init__(self, status: int, reason: str, fields: dict[str, str] | None = None) -> None:
+        super().__init__(status, reason, fields)
+        self.status, self.reason, self.fields = status, " ".join(reason.split()), fields or {}
 
 
 def too_large(what: str) -> Refusal:

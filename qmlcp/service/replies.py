@@ -10,11 +10,12 @@ from qmlcp.service.limits import Refusal
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "script-src 'self'; connect-src 'self'; form-action 'self'; "
+    "frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "private, no-cache",
 }
-"""On every reply: a page runs no script and loads nothing, and no shared cache keeps it."""
+"""On every reply: a page runs only the service's own script, and no shared cache keeps it."""
 
 _ADVICE = {401: {"WWW-Authenticate": 'Basic realm="qmlcp"'}, 429: {"Retry-After": "1"}}
 
@@ -35,6 +36,7 @@ def refusal_reply(request: Request, refusal: Refusal) -> Response:
     """A page for a browser, and ``{"detail": reason}`` for anyone else."""
     headers = _ADVICE.get(refusal.status)
     if "text/html" in request.headers.get("accept", ""):
-        return HTMLResponse(page("refusal.html", reason=refusal.reason), refusal.status, headers)
-    body = json.dumps({"detail": refusal.reason})
+        reasons = [*dict.fromkeys(refusal.fields.values())] or [refusal.reason]
+        return HTMLResponse(page("refusal.html", reasons=reasons), refusal.status, headers)
+    body = json.dumps({"detail": refusal.reason, "fields": refusal.fields})
     return Response(body, refusal.status, headers, "application/json")

@@ -113,7 +113,7 @@ def test_a_series_is_drawn_in_the_order_of_time(results):
 
 
 def test_a_plot_without_data_says_so(results):
-    with pytest.raises(InputError, match="has no .* part"):
+    with pytest.raises(InputError, match=r"has no .* part"):
         drawn(plots.drift, certify(measured(num_shots=5)[:4]))
     with pytest.raises(InputError, match="needs a comparison"):
         drawn(plots.fidelity_matrix, results["certificate"])

@@ -4,6 +4,7 @@ import json
 import os
 import select
 import subprocess
+import time
 
 FLAGS = [
     "--headless",
@@ -66,8 +67,27 @@ class Browser:
     def visit(self, url):
         self._navigate("Page.navigate", url=url)
 
+    def value(self, expression):
+        return self.evaluate(expression).get("value")
+
+    def click(self, selector):
+        self.evaluate(f"document.querySelector({selector!r}).click()")
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + 120
+        while not self.value(condition):
+            assert time.monotonic() < deadline, condition
+            time.sleep(0.02)
+
     def submit(self):
-        self._navigate("Runtime.evaluate", expression="document.querySelector('button').click()")
+        self.click("[name=format]")
+        self.wait_for("!document.forms[0].elements.format.disabled")
+
+    def refusals(self):
+        """The text of each refusal that can be seen, by the id of its field."""
+        seen = "[...document.querySelectorAll('.refusal')].filter(p => p.checkVisibility())"
+        pairs = json.loads(self.value(f"JSON.stringify({seen}.map(p => [p.id, p.textContent]))"))
+        return {name.removesuffix("-refusal"): text for name, text in pairs}
 
     def _navigate(self, method, **params):
         self._loaded = False

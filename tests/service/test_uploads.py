@@ -17,6 +17,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
         (["a.npz"], {}),
         (["a.npz"], {"target": "state.npy", "min_fidelity": 0.7, "subsystem": "0-1"}),
         (["a.npz"], {"target": "ones.qasm", "min_fidelity": 0.7, "confidence": 0.9}),
+        (["a.npz"], {"target": "state.npy", "min_fidelity": 0.7, "assume": "calibration"}),
         (["shots.csv"], {"settings_file": "unitaries.npy", "target": "state.npy", **CSV}),
         (["a.npz", "b.npz"], {"min_fidelity": 0.7}),
     ],
