@@ -363,7 +363,7 @@ def main() -> None:
             )
             missed |= share < 0.9
             print(f"| {name} | {share:.1%} |", flush=True)
-    sys.exit(missed)
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The fields of an upload, and the job that it becomes."""
 
+import re
 import secrets
 import shutil
 from dataclasses import dataclass
@@ -11,7 +12,6 @@ from starlette.datastructures import UploadFile
 
 from qmlcp.schema import Table
 
-_SUFFIXES = (".npz", ".npy", ".mat", ".json", ".csv")
 _MAX_TEXT = 200
 
 _Text = Annotated[str, StringConstraints(max_length=_MAX_TEXT)]
@@ -78,7 +78,7 @@ class Stored:
     def of(cls, upload: UploadFile, folder: Path) -> "Stored":
         """Copy an upload into ``folder``, under a name of our own."""
         name = upload.filename or "upload"
-        suffix = next((known for known in _SUFFIXES if name.lower().endswith(known)), "")
+        suffix = "".join(re.findall(r"\.[a-z]{1,4}\Z", name.lower()))
         path = folder / (secrets.token_hex(8) + suffix)
         with path.open("xb") as file:
             shutil.copyfileobj(upload.file, file)

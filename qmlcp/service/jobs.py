@@ -145,6 +145,11 @@ def _target(upload: Stored) -> "np.ndarray | QuantumCircuit":
         # Qiskit's QPY reader builds the objects that a file names, so it needs a trusted sender.
         if content.startswith(b"QISKIT"):
             raise InputError(f"{upload.name}: QPY is not accepted here; send OpenQASM or .npy")
+        if b"\0" in content or content.lstrip().startswith((b"[", b"{")):
+            raise InputError(
+                f"{upload.name}: this is no target state; give a circuit in OpenQASM or a state in "
+                "an .npy file. A record to compare with goes in as the second record"
+            )
         if _INCLUDES_A_FILE.search(content):
             raise InputError(
                 f'{upload.name}: a circuit may include only "qelib1.inc", "stdgates.inc" or '
@@ -153,11 +158,4 @@ def _target(upload: Stored) -> "np.ndarray | QuantumCircuit":
     try:
         return read_state(upload.path)
     except InputError as error:
-        if "QPY" not in str(error):
-            raise
-        # The reader's advice would be a format that is refused here.
-        what = "is no target state" if upload.path.stat().st_size else "is empty"
-        raise InputError(
-            f"{upload.name}: the file {what}; give a circuit in OpenQASM or a state in an .npy "
-            "file. A record to compare with goes in as the second record"
-        ) from None
+        raise InputError(re.sub(r",? or QPY", "", str(error))) from None
