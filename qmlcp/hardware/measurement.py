@@ -15,7 +15,6 @@ import qiskit
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.quantum_info import DensityMatrix, Statevector
-from qiskit_aer.noise import NoiseModel
 
 import qmlcp
 from qmlcp import files
@@ -24,7 +23,6 @@ from qmlcp.design.schedule import Schedule
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
-from qmlcp.hardware.aer_tables import noise_digest
 from qmlcp.hardware.circuits import chosen_qubits, state_preparation
 from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits
 from qmlcp.hardware.devices import BackendLike, Device, resolve
@@ -41,6 +39,8 @@ from qmlcp.hardware.plan import Progress, RunPlan
 from qmlcp.hardware.readout import compile_readouts
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
 from qmlcp.records.seeds import rounded_bytes, settings_and_shots, split_seed
+from qmlcp.states.from_qiskit import circuit_digest
+from qmlcp.states.state import State
 
 logger = logging.getLogger(__name__)
 
@@ -159,10 +159,12 @@ def prepare_run(
         readouts = entangling_readouts(settings, calibration, preparation.qubits, device)
     else:
         readouts = compile_readouts(settings, calibration, preparation.qubits, device)
-    noise = device.noise_on([preparation.circuit, *(item.placed.circuit for item in readouts)])
+    circuits = [preparation.circuit, *(item.placed.circuit for item in readouts)]
+    gates = simulator.NoisyGates.of(device, circuits)
     provenance = {
         # Qiskit names a circuit after a counter, which would differ between equal runs.
         "circuit": None if circuit.name.startswith("circuit-") else circuit.name,
+        "circuit_sha256": circuit_digest(bound),
         "backend": device.name,
         "simulated": device.local,
         "physical_qubits": preparation.qubits,
@@ -174,14 +176,14 @@ def prepare_run(
     }
     if pairs := couplers(device.target):
         provenance["coupling_map"] = pairs
-    if noise is not None:
-        provenance["noise_digest"] = noise_digest(noise)
-    source = repr((device.name, len(settings), num_shots)), simulator.noise_fingerprint(noise)
+    if device.snapshot or device.noise is not None:
+        provenance["noise_digest"] = gates.channels.digest
+    source = repr((device.name, len(settings), num_shots)), gates.channels.digest
     shots_seed = int(split_seed(rng, *source, _digest(preparation))[1].integers(2**62))
     plan = RunPlan(preparation, readouts, settings, calibration, num_shots, shots_seed, provenance)
     asks_for_jobs = any(item is not None for item in (device.route, mode, sampler_options, limits))
     direct = device.local and engine == "auto" and not asks_for_jobs
-    return Run(plan, device, noise, direct, mode, sampler_options, limits)
+    return Run(plan, device, gates, direct, mode, sampler_options, limits)
 
 
 @dataclass(frozen=True, repr=False)
@@ -190,7 +192,7 @@ class Run:
 
     plan: RunPlan
     device: Device
-    _noise: NoiseModel | None
+    _gates: simulator.NoisyGates
     _direct: bool
     _mode: str | None
     _sampler_options: SamplerOptionsLike
@@ -207,10 +209,16 @@ class Run:
         return self._split.cost(self._service)
 
     @cached_property
+    def exact_state(self) -> State:
+        """The state of ``prepared_state``, in a form that also holds wide, shallow circuits."""
+        _check_simulator(self.device)
+        return self._gates.state(self.plan.preparation)
+
+    @cached_property
     def _service(self) -> Service:
         limits = self._limits or Limits()
-        options = self._sampler_options
-        return open_service(self.plan, self.device, self._noise, self._mode, options, limits)
+        noise, options = self.device.noise_on(self.plan.circuits), self._sampler_options
+        return open_service(self.plan, self.device, noise, self._mode, options, limits)
 
     @cached_property
     def _split(self) -> JobSplit:
@@ -240,8 +248,7 @@ class Run:
         runner.check_patience(timeout, max_attempts)
         if self._direct and journal is None:
             try:
-                engine, shots = simulator.draw(self.plan, self._noise, report)
-                return self.plan.record(shots, engine=engine)
+                return simulator.draw(self.plan, self._gates, report)
             except simulator.NotExact as reason:
                 logger.warning("Simulating each setting in turn, because %s.", reason)
             # Small jobs let Aer report its progress, and bound its memory.
@@ -279,15 +286,12 @@ def prepared_state(
     >>> round(float(prepared_state(bell, qubits=[0]).purity().real), 6)
     0.5
     """
-    device = resolve(backend)
-    if not device.local:
-        raise InputError(f"only a simulator can show its state, and {device.name} is not one")
+    _check_simulator(device := resolve(backend))
     bound = state_preparation(circuit, parameters)
     qubits = chosen_qubits(bound, qubits)
     preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
     try:
-        noise = device.noise_on([preparation.circuit])
-        return simulator.state_before_readout(preparation, noise).to_qiskit()
+        return simulator.NoisyGates.of(device, [preparation.circuit]).state(preparation).to_qiskit()
     except simulator.NotExact as reason:
         raise InputError(f"the state cannot be computed, because {reason}") from reason
 
@@ -307,6 +311,11 @@ def _scheduled(
         )
     check_width(schedule.num_qubits, num_qubits, "schedule")
     return *schedule.draw(total_shots, seed), split_seed(seed, schedule.to_json())[1]
+
+
+def _check_simulator(device: Device) -> None:
+    if not device.local:
+        raise InputError(f"only a simulator can show its state, and {device.name} is not one")
 
 
 def _settings(

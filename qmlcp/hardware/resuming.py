@@ -11,6 +11,7 @@ from qmlcp.hardware.jobs.limits import Limits
 from qmlcp.hardware.jobs.routes import open_service
 from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import Progress
+from qmlcp.hardware.simulator import NoisyGates
 from qmlcp.records import Record
 
 
@@ -68,7 +69,9 @@ def _service(journal: Journal, backend: BackendLike, account: str | None) -> Ser
     noise = device.noise_on(plan.circuits)
     if device.name != name:
         raise InputError(f"the run began on {name}, so it cannot be finished on {device.name}")
-    if noise_digest(noise) != plan.provenance.get("noise_digest", ""):
+    # A journal of release 0.1 holds the hash of Aer's own tables.
+    digests = NoisyGates.of(device, plan.circuits).channels.digest, noise_digest(noise)
+    if plan.provenance.get("noise_digest", "") not in digests:
         raise InputError(f"{name} had other noise when the run began; pass the same backend")
     pinned = getattr(device.backend, "calibration_id", None)
     if pinned != details.get("calibration_id", pinned):

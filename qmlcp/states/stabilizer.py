@@ -103,6 +103,36 @@ def sample_clifford(
     return words
 
 
+def sample_in_frames(
+    circuit: stim.Circuit,
+    ideal: State,
+    measurements: np.ndarray,
+    num_shots: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """``sample_clifford`` along any axes, given the ``ideal`` state of the circuit without noise.
+
+    The errors of a shot add up to one Pauli string. It turns that shot's axes instead of the state.
+    """
+    bias, axes = readout.bias_and_axes(measurements)
+    directions, parts = np.where(axes.any(axis=2, keepdims=True), axes, 1.0), []
+    directions /= np.linalg.norm(directions, axis=2, keepdims=True)
+    for batch in arrays.slices(len(axes), 3 * num_shots * ideal.num_qubits):
+        each = np.repeat(directions[batch], num_shots, axis=0)
+        errors = stim.FlipSimulator(
+            batch_size=len(each),
+            disable_stabilizer_randomization=True,
+            seed=int(rng.integers(2**63)),
+        )
+        errors.do(circuit)
+        found = errors.to_numpy(transpose=True, output_xs=True, output_zs=True)
+        x, z = (flips[:, : ideal.num_qubits] for flips in found[:2])
+        parts.append(ideal.sample(np.where(np.stack([z, x ^ z, x], axis=2), -each, each), 1, rng))
+    words = np.concatenate(parts)
+    readout.misread(words, bias, axes, rng)
+    return words
+
+
 def shots_of(
     circuit: stim.Circuit, ending: str, num_shots: int, rng: np.random.Generator
 ) -> np.ndarray:

@@ -39,7 +39,7 @@ def entangling_run(circuit, backend, **options):
         values = rng.uniform(0, 6, (5, placed.circuit.num_parameters))
         readouts.append(ReadoutCircuit(placed, np.arange(i, 10, 2), values))
     plan = replace(run.plan, readouts=readouts)
-    return replace(run, plan=plan, _noise=run.device.noise_on(plan.circuits))
+    return replace(run, plan=plan)
 
 
 def with_a_spectator():

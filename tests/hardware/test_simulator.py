@@ -13,6 +13,7 @@ import qmlcp
 from qmlcp import InputError
 from qmlcp.hardware import get_backend, measure, prepared_state, read_circuit
 from qmlcp.hardware.jobs import routes
+from qmlcp.hardware.simulator.channels import ModelledChannels
 from qmlcp.hardware.simulator.noisy_gates import NoisyGates
 from qmlcp.states import circuits
 from tests.hardware import support
@@ -73,7 +74,9 @@ def test_that_comparison_misses_no_rotation_noise(on_a_fake_device, monkeypatch)
     steps = NoisyGates.steps
 
     def ideal_rotations(self, circuit, values=None):
-        return steps(self if values is None else NoisyGates(None), circuit, values)
+        return steps(
+            self if values is None else NoisyGates(ModelledChannels(None)), circuit, values
+        )
 
     monkeypatch.setattr(NoisyGates, "steps", ideal_rotations)
     assert on_a_fake_device() < 1e-4

@@ -87,6 +87,12 @@ class Checks(Section):
 
 def record_warnings(record: Record) -> Iterator[str]:
     """What a record's provenance and its own shots say against taking it at face value."""
+    if record.provenance.get("twirled_noise"):
+        yield (
+            "The simulator twirled the device's noise into Pauli errors of the same gate fidelity, "
+            "so relaxation does not favour 0 during the preparation. Measure with "
+            "engine='sampler' (--engine sampler) for the exact noise, which is much slower."
+        )
     if record.provenance.get("unfinished_jobs"):
         yield "The run is unfinished: this record holds only the jobs that had ended."
     screened = screen(record, ())

@@ -1,23 +1,18 @@
 """A device circuit as a list of steps, with its noise where Aer would put it."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import CircuitInstruction, Parameter, ParameterExpression
+from qiskit.circuit import CircuitInstruction, Measure, Parameter, ParameterExpression
 
-from qmlcp.hardware import aer_tables
-from qmlcp.hardware.aer_tables import EVERYWHERE
-from qmlcp.records.seeds import rounded_bytes
+from qmlcp.hardware.compilation import Placed
+from qmlcp.hardware.devices import Device
+from qmlcp.hardware.simulator.channels import CalibratedChannels, Channels, ModelledChannels
+from qmlcp.states.circuits import CircuitState
 from qmlcp.states.from_qiskit import process_of
-from qmlcp.states.limits import MAX_CHANNEL_QUBITS, NotExact, check_qubits
-from qmlcp.states.steps import Process, Rotation, Step, kron
-
-if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel, QuantumError
+from qmlcp.states.limits import NotExact
+from qmlcp.states.steps import Process, Rotation, Step
 
 X, Y, Z = 1, 2, 3
 
@@ -33,19 +28,22 @@ _AS_ROTATIONS: dict[str, Callable[..., list[tuple[int, ParameterExpression | flo
 
 
 class NoisyGates:
-    """Turns circuits into steps, attaching a model's noise where Aer would."""
+    """Turns circuits into steps, attaching the noise where Aer would."""
 
-    def __init__(self, noise: NoiseModel | None) -> None:
-        self._noise = noise
-        self._gate_errors = aer_tables.gate_errors(noise)
-        self._error_parts: dict[Hashable, Process] = {}
-        self._errors: dict[str, Process] = {}
-        self._widened: dict[tuple[Process, tuple[int, ...], int], np.ndarray] = {}
+    def __init__(self, channels: Channels) -> None:
+        self.channels = channels
+
+    @classmethod
+    def of(cls, device: Device, circuits: Iterable[QuantumCircuit]) -> "NoisyGates":
+        """The gates of a simulated device, which is to run ``circuits``."""
+        if device.snapshot:
+            return cls(CalibratedChannels(device.target))
+        return cls(ModelledChannels(device.noise_on(circuits)))
 
     def steps(self, circuit: QuantumCircuit, values: np.ndarray | None = None) -> list[Step]:
         """The steps of ``circuit``, with a row of ``values`` for its parameters in each setting."""
         columns = {parameter: i for i, parameter in enumerate(circuit.parameters)}
-        circuit = aer_tables.after_noise_passes(self._noise, circuit)
+        circuit = self.channels.inserted(circuit)
         index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
         steps: list[Step] = []
         touched: set[int] = set()
@@ -63,74 +61,27 @@ class NoisyGates:
             # `initialize` begins with resets, which leave a fresh qubit as it is, and pure.
             elif name != "delay" and (name != "reset" or qubits[0] in touched):
                 steps.append(Step(process_of(instruction, gates), qubits))
-            steps += self._noise_steps(instruction.label or name, qubits)
+            steps += self._noise_steps(instruction, qubits)
             if len(steps) > before:
                 touched.update(qubits)
         return steps
 
+    def state(self, preparation: Placed) -> CircuitState:
+        """The state of the measured qubits, before their readout."""
+        return CircuitState(self.steps(preparation.circuit), preparation.qubits)
+
     def before_measuring(self, qubits: tuple[int, ...]) -> list[Step]:
         """The quantum noise of measuring ``qubits``."""
-        return [step for qubit in qubits for step in self._noise_steps("measure", (qubit,))]
+        measure = CircuitInstruction(Measure())
+        return [step for qubit in qubits for step in self._noise_steps(measure, (qubit,))]
 
     def readout_errors(self, qubits: tuple[int, ...]) -> np.ndarray:
         """(qubits, 2): the probabilities of misreading a 0, and a 1."""
-        flips = np.zeros((len(qubits), 2))
-        errors = aer_tables.readout_errors(self._noise)
-        for row, qubit in zip(flips, qubits, strict=True):
-            if error := errors.get((qubit,), errors.get(EVERYWHERE)):
-                row[:] = error.probabilities[0, 1], error.probabilities[1, 0]
-        return flips
+        return np.array([self.channels.misreading(qubit) for qubit in qubits], float)
 
-    def _mixture(self, error: QuantumError) -> Process:
-        """A device's error is a mixture of a hundred short circuits, made of a few operations."""
-        width = error.num_qubits
-        check_qubits(width, MAX_CHANNEL_QUBITS, "a channel")
-        total = np.zeros((4**width, 4**width))
-        for chance, circuit in zip(error.probabilities, error.circuits, strict=True):
-            index, matrix = {qubit: i for i, qubit in enumerate(circuit.qubits)}, np.eye(4**width)
-            for instruction in circuit.data:
-                on = tuple(index[qubit] for qubit in instruction.qubits)
-                key = process_of(instruction, self._error_parts), on, width
-                if key not in self._widened:
-                    self._widened[key] = _widened(*key)
-                matrix = self._widened[key] @ matrix
-            total += chance * matrix
-        return Process(None, total)
-
-    def _noise_steps(self, name: str, qubits: tuple[int, ...]) -> list[Step]:
-        errors = self._gate_errors.get(name, {})
-        if (error := errors.get(qubits, errors.get(EVERYWHERE))) is None:
-            return []
-        if error.num_qubits != len(qubits):
-            raise NotExact(f"the noise on {name} does not have the size of the gate")
-        if error.id not in self._errors:
-            self._errors[error.id] = self._mixture(error)
-        return [Step(self._errors[error.id], qubits)]
-
-
-def noise_fingerprint(noise: NoiseModel | None) -> bytes:
-    """What tells noise models apart in a seed, and is the same on every machine.
-
-    Kraus operators are eigenvectors, which each machine picks in its own way. Transfer matrices
-    differ only by rounding.
-    """
-    gates, parts = NoisyGates(noise), []
-    for qubits, readout in sorted(aer_tables.readout_errors(noise).items()):
-        parts.append(repr(qubits).encode() + rounded_bytes(readout.probabilities))
-    for name, errors in sorted(aer_tables.gate_errors(noise).items()):
-        for qubits, error in sorted(errors.items()):
-            small = error.num_qubits <= MAX_CHANNEL_QUBITS
-            values = gates._mixture(error).transfer if small else error.probabilities
-            parts.append(repr((name, qubits)).encode() + rounded_bytes(values))
-    return b"".join(parts)
-
-
-def _widened(process: Process, qubits: tuple[int, ...], width: int) -> np.ndarray:
-    """The transfer matrix on ``width`` qubits of a process that acts on some of them."""
-    order = [qubit for qubit in range(width) if qubit not in qubits] + list(reversed(qubits))
-    tensor = kron(np.eye(4 ** (width - len(qubits))), process.transfer).reshape([4] * 2 * width)
-    rows = [order.index(qubit) for qubit in reversed(range(width))]
-    return tensor.transpose(rows + [width + axis for axis in rows]).reshape(4**width, -1)
+    def _noise_steps(self, instruction: CircuitInstruction, qubits: tuple[int, ...]) -> list[Step]:
+        channel = self.channels.after(instruction, qubits)
+        return [] if channel is None else [Step(channel, qubits)]
 
 
 def _rotations(

@@ -31,8 +31,8 @@ class ScaledDevice:
             width = len(preparation.qubits)
             settings = Settings.draw("cue", 1, width, np.random.default_rng(0))
             (readout,) = compile_readouts(settings, None, preparation.qubits, device)
-            noise = device.noise_on([preparation.circuit, readout.placed.circuit])
-            _PLACES[key] = device, readout.placed, NoisyGates(noise)
+            gates = NoisyGates.of(device, [preparation.circuit, readout.placed.circuit])
+            _PLACES[key] = device, readout.placed, gates
         _, self._readout, self._gates = _PLACES[key]
         self._preparation, self._scale = preparation, scale
 
