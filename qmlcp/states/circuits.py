@@ -11,8 +11,14 @@ import stim
 
 from qmlcp.states import matrix_products, stabilizer
 from qmlcp.states.dense import MixedState, VectorState
-from qmlcp.states.limits import MAX_BOND, MAX_TENSOR_QUBITS, MAX_VECTOR_QUBITS, NotExact
-from qmlcp.states.matrix_products import Sites
+from qmlcp.states.limits import (
+    MAX_BOND,
+    MAX_ROTATED_QUBITS,
+    MAX_TENSOR_QUBITS,
+    MAX_VECTOR_QUBITS,
+    NotExact,
+)
+from qmlcp.states.matrix_products import Sites, in_paulis
 from qmlcp.states.mpo import MatrixProductOperator
 from qmlcp.states.mps import MatrixProductState
 from qmlcp.states.state import State
@@ -34,37 +40,47 @@ def _quiet(part: float) -> None: ...
 class CircuitState(State):
     """What ``steps`` make of |0...0>, on the wires ``qubits``. Nothing is computed until asked.
 
+    ``ancillas`` are other wires that are known to end in |0>, and so leave the state pure.
+
     Attributes:
         steps, wires: those that can affect ``qubits``, which are the first of the wires.
+        unitary, entangles: whether all those steps are gates, and whether any joins two wires.
     """
 
     name = "a circuit"
 
     def __init__(
-        self, steps: Sequence[Step], qubits: Sequence[int], report: Report = _quiet
+        self,
+        steps: Sequence[Step],
+        qubits: Sequence[int],
+        report: Report = _quiet,
+        *,
+        ancillas: Sequence[int] = (),
     ) -> None:
-        self.steps, self.wires = light_cone(steps, qubits)
+        self.steps, self.wires = light_cone(steps, [*qubits, *ancillas])
         self.num_qubits = len(qubits)
         self.unitary = is_unitary(self.steps)
         self.entangles = any(len(step.qubits) > 1 for step in self.steps)
-        self.pure = self.unitary and len(self.wires) == len(qubits)
+        self.pure = self.unitary and len(self.wires) == len(qubits) + len(ancillas)
         self._report = report
         self._sites: dict[tuple[int, ...], Sites] = {}
 
     @cached_property
     def tableau(self) -> stim.Tableau | None:
-        return self.in_stim.to_tableau() if self.pure and self.in_stim is not None else None
+        if not self.pure or self.in_stim is None:
+            return None
+        tableau = self.in_stim.to_tableau()
+        if len(tableau) == self.num_qubits:
+            return tableau
+        own = [string[: self.num_qubits] * string.sign for string in tableau.to_stabilizers()]
+        return stim.Tableau.from_stabilizers(own, allow_redundant=True)
 
     @cached_property
     def chain(self) -> list[int]:
         return [k for k in self._order if k < self.num_qubits]
 
     def site_tensors(self, order: Sequence[int]) -> Sites:
-        wanted = iter(order)
-        everything = [next(wanted) if k < self.num_qubits else k for k in self._order]
-        traced = {site for site, k in enumerate(everything) if k >= self.num_qubits}
-        sites = self._contracted(everything, MAX_BOND)
-        return matrix_products.without(sites, traced) if traced else sites
+        return self._own_sites(order, MAX_BOND)
 
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
         state = self._on(qubits).reduced(range(len(qubits)))
@@ -118,7 +134,7 @@ class CircuitState(State):
     def _whole(self) -> State | None:
         """A form that serves all parts for less than their light cones would cost."""
         if len(self.wires) > _DENSE_FIRST and self.unitary and self.in_stim is not None:
-            return stabilizer.StabilizerState(self.in_stim.to_tableau())
+            return stabilizer.StabilizerState(self.tableau or self.in_stim.to_tableau())
         limit = MAX_VECTOR_QUBITS if self.unitary else MAX_TENSOR_QUBITS
         return self.held if len(self.wires) <= limit else self.cheaply_held
 
@@ -134,7 +150,8 @@ class CircuitState(State):
         # A wide cone costs about as much as the whole, which is then kept for the next.
         if 2 * len(part.wires) > len(self.wires) and self._held_if_possible is not None:
             return chosen(self.held, qubits)
-        return part.held
+        # Past the size of a vector that is quick to evolve, trace qubits out on the way.
+        return part.cheaply_held or part._dense(mixed=len(part.wires) > MAX_ROTATED_QUBITS)
 
     @cached_property
     def _held_if_possible(self) -> State | None:
@@ -147,14 +164,25 @@ class CircuitState(State):
             return self._whole.purity(qubits)
         return self._on(self._smaller_side(qubits)).purity()
 
-    def _dense(self) -> State:
-        state = evolve(self.steps, self.wires[: self.num_qubits], self._report)
+    def _dense(self, mixed: bool = False) -> State:
+        kept = self.wires if self.pure else self.wires[: self.num_qubits]
+        state = evolve(self.steps, kept, self._report, mixed=mixed)
+        if self.pure and isinstance(state, VectorState):
+            return VectorState(state.vector[: 2**self.num_qubits])
         return chosen(state, range(self.num_qubits))
 
     def _matrix_product(self, max_bond: int) -> State:
         kind = MatrixProductState if self.unitary else MatrixProductOperator
-        state = kind(self._contracted(self._order, max_bond))
-        return chosen(state, np.argsort(self._order)[: self.num_qubits].tolist())
+        if self.unitary and not self.pure:
+            order, sites = self._order, self._contracted(self._order, max_bond)
+        else:
+            order, sites = self.chain, self._own_sites(self.chain, max_bond)
+        return chosen(kind(sites), np.argsort(order)[: self.num_qubits].tolist())
+
+    def _own_sites(self, order: Sequence[int], max_bond: int) -> Sites:
+        everything, others = matrix_products.among(order, self._order)
+        sites = self._contracted(everything, max_bond)
+        return matrix_products.without(sites if self.pure else in_paulis(sites), others)
 
     def _contracted(self, order: list[int], max_bond: int) -> Sites:
         if (key := tuple(order)) not in self._sites:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import stim
@@ -13,7 +14,7 @@ from qiskit.exceptions import QiskitError
 from qmlcp.errors import InputError
 from qmlcp.records.seeds import rounded_bytes
 from qmlcp.states.circuits import CircuitState
-from qmlcp.states.limits import MAX_CHANNEL_QUBITS, MAX_MATRIX_QUBITS, check_qubits
+from qmlcp.states.limits import MAX_CHANNEL_QUBITS, MAX_MATRIX_QUBITS, NotExact, check_qubits
 from qmlcp.states.stabilizer import StabilizerState
 from qmlcp.states.state import State
 from qmlcp.states.steps import Process, Step
@@ -114,16 +115,27 @@ def circuit_state(circuit: QuantumCircuit) -> CircuitState:
     known: dict[Hashable, Process] = {}
     steps = [Step(process_of(CircuitInstruction(op), known), tuple(on)) for op, on in placed]
     state = CircuitState(steps, range(own))
+    routed = sorted({wire for _, on in placed for wire in on if wire >= own})
+    if unitary and not state.pure and _end_in_zero(steps, own, routed):
+        state = CircuitState(steps, range(own), ancillas=routed)
     state.digest = circuit_digest(given)
     # Qiskit names a circuit after a counter, unless the user does.
     if not given.name.startswith("circuit-"):
         state.name = given.name
-    if unitary and state.pure:
+    if unitary and len(state.wires) == own:
         state.circuit = QuantumCircuit(own, name=given.name)
         for operation, on in placed:
             if max(on) < own:
                 state.circuit.append(operation, on, copy=False)
     return state
+
+
+def _end_in_zero(steps: Sequence[Step], own: int, ancillas: Sequence[int]) -> bool:
+    """Whether the wires that a circuit borrows are given back, as those of routing are."""
+    state = CircuitState(steps, [*range(own), *ancillas])
+    with suppress(NotExact):
+        return all(state.pauli_tensor([k])[3] > 1 - 1e-9 for k in range(own, state.num_qubits))
+    return False
 
 
 def _wires(circuit: QuantumCircuit) -> tuple[int, list[int]]:

@@ -93,11 +93,18 @@ def in_paulis(sites: Sites) -> Sites:
     return [site.reshape(len(site) ** 2, 4, -1) for site in real]
 
 
-def without(sites: Sites, traced: Collection[int]) -> Sites:
-    """The Pauli sites that are left when those at the places ``traced`` are traced out."""
+def among(order: Sequence[int], chain: Sequence[int]) -> tuple[list[int], set[int]]:
+    """``chain`` with the qubits of ``order`` put in that order, and the places of the others."""
+    kept, wanted = set(order), iter(order)
+    others = {place for place, qubit in enumerate(chain) if qubit not in kept}
+    return [next(wanted) if qubit in kept else qubit for qubit in chain], others
+
+
+def without(sites: Sites, places: Collection[int]) -> Sites:
+    """What is left when the sites at ``places`` are traced out, or in a vector are set to |0>."""
     kept, carried = [], np.eye(1)
-    for place, site in enumerate(in_paulis(sites)):
-        if place in traced:
+    for place, site in enumerate(sites):
+        if place in places:
             carried = carried @ site[:, 0]
         else:
             kept.append(np.tensordot(carried, site, 1))
@@ -118,7 +125,7 @@ def overlap(first: Sites, second: Sites, places: Collection[int]) -> float:
     vectors = first[0].shape[1] == second[0].shape[1] == 2 and len(places) == len(first)
     if not vectors:
         traced = set(range(len(first))).difference(places)
-        first, second = without(first, traced), without(second, traced)
+        first, second = without(in_paulis(first), traced), without(in_paulis(second), traced)
     gram = np.eye(1)
     for a, b in zip(first, second, strict=True):
         gram = np.tensordot(np.tensordot(gram, a, (0, 0)), b.conj(), [(0, 1)] * 2)

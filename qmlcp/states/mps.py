@@ -8,7 +8,7 @@ import numpy as np
 
 from qmlcp.states import mps_sampler
 from qmlcp.states.dense import VectorState
-from qmlcp.states.limits import MAX_ROTATED_QUBITS, MAX_VECTOR_QUBITS, check_qubits
+from qmlcp.states.limits import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS, MAX_VECTOR_QUBITS, NotExact
 from qmlcp.states.state import State
 
 # The most complex numbers in the largest array of a contraction.
@@ -36,8 +36,11 @@ class MatrixProductState(State):
 
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
         if len(qubits) == self.num_qubits or len(qubits) > self._widest_part:
-            what = f"this part of a state of bond dimension {self.bond_dimension}"
-            check_qubits(self.num_qubits, MAX_VECTOR_QUBITS, f"the vector behind {what}")
+            if self.num_qubits > MAX_VECTOR_QUBITS:
+                raise NotExact(
+                    f"{len(qubits)} qubits are too many to hold in full at bond dimension "
+                    f"{self.bond_dimension}; ask for fewer, or for the purity of an end"
+                )
             vector = np.ones((1, 1))
             for tensor in self.tensors:
                 vector = (vector @ tensor.transpose(1, 0, 2)).reshape(2 * len(vector), -1)
@@ -94,7 +97,7 @@ class MatrixProductState(State):
 
     @property
     def _widest_part(self) -> int:
-        return 2 * int(np.log2(_ENTRIES / self.bond_dimension**2) / 2)
+        return min(MAX_MATRIX_QUBITS, 2 * int(np.log2(_ENTRIES / self.bond_dimension**2) / 2))
 
 
 def _grams(kets: list[np.ndarray], bras: list[np.ndarray]) -> list[np.ndarray]:

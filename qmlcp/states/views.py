@@ -12,7 +12,7 @@ import stim
 
 from qmlcp.records import Subsystem, arrays, subsystem_qubits
 from qmlcp.states import matrix_products, paulis
-from qmlcp.states.matrix_products import Sites
+from qmlcp.states.matrix_products import Sites, in_paulis
 from qmlcp.states.state import State
 
 
@@ -43,12 +43,9 @@ class ChosenQubits(State):
         return self.whole.digest
 
     def site_tensors(self, order: Sequence[int]) -> Sites:
-        # The other qubits keep their places in the chain.
-        kept, wanted = set(self.qubits), iter(self._in_whole(order))
-        everything = [next(wanted) if qubit in kept else qubit for qubit in self.whole.chain]
-        traced = {site for site, qubit in enumerate(everything) if qubit not in kept}
+        everything, others = matrix_products.among(self._in_whole(order), self.whole.chain)
         sites = self.whole.site_tensors(everything)
-        return matrix_products.without(sites, traced) if traced else sites
+        return matrix_products.without(in_paulis(sites), others) if others else sites
 
     def has_reduced(self, width: int) -> bool:
         return self.whole.has_reduced(width)
@@ -114,7 +111,7 @@ class ShrunkState(State):
         if self.pure:
             return sites
         factors = [np.array([1, *[self.shrink[qubit]] * 3])[:, None] for qubit in order]
-        return list(map(np.multiply, matrix_products.in_paulis(sites), factors))
+        return list(map(np.multiply, in_paulis(sites), factors))
 
     def has_reduced(self, width: int) -> bool:
         return super().has_reduced(width) and self.prepared.has_reduced(width)

@@ -147,6 +147,22 @@ def test_the_chain_follows_the_gates_whatever_the_numbers():
     assert set(bits.sum(axis=1).tolist()) == {0, 70}
 
 
+@pytest.mark.parametrize(("width", "angle"), [(4, 0.3), (28, 0.3), (28, 0)])
+def test_the_qubits_that_routing_borrows_leave_a_target_pure(width, angle):
+    circuit = ghz(width)
+    circuit.ry(angle, 1), circuit.sx(2)
+    line = [[q, q + 1] for q in range(width + 2)]
+    options = {"coupling_map": line, "basis_gates": ["rz", "sx", "cz"], "seed_transpiler": 0}
+    layout = [0, 1, *range(5, width + 3)]
+    routed = as_target(transpile(circuit, initial_layout=layout, **options))
+    assert routed.pure and len(routed.wires) > routed.num_qubits == width
+    assert routed.overlap(as_target(circuit)) == pytest.approx(1)
+    assert routed.reduced([2, 1]) == pytest.approx(as_target(circuit).reduced([2, 1]))
+    if not angle:
+        states = (s.tableau.to_stabilizers(canonicalize=True) for s in (routed, as_target(circuit)))
+        assert next(states) == next(states)
+
+
 def test_a_lattice_is_seen_through_its_light_cones(monkeypatch):
     def lattice(side):
         circuit = QuantumCircuit(side**2)
@@ -160,7 +176,7 @@ def test_a_lattice_is_seen_through_its_light_cones(monkeypatch):
     monkeypatch.setattr(circuits, "MAX_BOND", 32)
     wide = as_target(lattice(10))
     assert wide.reduced([55]) == pytest.approx(on(DensityMatrix(lattice(3)).data, [4]))
-    with pytest.raises(NotExact, match="bond dimension"):
+    with pytest.raises(NotExact, match="more than 24 qubits"):
         wide.purity(range(50))
 
 
@@ -172,7 +188,10 @@ def test_a_mixture_that_a_chain_would_lose_is_not_held_as_one():
         circuit.ch(qubit, qubit + 1)
         circuit.cx(qubit, qubit + 2)
         circuit.append(dephasing.to_instruction(), [qubit + 1])
-    assert as_target(circuit).reduced([2]).diagonal().real == pytest.approx([0.5, 0.5])
+    state = as_target(circuit)
+    with pytest.raises(NotExact, match="uneven"):
+        state.site_tensors(state.chain)
+    assert state.reduced([2]).diagonal().real == pytest.approx([0.5, 0.5])
 
 
 def test_any_instruction_is_what_qiskit_takes_it_for():

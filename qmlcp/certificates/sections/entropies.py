@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,7 @@ from qmlcp.report.layout import (
     without_long_runs,
 )
 from qmlcp.report.notation import qubit_ranges
+from qmlcp.states.limits import NotExact
 
 # The map of mutual information covers the first so many qubits.
 _MAPPED_QUBITS = 32
@@ -79,8 +81,11 @@ class Entropies(Section):
             if (learned := getattr(subject.prediction, name, None)) is not None:
                 columns[f"{name}_learned"] = estimate_entries(learned, question.confidence)
         if subject.target is not None:
-            exact = subject.target.purities(self.subsystems)
-            columns["purity_target"] = exact.tolist()
+            exact = columns["purity_target"] = []
+            # The wider parts of a wide, deep circuit are out of reach, and are left blank.
+            with suppress(NotExact):
+                for subsystem in self.subsystems:
+                    exact.append(subject.target.purity(subsystem))
             columns["entropy_target"] = (0.0 - np.log2(exact)).tolist()
         rows = [
             {key: column[i] for key, column in columns.items() if i < len(column)}
