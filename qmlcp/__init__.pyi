@@ -24,6 +24,8 @@ from .estimators import purities as purities
 from .estimators import purity as purity
 from .estimators import renyi_entropies as renyi_entropies
 from .estimators import renyi_entropy as renyi_entropy
+from .fitting import Fit as Fit
+from .fitting import fit as fit
 from .hardware import measure as measure
 from .models.certifier.model import load_model as load_model
 from .protocols.schedules import schedule as schedule

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -46,6 +47,7 @@ from qmlcp.report.result import Reportable
 from qmlcp.simulation.chains import real_array
 
 if TYPE_CHECKING:
+    from qmlcp.fitting import Fit
     from qmlcp.states.targets import StateLike
 
 
@@ -57,11 +59,13 @@ class Series(Reportable):
         certificates: one for each record, in the order given.
         times: in seconds, or None if they are not known.
         verdict: whether every record reaches ``min_fidelity``, or None if none was given.
+        fit: the fit that it includes, if any.
     """
 
     certificates: list[Certificate]
     times: list[float] | None
     verdict: Verdict | None
+    fit: Fit | None = None
 
     def _build_document(self) -> Document:
         return header("series", self.certificates[0].subject.question.confidence) | {
@@ -70,6 +74,7 @@ class Series(Reportable):
             "options": self.certificates[0].document["options"],
             "times": self.times,
             "certificates": [certificate.document for certificate in self.certificates],
+            "fit": self.fit and self.fit.document,
         }
 
     @staticmethod
@@ -130,6 +135,7 @@ class Series(Reportable):
                 ),
                 calibrated_block([calibrated], [row.get("entropy_corrected") for row in rows]),
                 learned_block(learned, withheld_notes(zip(labels, certificates, strict=True))),
+                *_fit_blocks(document.get("fit")),
             ],
             [(certificate["label"], certificate["record"]) for certificate in certificates],
         )
@@ -148,6 +154,7 @@ def certify_series(
     raw: bool = False,
     labels: Sequence[str] | None = None,
     model: ModelChoice = "auto",
+    fit: Fit | None = None,
 ) -> Series:
     """Certify each of several records of the same qubits. The verdict passes if all do.
 
@@ -157,6 +164,7 @@ def certify_series(
         times: in seconds. By default each record's ``provenance["time"]``, if all have one.
         targets: a target for each record, in place of one ``target`` for all.
         labels: a name for each record.
+        fit: a fit to some or all of these records, to show. It has no part in the verdict.
     """
     if not isinstance(records, Sequence) or not records:
         raise InputError("a series needs a list of at least one record")
@@ -168,6 +176,8 @@ def certify_series(
         )
     question = replace(Question.checked(min_fidelity, confidence, assume, raw), among=len(records))
     seconds = _times(records, times)
+    if fit is not None:
+        _check_fit(fit, records, seconds)
     if targets is not None and (len(targets) != len(records) or target is not None):
         raise InputError(f"give one target for all {len(records)} records, or one for each")
     each = [target] * len(records) if targets is None else targets
@@ -177,7 +187,29 @@ def certify_series(
         with files.naming(name):
             certificates.append(answer(question, record, own, subsystem, network, name))
     verdicts = {printable(c.label): c.verdict for c in certificates if c.verdict is not None}
-    return Series(certificates, seconds, worst(verdicts, "records") if verdicts else None)
+    return Series(certificates, seconds, worst(verdicts, "records") if verdicts else None, fit)
+
+
+def _check_fit(fit: Fit, records: Sequence[Record], times: list[float] | None) -> None:
+    from qmlcp.fitting import Fit
+
+    if not isinstance(fit, Fit):
+        raise InputError(f"fit must be what qmlcp.fit returns, got {type(fit).__name__}")
+    for fitted, time in zip(fit.records, fit.times, strict=True):
+        same = [i for i, record in enumerate(records) if record.digest == fitted.digest]
+        if not any(times is None or math.isclose(times[i], time) for i in same):
+            raise InputError(
+                f"the fit used a record at {time:g} s that this series does not have at that "
+                "time; fit the series' own records"
+            )
+
+
+def _fit_blocks(fit: Document | None) -> list[Block]:
+    if fit is None:
+        return []
+    from qmlcp.fitting.page import included
+
+    return included(fit)
 
 
 def _times(records: Sequence[Record], times: Sequence[float] | None) -> list[float] | None:

@@ -16,6 +16,7 @@ def read_recipe(name_or_path: files.PathLike, changes: Iterable[str] = ()) -> di
 
     A table with ``extends = "NAME"`` starts from that recipe: tables merge, and other values are
     replaced. ``changes`` are lines of TOML, such as ``training.steps = 100``, merged last.
+    The JSON of a fit stands for the keys of its fitted quench.
     """
     table = _read(name_or_path, ())
     for change in changes:
@@ -44,7 +45,16 @@ def _read(name_or_path: files.PathLike, children: tuple[Path, ...]) -> dict[str,
         return _merged(_read(parent, (*children, path)), table)
 
     with files.naming(name_or_path):
+        if path.suffix.lower() == ".json":
+            return _fitted_quench(path.read_bytes())
         return extended(_parse(path.read_bytes(), "not a TOML recipe"))
+
+
+def _fitted_quench(content: bytes) -> dict[str, object]:
+    centre = files.parse_header(content, "qmlcp.fit", 1).get("centre")
+    if not isinstance(centre, dict):
+        raise InputError("the fit is damaged: it has no centre")
+    return centre
 
 
 def _parse(content: bytes, complaint: str) -> dict[str, object]:

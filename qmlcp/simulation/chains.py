@@ -155,6 +155,28 @@ class IsingChain(Chain):
         return _on_each_qubit("X", self.fields) + _on_each_qubit("Z", self.longitudinal)
 
 
+MODELS = {"xy": XYChain, "heisenberg": HeisenbergChain, "ising": IsingChain}
+
+
+def named_chain(
+    model: str,
+    couplings: ArrayLike,
+    fields: ArrayLike,
+    anisotropy: float = 1.0,
+    longitudinal: ArrayLike = 0.0,
+) -> Chain:
+    """The chain that a file calls ``model``, refusing an option of another kind of chain."""
+    if anisotropy != 1 and model != "heisenberg":
+        raise InputError("anisotropy needs model = 'heisenberg'")
+    if model == "ising":
+        return IsingChain(couplings, fields, longitudinal=longitudinal)
+    if np.any(longitudinal):
+        raise InputError("longitudinal needs model = 'ising'")
+    if model == "heisenberg":
+        return HeisenbergChain(couplings, fields, anisotropy=anisotropy)
+    return XYChain(couplings, fields)
+
+
 def _on_each_qubit(pauli: str, fields: np.ndarray) -> list[Term]:
     return [Term(pauli, (qubit,), field) for qubit, field in enumerate(fields.tolist()) if field]
 

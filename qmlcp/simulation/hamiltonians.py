@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -124,17 +124,17 @@ def as_hamiltonian(chain: Hamiltonian | SparsePauliOp) -> Hamiltonian:
     return Hamiltonian(chain.num_qubits, terms)  # type: ignore[arg-type]
 
 
-def parsed_string(label: str, num_qubits: int) -> Term:
-    """The string that ``Term.label`` writes, with the coefficient 1.
+def parsed_terms(coefficients: Mapping[str, float], num_qubits: int) -> list[Term]:
+    """Terms from their ``Term.label`` or their Qiskit label. A sum shares one coefficient.
 
-    >>> parsed_string("Z3 X0", 4)
-    Term(paulis='XZ', qubits=(0, 3), coefficient=1.0)
+    >>> [term.label for term in parsed_terms({"Z3 X0 + Y1": 1.0, "IIZX": 2.0}, 4)]
+    ['X0 Z3', 'Y1', 'X0 Z1']
     """
-    factors = label.split()
-    if not factors or not all(factor[1:].isdecimal() for factor in factors):
-        raise InputError(f"{label!r} is no Pauli term; write each factor with its qubit: 'X0 Z3'")
-    letters = "".join(factor[0] for factor in factors)
-    return Term(*_string(letters, [int(factor[1:]) for factor in factors], num_qubits), 1.0)
+    return [
+        Term(*_parsed(label.strip(), num_qubits), coefficient)
+        for text, coefficient in coefficients.items()
+        for label in text.split("+")
+    ]
 
 
 def checked_sites(num_qubits: int) -> int:
@@ -142,6 +142,16 @@ def checked_sites(num_qubits: int) -> int:
     if num_qubits > MAX_SITES:
         raise InputError(f"a chain has at most {MAX_SITES} qubits, got {num_qubits}")
     return num_qubits
+
+
+def _parsed(label: str, num_qubits: int) -> tuple[str, tuple[int, ...]]:
+    factors = label.split()
+    if len(label) == num_qubits and set(label) <= {*"IXYZ"}:
+        factors = [f"{letter}{qubit}" for qubit, letter in enumerate(label[::-1]) if letter != "I"]
+    if not factors or not all(factor[1:].isdecimal() for factor in factors):
+        raise InputError(f"{label!r} is no Pauli term; write each factor with its qubit: 'X0 Z3'")
+    letters = "".join(factor[0] for factor in factors)
+    return _string(letters, [int(factor[1:]) for factor in factors], num_qubits)
 
 
 def _string(paulis: str, qubits: list[int], num_qubits: int) -> tuple[str, tuple[int, ...]]:

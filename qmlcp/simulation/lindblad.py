@@ -30,17 +30,17 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[Evol
     num_steps = sum(len(kicks) + 1 for kicks in intervals)
     single = _SINGLE_PRECISION_ERROR * num_steps**0.5 < tolerance
     blocks = Blocks(quench, np.float32 if single else np.float64)
-    flats = propagate(quench, times, intervals, blocks, eigensystem(quench, blocks))
+    flats = propagate(quench, times, intervals, blocks, eigensystem(quench, blocks.dtype))
     for time, flat in zip(times, flats, strict=True):
         yield mixed_state(quench, time, "exact", partial(blocks.expand, flat))
 
 
-def eigensystem(quench: Quench, blocks: Blocks) -> Eigensystem:
+def eigensystem(quench: Quench, dtype: type[np.floating]) -> Eigensystem:
     """The energies and the eigenvectors of each sector."""
     energies, bases = [], []
-    for sector in range(len(blocks.members)):
+    for sector in range(quench.num_qubits + 1 if quench.exchange else 1):
         values, vectors = np.linalg.eigh(sector_hamiltonian(quench, sector).toarray())
-        kind = np.promote_types(blocks.dtype, "F") if np.iscomplexobj(vectors) else blocks.dtype
+        kind = np.promote_types(dtype, "F") if np.iscomplexobj(vectors) else dtype
         energies.append(values)
         bases.append(vectors.astype(kind))
     return energies, bases

@@ -38,6 +38,15 @@ def product_state(initial: Any, num_qubits: int) -> np.ndarray:
     return array.astype(complex) / np.linalg.norm(array, axis=1, keepdims=True)
 
 
+def product_label(amplitudes: np.ndarray) -> str | None:
+    """The Qiskit label of a ``product_state``, if it has one."""
+    known = np.array([product_state(letter, 1)[0] for letter in _LABELS])
+    overlaps = abs(amplitudes.conj() @ known.T)
+    if (overlaps.max(axis=1) < 1 - 1e-12).any():
+        return None
+    return "".join(np.array([*_LABELS])[overlaps.argmax(axis=1)[::-1]])
+
+
 class Quench:
     """A chain, its noise and its initial product state.
 

@@ -20,11 +20,19 @@ _MAX_AMPLITUDES = 2**24
 
 def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[EvolvedState]:
     """The states at increasing ``times``. The series converges to rounding error at little cost."""
-    for time, (amplitudes, where) in zip(times, vectors(quench, times), strict=True):
+    for time, (amplitudes, where) in zip(times, _vectors(quench, times), strict=True):
         yield vector_state(quench, time, "exact", amplitudes, where)
 
 
-def vectors(quench: Quench, times: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def whole_vectors(quench: Quench, times: np.ndarray) -> Iterator[np.ndarray]:
+    """All 2^N amplitudes at each time."""
+    for amplitudes, where in _vectors(quench, times):
+        vector = np.zeros(2**quench.num_qubits, complex)
+        vector[where] = amplitudes
+        yield vector
+
+
+def _vectors(quench: Quench, times: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """At each time, the amplitudes and the basis states to which they belong."""
     initial = quench.initial_vector()
     every = sectors(quench.num_qubits, quench.exchange is not None)[0]

@@ -1,5 +1,7 @@
 """Independent shots from a state vector or a density matrix."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from qmlcp.errors import positive_integer
@@ -46,13 +48,30 @@ def sample(
 def sample_tensor(
     tensor: np.ndarray, measurements: np.ndarray, num_shots: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """``sample`` for a state given by its ``pauli_tensor``.
+    """``sample`` for a state given by its ``pauli_tensor``."""
+    words = empty_words(len(measurements), num_shots, 1)
+    for batch, weights in _outcome_weights(tensor, measurements):
+        draw_outcomes(weights, rng.random(words[batch].shape[:2]), words[batch, :, 0])
+    return words.reshape(-1, 1)
+
+
+def outcome_table(tensor: np.ndarray, measurements: np.ndarray) -> np.ndarray:
+    """(2^N, settings), the probabilities from which ``sample_tensor`` draws, as float32."""
+    table = np.empty((1 << count_qubits(tensor) // 2, len(measurements)), np.float32)
+    for batch, weights in _outcome_weights(tensor, measurements):
+        np.divide(weights, len(table), out=table[:, batch])
+    return table
+
+
+def _outcome_weights(
+    tensor: np.ndarray, measurements: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """For one batch of settings after another, 2^N times the probability of each outcome.
 
     The mean product of the spins in a subset takes each Pauli string on that subset once, so
     the 2^N means of a batch of settings cost one pass over the tensor, as matrix products.
     Their Walsh transform is the distribution of outcomes.
     """
-    words = empty_words(len(measurements), num_shots, 1)
     bias, axes = readout.bias_and_axes(measurements)
     num_qubits = count_qubits(tensor) // 2
     low = 2 * num_qubits // 5
@@ -66,8 +85,7 @@ def sample_tensor(
             halves = means.reshape(-1, 2, 1 << qubit, means.shape[1])
             halves[:, 1] += bias[batch, qubit].astype(np.float32) * halves[:, 0]
         walsh_rows(means)
-        draw_outcomes(means, rng.random(words[batch].shape[:2]), words[batch, :, 0])
-    return words.reshape(-1, 1)
+        yield batch, means
 
 
 def empty_words(num_settings: int, num_shots: int, num_words: int) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from qmlcp.cli import reports
+from qmlcp.cli import fit_options, reports
+from qmlcp.cli.options import option
 from qmlcp.cli.record_options import Load, reads_records
 from qmlcp.errors import InputError
 from qmlcp.inputs import STATE_FILES, parse_qubits, read_state
@@ -30,10 +31,11 @@ def command(
     assume: reports.Assume = None,
     raw: reports.Raw = False,
     model: reports.ModelName = "auto",
-    times: Annotated[
-        str | None,
-        typer.Option(metavar="SECONDS", help="The time of each file, such as 0,1e-3,3e-3."),
+    times: fit_options.Times = None,
+    chain: Annotated[
+        Path | None, option("FILE", "Include a fit of this chain, as `qmlcp fit` does.")
     ] = None,
+    free: fit_options.Free = None,
     json: reports.Json = None,
     html: reports.Html = None,
 ) -> None:
@@ -41,7 +43,9 @@ def command(
     from qmlcp.certificates import certify, certify_series
 
     outputs = reports.Outputs(json, html)
-    outputs.check([*files, *(target or [])])
+    outputs.check([*files, *(target or []), *([chain] if chain else [])])
+    if free and not chain:
+        raise InputError("--free names what to fit, so it needs --chain")
     options: dict[str, Any] = {
         "min_fidelity": min_fidelity,
         "confidence": confidence,
@@ -50,22 +54,19 @@ def command(
         "raw": raw,
         "model": model,
     }
-    seconds, labels = _seconds(times), reports.file_labels(files)
-    with reports.spinner("Certifying"):
+    seconds, labels = fit_options.parse_times(times), reports.file_labels(files)
+    with reports.spinner("Reading"):
         records = [load(file) for file in files]
         targets = [read_state(path) for path in target or []]
-        if len(targets) == 1:
-            options["target"] = targets.pop()
+    if len(targets) == 1:
+        options["target"] = targets.pop()
+    fit = fit_options.fit_chain(records, seconds, chain, free) if chain else None
+    with reports.spinner("Certifying"):
         result = (
-            certify_series(records, seconds, targets=targets or None, labels=labels, **options)
-            if files[1:] or seconds or targets
+            certify_series(
+                records, seconds, targets=targets or None, labels=labels, fit=fit, **options
+            )
+            if files[1:] or seconds or targets or fit
             else certify(records[0], label=labels[0], **options)
         )
     outputs.deliver(result)
-
-
-def _seconds(text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.split(",")]
-    except ValueError as error:
-        raise InputError(f"--times must list seconds, as in 0,1e-3,3e-3, got {text!r}") from error

@@ -147,7 +147,9 @@ class ObservableSchedule(Schedule):
             num_shots = max(equal_shots(total_shots, wanted), 2)
             count = total_shots // num_shots
             # A small budget leaves out the settings that it can do without.
-            counts = apportioned(table.shares, count, table.essential | (count >= 2 * len(table.shares)))
+            counts = apportioned(
+                table.shares, count, table.essential | (count >= 2 * len(table.shares))
+            )
             if num_shots == 2 or count * (table.shares**2 / counts).sum() <= _ROUNDING:
                 break
             wanted = int(1.5 * wanted)

@@ -9,9 +9,10 @@ import numpy as np
 from qmlcp.models.datasets.circuit_recipe import CircuitClass
 from qmlcp.models.datasets.distributions import Distribution, Parameters
 from qmlcp.models.datasets.recipe import ClassRecipe, DataRecipe, NoiseRecipe, PairRecipe
-from qmlcp.simulation import HeisenbergChain, Noise, XYChain
-from qmlcp.simulation.chains import power_law_matrix
+from qmlcp.simulation import Hamiltonian, Noise, XYChain
+from qmlcp.simulation.chains import named_chain, power_law_matrix
 from qmlcp.simulation.engines import stream
+from qmlcp.simulation.hamiltonians import parsed_terms
 from qmlcp.simulation.quench import Quench, product_state
 
 
@@ -56,11 +57,7 @@ def _always(state: Any, times: np.ndarray) -> list[Any]:
 def _chain_device(
     recipe: DataRecipe, group: ClassRecipe, values: Parameters, rng: np.random.Generator
 ) -> DrawnDevice:
-    chain = (
-        XYChain(values["couplings"], values["fields"])
-        if group.model == "xy"
-        else HeisenbergChain(values["couplings"], values["fields"], anisotropy=values["anisotropy"])
-    )
+    chain = _hamiltonian(group, values)
     noise = _noise(recipe.noise_for(group), recipe.num_qubits, rng)
     spins = product_state(group.initial, recipe.num_qubits)
     if group.defects is not None:
@@ -79,13 +76,25 @@ def _chain_device(
     )
 
 
+def _hamiltonian(group: ClassRecipe, values: Parameters) -> Hamiltonian:
+    options = values["anisotropy"], values.get("longitudinal", 0.0)
+    chain = named_chain(group.model, values["couplings"], values["fields"], *options)
+    if not group.terms:
+        return chain
+    terms = parsed_terms(dict(zip(group.terms, values["terms"], strict=True)), chain.num_qubits)
+    scaled = [(p, qubits, c * values["scale"] if qubits[1:] else c) for p, qubits, c in terms]
+    return Hamiltonian(chain.num_qubits, [*chain.terms, *scaled])
+
+
 def _chain(group: ClassRecipe, num_qubits: int, rng: np.random.Generator) -> Parameters:
     names = ("cutoff", "taper", "coupling_jitter", "anisotropy", "disorder")
     values: Parameters = {name: getattr(group, name)(rng) for name in names}
     values["alpha"] = np.inf if group.alpha is None else group.alpha(rng)
+    if group.terms:
+        values["terms"] = np.array([coefficient(rng) for coefficient in group.terms.values()])
     if group.coupling is None:
-        couplings = XYChain(group.couplings).couplings
-        values["coupling"] = abs(couplings).max()
+        couplings = XYChain(group.couplings or np.zeros(num_qubits - 1)).couplings
+        values["coupling"] = abs(couplings if group.couplings else values["terms"]).max()
     else:
         values["coupling"] = group.coupling(rng)
         couplings = values["coupling"] * power_law_matrix(num_qubits, values["alpha"])
@@ -95,6 +104,10 @@ def _chain(group: ClassRecipe, num_qubits: int, rng: np.random.Generator) -> Par
     shape = np.outer(strengths, strengths) * np.exp(-values["cutoff"] * beyond_neighbours)
     values["couplings"] = couplings * shape
     values["fields"] = _by_qubit(group.field, num_qubits, rng)
+    if group.longitudinal is not None:
+        values["longitudinal"] = _by_qubit(group.longitudinal, num_qubits, rng)
+    if group.scale is not None or group.terms:
+        values = _scaled(values | {"scale": 1.0}, group.scale(rng) if group.scale else 1.0)
     if group.weak_link is not None:
         left = sites < rng.integers(1, num_qubits)
         values["couplings"][left[:, None] != left] *= group.weak_link(rng)
@@ -106,9 +119,13 @@ def _chain(group: ClassRecipe, num_qubits: int, rng: np.random.Generator) -> Par
 
 
 def _mismatched(values: Parameters, pair: PairRecipe, rng: np.random.Generator) -> Parameters:
-    scale = pair.coupling_scale(rng)
-    scaled = values | {name: scale * values[name] for name in ("coupling", "couplings")}
+    scaled = _scaled(values, pair.coupling_scale(rng))
     return _scattered(scaled, pair.coupling_jitter(rng), pair.disorder(rng), rng)
+
+
+def _scaled(values: Parameters, factor: float) -> Parameters:
+    names = ("coupling", "couplings", "scale")
+    return values | {name: factor * values[name] for name in names if name in values}
 
 
 def _scattered(
@@ -126,14 +143,17 @@ def _noise(recipe: NoiseRecipe, num_qubits: int, rng: np.random.Generator) -> Pa
     def spread(errors: np.ndarray, width: Distribution) -> np.ndarray:
         return np.minimum(errors * (1 + width(rng) * rng.uniform(-1, 1, num_qubits)), 1)
 
+    def rate(value: Distribution | tuple[float, ...]) -> float | np.ndarray:
+        return value(rng) if isinstance(value, Distribution) else np.array(value)
+
     scale = recipe.rate_scale(rng)
     errors = _by_qubit(recipe.preparation_error, num_qubits, rng)
     losses = 1 - _by_qubit(recipe.measurement_shrink, num_qubits, rng)
     return {
         "preparation_error": spread(errors, recipe.preparation_spread),
-        "flip_rate": scale * recipe.flip_rate(rng),
-        "decay_rate": scale * recipe.decay_rate(rng),
-        "dephasing_rate": recipe.dephasing_rate(rng),
+        "flip_rate": scale * rate(recipe.flip_rate),
+        "decay_rate": scale * rate(recipe.decay_rate),
+        "dephasing_rate": rate(recipe.dephasing_rate),
         "measurement_shrink": 1 - spread(losses, recipe.shrink_spread),
     }
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from qmlcp import files
 from qmlcp.errors import InputError
@@ -20,16 +20,19 @@ from qmlcp.models.datasets.distributions import (
 )
 from qmlcp.models.recipes import read_recipe
 from qmlcp.schema import Table
-from qmlcp.simulation import XYChain, engines
+from qmlcp.simulation import Hamiltonian, XYChain, engines
 from qmlcp.simulation.chains import per_qubit
+from qmlcp.simulation.hamiltonians import as_hamiltonian, parsed_terms
 from qmlcp.simulation.quench import product_state
 from qmlcp.states.limits import MAX_MATRIX_QUBITS
 
 MAX_SHOTS_PER_STATE = 10**7
 
+_Rate = NonNegative | tuple[Annotated[float, Field(ge=0)], ...]
+
 
 class NoiseRecipe(Table):
-    """The fields of ``simulation.Noise``. Preparation errors and shrinks may be lists by qubit.
+    """The fields of ``simulation.Noise``. Each may be a list by qubit.
 
     Attributes:
         rate_scale: a factor on both ``flip_rate`` and ``decay_rate``.
@@ -39,10 +42,10 @@ class NoiseRecipe(Table):
 
     preparation_error: Fraction | tuple[Probability, ...] = fixed(0)
     preparation_spread: Fraction = fixed(0)
-    flip_rate: NonNegative = fixed(0)
-    decay_rate: NonNegative = fixed(0)
+    flip_rate: _Rate = fixed(0)
+    decay_rate: _Rate = fixed(0)
     rate_scale: NonNegative = fixed(1)
-    dephasing_rate: NonNegative = fixed(0)
+    dephasing_rate: _Rate = fixed(0)
     measurement_shrink: Fraction | tuple[Probability, ...] = fixed(1)
     shrink_spread: Fraction = fixed(0)
 
@@ -98,7 +101,10 @@ class ClassRecipe(Table):
     1 +- ``coupling_jitter``.
 
     Attributes:
-        field: the uniform field B, or a list by qubit.
+        scale: a factor on all couplings, and on the ``terms`` that act on several qubits.
+        field: the uniform field B, or a list by qubit. In an Ising chain it is the transverse one.
+        terms: further Pauli terms with their coefficients, as {"X0 Z1": 0.5} or a SparsePauliOp.
+            They may be the whole Hamiltonian.
         disorder: each field moves by a draw from +- this, in units of the coupling.
         weak_link: a factor on every coupling across one cut, which is taken at random.
         defects: the chance that a qubit starts in the orthogonal state, the same in every shot.
@@ -108,15 +114,18 @@ class ClassRecipe(Table):
     name: str = Field(min_length=1)
     num_instances: int = Field(1, ge=1, le=MAX_INSTANCES)
     times: Times
-    model: Literal["xy", "heisenberg"] = "xy"
+    model: Literal["xy", "heisenberg", "ising"] = "xy"
     coupling: Distribution | None = None
     alpha: NonNegative | None = None
     couplings: tuple[tuple[float, ...], ...] | None = None
+    terms: dict[str, Distribution] | None = None
+    scale: Distribution | None = None
     cutoff: NonNegative = fixed(0)
     taper: Fraction = fixed(0)
     coupling_jitter: Fraction = fixed(0)
     anisotropy: Distribution = fixed(1)
     field: Distribution | tuple[float, ...] = fixed(0)
+    longitudinal: Distribution | tuple[float, ...] | None = None
     disorder: NonNegative = fixed(0)
     weak_link: NonNegative | None = None
     initial: str | tuple[int, ...] = "neel"
@@ -125,12 +134,35 @@ class ClassRecipe(Table):
     pair: PairRecipe | None = None
     trotter: TrotterRecipe | None = None
 
+    @field_validator("terms", mode="before")
+    @classmethod
+    def _by_label(cls, terms: object) -> object:
+        if terms is None or isinstance(terms, dict | list | str | float | int):
+            return terms
+        return {term.label: term.coefficient for term in as_hamiltonian(terms).terms}  # type: ignore[arg-type]
+
     @model_validator(mode="after")
     def _one_chain(self) -> Self:
-        if (self.coupling is None) == (self.couplings is None) or (self.couplings and self.alpha):
+        shaped = (
+            self.alpha or self.weak_link or (self.pair and self.pair.coupling_jitter != fixed(0))
+        )
+        if self.terms and self.coupling is None and self.couplings is None:
+            if shaped or not self.cutoff == self.taper == self.coupling_jitter == fixed(0):
+                raise ValueError(
+                    "alpha, cutoff, taper, weak_link and coupling_jitter shape couplings, which "
+                    "this class has none of; vary its terms with scale, or give each a distribution"
+                )
+        elif (self.coupling is None) == (self.couplings is None) or (self.couplings and self.alpha):
             raise ValueError("give either coupling (with alpha for a power law) or couplings")
-        if self.model == "xy" and self.anisotropy != fixed(1):
+        if self.model != "heisenberg" and self.anisotropy != fixed(1):
             raise ValueError("anisotropy needs model = 'heisenberg'")
+        if self.model != "ising" and self.longitudinal is not None:
+            raise ValueError("longitudinal needs model = 'ising'")
+        if self.trotter and (self.terms or self.model == "ising"):
+            raise ValueError(
+                "trotter takes an XY or a Heisenberg chain; for others, use trotter_circuit in a "
+                "circuit class"
+            )
         return self
 
     @property
@@ -212,6 +244,8 @@ class DataRecipe(Table):
         """The engine of a class."""
         matrix = group.couplings
         nearest = group.alpha is None if matrix is None else XYChain(matrix).nearest_neighbour
+        terms = parsed_terms(dict.fromkeys(group.terms or (), 1.0), self.num_qubits)
+        nearest = nearest and Hamiltonian(self.num_qubits, terms).nearest_neighbour
         noisy = self.noise_for(group).mixes
         return engines.choose_engine(self.engine, self.num_qubits, noisy, nearest)
 
@@ -224,7 +258,7 @@ class DataRecipe(Table):
             raise ValueError("trotter starts each qubit in 0 or 1; for others use a circuit class")
         noise = self.noise_for(group)
         for name in ("flip_rate", "decay_rate", "dephasing_rate"):
-            if max(getattr(noise, name).extremes):
+            if max(_extremes(getattr(noise, name))):
                 raise ValueError(
                     f"trotter takes a gate_error but no {name}; give the class its own noise"
                 )
@@ -239,7 +273,8 @@ class DataRecipe(Table):
             )
         if group.couplings is not None and len(group.couplings) != self.num_qubits:
             raise ValueError(f"couplings must have {self.num_qubits} rows, one for each qubit")
-        for name, value in (*self.noise_for(group), ("field", group.field)):
+        fields = ("field", group.field), ("longitudinal", group.longitudinal)
+        for name, value in (*self.noise_for(group), *fields):
             if isinstance(value, tuple):
                 per_qubit(value, self.num_qubits, name)
 

@@ -1,0 +1,92 @@
+"""Whether a model explains the shots, and the correlators that it explains worst."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+from scipy.special import ndtr
+
+from qmlcp.fitting.likelihood import Likelihood
+from qmlcp.fitting.search import Summit
+from qmlcp.fitting.shots import Batch
+from qmlcp.records import Estimate
+from qmlcp.simulation.hamiltonians import Term
+
+_NUM_SHOWN = 8
+# About the most that one shot can move the log-likelihood: that of an outcome at the floor.
+_LARGEST_SURPRISE = 10.0
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """A correlator such as "X0 Z3" at one time, whose measured value exceeds the model's."""
+
+    label: str
+    time: float
+    excess: Estimate[float]
+
+
+def goodness(likelihood: Likelihood, summit: Summit) -> tuple[float, list[Misfit]]:
+    """The p-value of the model, and the correlators that lie furthest from it.
+
+    Each correlator of one or two qubits, and the log-likelihood, is compared at each time with its
+    mean and variance under the model. Bonferroni's bound joins the tests. It ignores that fitting
+    has made the residuals smaller, so the p-value errs toward 1.
+    """
+    correlators: dict[tuple[str, float], np.ndarray] = {}
+    surprises = []
+    for index, window in enumerate(likelihood.windows):
+        sums: dict[float, list] = defaultdict(lambda: [0.0, 0.0])
+        supports = [s for k in (1, 2) for s in combinations(range(len(window.qubits)), k)]
+        for batch, table in likelihood.tables(summit.point.values, index, summit.tangent.steps):
+            sums[batch.time][0] += _correlator_sums(batch, table, supports)
+            sums[batch.time][1] += _surprise_sums(batch, table)
+        labels = [
+            Term("".join(letters), tuple(window.qubits[place] for place in support), 1).label
+            for support in supports
+            for letters in product("XYZ", repeat=len(support))
+        ]
+        for time, (rows, surprise) in sums.items():
+            correlators |= {(label, time): row for label, row in zip(labels, rows, strict=True)}
+            surprises.append(surprise)
+    keys = [key for key, row in correlators.items() if row[2] > 1e-9]
+    residuals, variances, weights = np.array([correlators[key] for key in keys]).T
+    sizes = _standardised(residuals, variances, 2.0)
+    excesses = Estimate(residuals / weights, variances**0.5 / weights, "measured less fitted")
+    misfits = [Misfit(*keys[i], excesses[i]) for i in np.argsort(-sizes)[:_NUM_SHOWN].tolist()]
+    families = sizes, _standardised(*np.array(surprises).T, _LARGEST_SURPRISE)
+    chances = [2 * ndtr(-family.max()) * len(family) for family in families]
+    return min(1.0, len(families) * float(min(chances))), misfits
+
+
+def _standardised(residuals: np.ndarray, variances: np.ndarray, largest: float) -> np.ndarray:
+    """|residual| in standard errors, with Bernstein's allowance for rare shots of ``largest``."""
+    return abs(residuals) / np.sqrt(variances + largest * abs(residuals) / 3 + 1e-12)
+
+
+def _correlator_sums(
+    batch: Batch, table: np.ndarray, supports: list[tuple[int, ...]]
+) -> np.ndarray:
+    """(strings, 3): the residual, its variance, and its slope in the correlator."""
+    masks = np.array([sum(1 << place for place in support) for support in supports])
+    signs = 1 - 2 * (np.bitwise_count(masks[:, None] & np.arange(len(table))) & 1).astype("f4")
+    shots = np.bincount(batch.settings, batch.counts)
+    rows = []
+    for support, sign, mean in zip(supports, signs, signs @ table, strict=True):
+        residual = np.bincount(batch.settings, batch.counts * sign[batch.outcomes]) - shots * mean
+        weights = batch.axes[:, support[0]]
+        if support[1:]:
+            weights = (weights[:, :, None] * batch.axes[:, support[1], None]).reshape(-1, 9)
+        variance = shots * np.maximum(1 - mean**2, 0)
+        rows.append([residual @ weights, variance @ weights**2, shots @ weights**2])
+    return np.hstack(rows).T
+
+
+def _surprise_sums(batch: Batch, table: np.ndarray) -> np.ndarray:
+    """The log-likelihood less its mean, and its variance."""
+    logs, shots = np.log(table, dtype=float), np.bincount(batch.settings, batch.counts)
+    logs -= (table * logs).sum(axis=0)
+    return np.array([batch.counts @ batch.pick(logs), shots @ (table * logs**2).sum(axis=0)])
