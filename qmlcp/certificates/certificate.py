@@ -11,6 +11,7 @@ import numpy as np
 
 from qmlcp import estimators
 from qmlcp.certificates.claims import target_claim
+from qmlcp.certificates.remedies import remedy
 from qmlcp.certificates.sections import SECTIONS, Checks, Entropies, Fidelities
 from qmlcp.certificates.sections.learned import ModelChoice, choose_model
 from qmlcp.certificates.sections.section import Section, Subject
@@ -203,7 +204,10 @@ def answer(
     subject = Subject(record, qubits, question, exact, corrects, claim, prediction)
     sections = [section for kind in SECTIONS if (section := kind.of(subject)) is not None]
     name = default_label(record) if label is None else str(label)
-    return Certificate(subject, name, None if claim is None else claim.verdict, sections)
+    verdict = None if claim is None else claim.verdict
+    if verdict is not None and (advice := remedy(subject)):
+        verdict = verdict.advising(advice)
+    return Certificate(subject, name, verdict, sections)
 
 
 def default_label(record: Record) -> str | None:
@@ -224,6 +228,8 @@ def _option_warnings(subject: Subject) -> Iterator[str]:
         yield "The calibration is assumed, but the record has none, so nothing is corrected."
     if target is not None and subject.claim is None:
         yield f"Only the target's entropies are shown: {_NO_UNITARIES}."
+    if subject.question.min_fidelity is None and (advice := remedy(subject)):
+        yield f"These settings cannot resolve the fidelity. {advice}"
     columns = circuit_qubits(record) or []
     if target is not None and not isinstance(target, ChosenQubits) and columns != sorted(columns):
         yield (

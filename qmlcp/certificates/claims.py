@@ -116,6 +116,13 @@ class Claim:
                 return f"With {what} it would be {self._concise(value)} and pass."
         return ""
 
+    def against(self, minimum: float) -> Claim:
+        """The same claim with another minimum. It shares the estimates, and tries no reversal."""
+        claim = replace(self, question=replace(self.question, min_fidelity=minimum))
+        known = {name: value for name, value in vars(self).items() if name == "drift"}
+        vars(claim).update(known, measured=self.measured, corrected=self.corrected, reversal="")
+        return claim
+
     def _uncorrected(self, records: Sequence[Record]) -> Estimate[float]:
         return self.estimator(records, [False] * len(records))
 

@@ -25,6 +25,7 @@ SCHEDULE_FORMAT, SCHEDULE_VERSION = "qmlcp.schedule", 1
 # The ``kind`` that a file names, and the class that restores it.
 _KINDS: dict[str, str] = {
     "observables": "qmlcp.design.observables.schedule:ObservableSchedule",
+    "target": "qmlcp.design.target_schedule:TargetSchedule",
 }
 
 

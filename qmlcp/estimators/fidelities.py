@@ -11,6 +11,9 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import Assumptions, granted
+from qmlcp.estimators.chosen.direct import direct_fidelity
+from qmlcp.estimators.chosen.parity_scan import parity_fidelity
+from qmlcp.estimators.chosen.witness import witness_bounds
 from qmlcp.estimators.kernels import CACHED_ENTRIES
 from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.pairs.hamming import SpinShots
@@ -25,10 +28,13 @@ from qmlcp.records.arrays import slices, split
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
 from qmlcp.states.limits import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS
-from qmlcp.states.targets import PURE, Target, target_for
+from qmlcp.states.state import State
+from qmlcp.states.targets import PURE, target_for
 
 if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
+
+_FEW_QUBITS = 5
 
 
 def fidelity(
@@ -44,7 +50,8 @@ def fidelity(
 
     Random settings give it from classical shadows. Pauli bases give each string of the target as
     the mean of the shots that measure it, however they were chosen; where they leave strings out,
-    the value is unresolved and its interval holds the worst case of those.
+    the value is unresolved and its interval holds the worst case of those. At any width it comes
+    from the settings of ``schedule(target)``, or from a GHZ state's parity oscillations.
 
     For a mixed target even a perfect copy gives only Tr(sigma^2); ``max_fidelity`` scales that
     to 1. ``target`` is anything that ``as_target`` takes, on all of the record's qubits, and
@@ -65,15 +72,31 @@ def fidelity(
     return found[0] if found else run.vetted(_out_of_reach(run, exact))
 
 
-def _routes(run: Experiment, target: Target) -> Iterator[Estimate[float] | None]:
+def _routes(run: Experiment, target: State) -> Iterator[Estimate[float] | None]:
     """Each way to a fidelity, the best first, or None where it does not apply.
 
     The first that is resolved is taken. Failing that, all the bounds among them are intersected.
     """
-    yield _from_all_strings(run, target)
+    screened = run.screened[0]
+    chosen = replace(run, screened=(screened.as_chosen(),))
+    applies = not screened.random and len(screened.qubits) == run.record.num_qubits
+
+    def tailored(route: Callable[[Experiment, State], Estimate[float] | None]) -> Estimate | None:
+        found = route(chosen, target) if applies else None
+        return found and chosen.vetted(found)
+
+    # On a few qubits the settings measure every string many times, and pooling them is better.
+    if few := len(screened.qubits) <= _FEW_QUBITS:
+        yield _from_all_strings(run, target)
+    yield tailored(direct_fidelity)
+    if not few:
+        yield _from_all_strings(run, target)
+    if screened.protocol != "target":
+        yield tailored(parity_fidelity)
+        yield tailored(witness_bounds)
 
 
-def _from_all_strings(run: Experiment, target: Target) -> Estimate[float] | None:
+def _from_all_strings(run: Experiment, target: State) -> Estimate[float] | None:
     """From classical shadows or pooled bases, for a target that is held in full."""
     if not _in_reach(run, target):
         return None
@@ -162,7 +185,7 @@ def over_larger_purity(
 class TargetShadows:
     """Each random setting's estimate of a record's overlap with a target, on one subsystem."""
 
-    def __init__(self, run: Experiment, target: Target) -> None:
+    def __init__(self, run: Experiment, target: State) -> None:
         self._run, self._target, self._qubits = run, target, qubits_of(run.masks[0])
         usable = run.theory is not None and run.theory.has_reduced(len(self._qubits))
         self.theory = run.theory if usable else None
@@ -203,13 +226,13 @@ class TargetShadows:
         tails = replace(run.setting_tails(), below=below, above=unseen, floor=floor)
         return Sample.of_mean(rows, value), tails
 
-    def _control(self, theory: Target) -> np.ndarray:
+    def _control(self, theory: State) -> np.ndarray:
         means = self._exact_means(theory)
         control = [self._weights @ (means(i) * self._means(i)) for i in range(len(self._blocks))]
         exact = theory.overlap(self._target, self._qubits)
         return np.concatenate(control)[:, None] - exact
 
-    def _exact_means(self, state: Target) -> Callable[[int], np.ndarray]:
+    def _exact_means(self, state: State) -> Callable[[int], np.ndarray]:
         settings, means = self._run.screened[0].settings, lru_cache(1)(state.spin_means)
         return lambda i: means(self._qubits)(settings.axes_on(self._qubits, self._blocks[i]))
 
@@ -220,25 +243,26 @@ def _experiment(
     subsystem: Subsystem,
     theory: StateLike | None,
     calibration: Calibration,
-) -> tuple[Experiment, Target]:
+) -> tuple[Experiment, State]:
     masks = subsystem_masks([subsystem], require_record(record).num_qubits)
     checked = target_for(target, record)
     theory = checked if theory is target else theory
     return Experiment.of([record], masks, theory, calibration, "a fidelity"), checked
 
 
-def _in_reach(run: Experiment, target: Target) -> bool:
+def _in_reach(run: Experiment, target: State) -> bool:
     screened = run.screened[0]
     return target.has_reduced(int(run.widths[0])) and (screened.random or pools_fidelity(screened))
 
 
-def _out_of_reach(run: Experiment, target: Target) -> Estimate[float]:
+def _out_of_reach(run: Experiment, target: State) -> Estimate[float]:
     width = int(run.widths[0])
     if target.has_reduced(width):
         reason = f"the bases are not random, and {width} qubits are too many for chosen bases"
     elif width > MAX_ROTATED_QUBITS:
         reason = (
-            f"{width} qubits are too many: a fidelity is limited to {MAX_ROTATED_QUBITS} qubits"
+            f"{width} qubits are too many: a fidelity is limited to {MAX_ROTATED_QUBITS} qubits, "
+            "unless the settings are chosen for the target"
         )
     else:
         raise InputError(

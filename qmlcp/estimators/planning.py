@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.estimators.checks.screening import shot_batches, split_shots
+from qmlcp.estimators.checks.screening import screen, shot_batches, split_shots
+from qmlcp.estimators.chosen.sizing import MIN_SETTINGS, SIZES, Size, pilot_variances
 from qmlcp.estimators.entropies import purity, renyi_entropy
 from qmlcp.estimators.fidelities import TargetShadows, fidelity
 from qmlcp.estimators.observables import expectation, setting_expectations
@@ -21,14 +22,11 @@ from qmlcp.records.pauli_strings import Strings
 from qmlcp.records.seeds import settings_and_shots
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
 from qmlcp.states.dense import MixedState
-from qmlcp.states.limits import NotExact
+from qmlcp.states.limits import MAX_ROTATED_QUBITS, NotExact
 from qmlcp.states.state import State
-from qmlcp.states.targets import Target, as_target, target_for
+from qmlcp.states.targets import as_target, target_for
 
 QUANTITIES = ("entropy", "purity", "fidelity", "expectation")
-
-MIN_SETTINGS = 50
-"""The fewest settings at which the intervals have been checked."""
 
 # A pilot says little about the scatter between settings that its own shot noise hides.
 _MAX_GROWTH = 4
@@ -45,10 +43,15 @@ class Plan:
     num_shots: int
     stderr: float
 
+    @property
+    def total_shots(self) -> int:
+        """The shots over all settings."""
+        return self.num_settings * self.num_shots
+
     def __str__(self) -> str:
         return (
             f"{self.num_settings:,} {self.ensemble} settings x {self.num_shots:,} shots "
-            f"({self.num_settings * self.num_shots:,} in all) should give the {self.quantity} "
+            f"({self.total_shots:,} in all) should give the {self.quantity} "
             f"to +/- {self.stderr:.2g}{' bits' * (self.quantity == 'entropy')}"
         )
 
@@ -74,16 +77,20 @@ def plan(
     Args:
         source: a pilot record, or a state as for ``as_target``, from which a pilot is simulated.
         quantity: "entropy", "purity", "fidelity" or "expectation". By default it is the fidelity
-            if there is a ``target``, the expectation value if an ``observable``, else the entropy.
+            if there is a ``target`` or its ensemble, the expectation value if an ``observable``,
+            and else the entropy.
         target: for a fidelity; by default a simulated state is its own target.
         num_shots: fixes the shots per setting, which are otherwise chosen.
         setting_cost: the time that a change of setting takes, counted in shots.
-        ensemble: "cue", the default, or "pauli" for a simulated pilot. A record sets its own.
+        ensemble: for a state, "cue" or "pauli"; for its fidelity also "target", or "parity" for
+            a GHZ state. The default is "cue" while that can give it. A record sets its own.
 
     >>> plan([1, 0], 0.01, quantity="purity", num_shots=100).num_settings // 500 * 500
     2000
     """
-    quantity = _quantity(quantity, target, observable)
+    quantity = _quantity(
+        quantity or ("fidelity" if ensemble in SIZES else None), target, observable
+    )
     if not isinstance(stderr, Real) or not 1e-9 <= stderr < np.inf:
         raise InputError(f"stderr must be a positive number such as 0.01, got {stderr!r}")
     if not 0 <= setting_cost < np.inf:
@@ -101,28 +108,31 @@ def plan(
         else:
             target = as_target(state if target is None else target, state.num_qubits)
 
+    whole = quantity == "fidelity" and mask.bit_count() == (state or source).num_qubits
+    if state is None:
+        if ensemble is not None:
+            raise InputError("a pilot record is planned with its own ensemble; leave ensemble out")
+        if whole and (protocol := screen(source, ()).protocol):
+            size = _from_chosen_pilot(source, target, protocol, stderr, num_shots, setting_cost)
+            return Plan(quantity, protocol, *size)
+    elif whole and ensemble is None and state.num_qubits > MAX_ROTATED_QUBITS:
+        ensemble = "target"
+    if ensemble in SIZES:
+        if not whole:
+            raise InputError(f"the ensemble {ensemble!r} is for the fidelity of all the qubits")
+        return Plan(quantity, ensemble, *SIZES[ensemble](target, stderr, num_shots))
+
     def planned(pilot: Record, mask: int, exact_purity: float | None) -> Plan:
         run = Experiment.of([pilot], [mask], None, None, None if quadratic else "this plan")
         if not run.screened[0].random:
             raise InputError("a plan needs a pilot of random settings, and these bases were chosen")
-        shots = int(run.record.shots.min())
-        least_shots = 1 if num_shots == shots == 1 else _MIN_PILOT_SHOTS
-        if shots < least_shots or len(run.record) < _MIN_PILOT_SETTINGS:
-            raise InputError(
-                f"the pilot has {len(run.record)} settings of {shots} shots; a plan needs at least "
-                f"{_MIN_PILOT_SETTINGS} settings of {_MIN_PILOT_SHOTS}, or a simulated state"
-            )
+        options = _options(run.record, num_shots, quadratic, snapshots=num_shots == 1)
         rows, least = _rows(run, quantity, target, observable)
-        options = np.arange(1 + quadratic, _MAX_GROWTH * shots + 1.0)
-        options = options if num_shots is None else np.array([float(num_shots)])
         variances = _variances(rows, run.record, options, quadratic)
         if quantity == "entropy":
             variances /= ((exact_purity or _pilot_purity(pilot, mask)) * np.log(2)) ** 2
-        settings = np.ceil(np.maximum(variances / stderr**2, max(least, MIN_SETTINGS)))
-        best = np.argmin(settings * (setting_cost + options))
-        error = float(np.sqrt(variances[best] / settings[best]))
-        name = "pauli" if run.screened[0].pauli else "cue"
-        found = Plan(quantity, name, int(settings[best]), int(options[best]), error)
+        size = _cheapest(variances, options, stderr, least, setting_cost)
+        found = Plan(quantity, "pauli" if run.screened[0].pauli else "cue", *size)
         if not run.screened[0].has_bases:
             return found
         qubits = qubits_of(mask)
@@ -142,18 +152,63 @@ def plan(
         return pooled if pooled.num_settings <= found.num_settings or costs[0] < costs[1] else found
 
     if state is None:
-        if ensemble is not None:
-            raise InputError("a pilot record is planned with its own ensemble; leave ensemble out")
         return planned(source, mask, None)
     exact = float(state.mask_purities([mask])[0]) if quadratic else None
     shots = min(max(num_shots or 256, 4 * _MIN_PILOT_SHOTS), _MAX_SIMULATED_SHOTS)
     while True:
         pilot = _simulate(state, mask if quadratic else None, ensemble or "cue", shots, seed)
-        whole = pilot.num_qubits == state.num_qubits
-        result = planned(pilot, mask if whole else (1 << pilot.num_qubits) - 1, exact)
+        every = pilot.num_qubits == state.num_qubits
+        result = planned(pilot, mask if every else (1 << pilot.num_qubits) - 1, exact)
         if num_shots or result.num_shots <= 2 * shots or shots == _MAX_SIMULATED_SHOTS:
             return result
         shots *= 4
+
+
+def _options(pilot: Record, num_shots: int | None, quadratic: bool, snapshots: bool) -> np.ndarray:
+    """The numbers of shots per setting that the pilot can speak for."""
+    shots = int(pilot.shots.min())
+    if (
+        shots < (1 if snapshots and shots == 1 else _MIN_PILOT_SHOTS)
+        or len(pilot) < _MIN_PILOT_SETTINGS
+    ):
+        raise InputError(
+            f"the pilot has {len(pilot)} settings of {shots} shots; a plan needs at least "
+            f"{_MIN_PILOT_SETTINGS} settings of {_MIN_PILOT_SHOTS}, or a simulated state"
+        )
+    if num_shots is not None:
+        return np.array([float(num_shots)])
+    return np.arange(1 + quadratic, _MAX_GROWTH * shots + 1.0)
+
+
+def _cheapest(
+    variances: np.ndarray, shots: np.ndarray, stderr: float, least: float, setting_cost: float
+) -> Size:
+    """The best of the numbers of ``shots``, from the variance of one setting with each."""
+    settings = np.ceil(np.maximum(variances / stderr**2, max(least, MIN_SETTINGS)))
+    best = np.argmin(settings * (setting_cost + shots))
+    return Size(
+        int(settings[best]), int(shots[best]), float(variances[best] / settings[best]) ** 0.5
+    )
+
+
+def _from_chosen_pilot(
+    pilot: Record,
+    target: State,
+    protocol: str,
+    stderr: float,
+    num_shots: int | None,
+    setting_cost: float,
+) -> Size:
+    if protocol == "target":
+        options = _options(pilot, num_shots, quadratic=False, snapshots=False)
+        return _cheapest(pilot_variances(pilot, target, options), options, stderr, 0, setting_cost)
+    if not (found := fidelity(pilot, target)).resolved:
+        raise InputError(f"the pilot does not resolve the fidelity: {found.reason}")
+    # The same scan has nothing but shot noise.
+    total = pilot.total_shots * (found.stderr / stderr) ** 2
+    shots = num_shots or math.ceil(total / len(pilot))
+    settings = len(pilot) * math.ceil(total / shots / len(pilot))
+    return Size(settings, shots, stderr * (total / settings / shots) ** 0.5)
 
 
 def _pooled_plan(
@@ -204,7 +259,7 @@ def _quantity(quantity: str | None, target: Any, observable: Any) -> str:
 
 
 def _rows(
-    run: Experiment, quantity: str, target: Target, observable: Any
+    run: Experiment, quantity: str, target: State, observable: Any
 ) -> tuple[Callable[[Record], np.ndarray], float]:
     """Each setting's estimate, and the fewest settings that leave the quantity resolved."""
     if quantity == "expectation":

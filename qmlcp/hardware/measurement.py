@@ -21,6 +21,7 @@ from qmlcp import files
 from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.schedule import Schedule
 from qmlcp.design.shadow import ShadowDesign
+from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
 from qmlcp.hardware.circuits import chosen_qubits, state_preparation
@@ -41,10 +42,12 @@ from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_q
 from qmlcp.records.seeds import rounded_bytes, settings_and_shots, split_seed
 from qmlcp.states.from_qiskit import circuit_digest
 from qmlcp.states.state import State
+from qmlcp.states.targets import as_target
+from qmlcp.states.views import chosen
 
 logger = logging.getLogger(__name__)
 
-Ensemble = str | ShadowDesign | Record | Settings
+Ensemble = str | Schedule | ShadowDesign | Record | Settings
 
 _ON_AER = Limits(settings_per_job=25, seconds_per_job=2**62, shots_per_job=2**62)
 
@@ -107,8 +110,8 @@ def prepare_run(
             ``get_backend``, or a ``Service``. None is an ideal simulator.
         total_shots: for a Schedule, in place of ``num_settings`` and ``num_shots``. The
             calibration's shots come on top.
-        ensemble: "cue", "pauli", a Schedule, a ShadowDesign, or a Record or Settings whose settings
-            are used again, in which case ``num_settings`` may be left out.
+        ensemble: "cue", "pauli", "target" for ``schedule(circuit)``, a Schedule, a ShadowDesign, or
+            a Record or Settings whose settings are used again, with ``num_settings`` left out.
         seed: fixes the settings, and a simulator's shots. Equal seeds give equal settings, but
             independent shots unless the circuit and the backend are equal too.
         parameters: the value of each of the circuit's parameters, by name.
@@ -132,6 +135,8 @@ def prepare_run(
     device = resolve(backend)
     with files.naming("qubits"):
         width = len(subsystem_qubits(qubits, len(logical_qubits(bound))))
+    if isinstance(ensemble, str) and ensemble == "target":
+        ensemble = _for_target(bound, qubits, num_settings, num_shots, total_shots, seed)
     if isinstance(ensemble, Schedule):
         settings, num_shots, rng = _scheduled(
             ensemble, num_settings, num_shots, total_shots, width, seed
@@ -139,7 +144,7 @@ def prepare_run(
     else:
         if total_shots is not None:
             raise InputError(
-                "total_shots needs a Schedule as the ensemble; for other settings give "
+                "total_shots needs a Schedule or 'target' as the ensemble; for other settings give "
                 "num_settings and num_shots"
             )
         num_shots = positive_integer(num_shots, "num_shots")
@@ -294,6 +299,23 @@ def prepared_state(
         return simulator.NoisyGates.of(device, [preparation.circuit]).state(preparation).to_qiskit()
     except simulator.NotExact as reason:
         raise InputError(f"the state cannot be computed, because {reason}") from reason
+
+
+def _for_target(
+    circuit: QuantumCircuit,
+    qubits: Subsystem,
+    num_settings: int | None,
+    num_shots: int | None,
+    total_shots: int | None,
+    seed: Seed,
+) -> Schedule | Settings:
+    """The circuit's own schedule, or its settings if their number is given."""
+    whole = as_target(circuit)
+    schedule = TargetSchedule.of(chosen(whole, subsystem_qubits(qubits, whole.num_qubits)))
+    if total_shots is not None or num_settings is None:
+        return schedule
+    count = positive_integer(num_settings, "num_settings")
+    return schedule.settings(count, positive_integer(num_shots, "num_shots"), split_seed(seed)[0])
 
 
 def _scheduled(

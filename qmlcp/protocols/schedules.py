@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from qiskit.quantum_info import Pauli, SparsePauliOp
 
 from qmlcp.design.schedule import Schedule
+from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError
 from qmlcp.protocols.observables import schedule_observables
+from qmlcp.states.targets import as_target
 
 if TYPE_CHECKING:
     from qmlcp.protocols.noise import NoiseLike
@@ -39,7 +41,9 @@ def schedule(
     """
     if (observables := _observables(goal)) is not None:
         return schedule_observables(observables, guess, depth, noise)
-    raise InputError(f"goal must be a SparsePauliOp or a list of them, got {type(goal).__name__}")
+    if guess is not None or depth != 0 or noise is not None:
+        raise InputError("guess, depth and noise go with observables, and the goal is a state")
+    return TargetSchedule.of(as_target(goal))
 
 
 def _observables(goal: object) -> list[Observable] | None:

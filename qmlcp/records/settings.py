@@ -30,8 +30,12 @@ _BASIS_CHANGES /= np.sqrt(2)
 # Admits matrices stored in single precision or printed to six digits.
 _TOLERANCE = 1e-5
 
+POLAR_TOLERANCE = 1e-4
+"""By how much an axis may miss a pole or the equator, in radians."""
+
 # The array by which a file shows each kind of settings, and the class that restores that kind.
 _KINDS = {
+    "target_supports": "qmlcp.records.target_settings:TargetSettings",
     "bases": "qmlcp.records.settings:LocalSettings",
     "unitaries": "qmlcp.records.settings:LocalSettings",
     "design": "qmlcp.design.shadow:DesignedSettings",
@@ -110,7 +114,7 @@ class Settings(ABC):
         if ensemble not in ("cue", "pauli", "clifford"):
             raise InputError(
                 "ensemble must be 'cue', 'pauli', 'clifford' or a Record, or for measuring a "
-                f"circuit a Schedule or a ShadowDesign, got {ensemble!r:.60}"
+                f"circuit 'target', a Schedule or a ShadowDesign, got {ensemble!r:.60}"
             )
         check_size(shape[0] * shape[1] * (1 if ensemble == "pauli" else 64), "the settings")
         rng = np.random.default_rng(seed)
@@ -250,10 +254,18 @@ class LocalSettings(Settings):
 
     @property
     def origin(self) -> str:
-        """As for any settings, or "complete" for all 3^N Pauli bases."""
+        """As for any settings, "complete" for all 3^N Pauli bases, or "parity" for a scan."""
         if not self.drawn and self.rarest_basis(range(self.shape[1])):
             return "complete"
-        return super().origin
+        # One qubit can be on the equator or a pole by a fair draw, but not all of them together.
+        unknown = not self.drawn and self.codes is None and self.shape[1] > 1
+        return "parity" if unknown and np.logical_or(*self.latitudes).all() else super().origin
+
+    @cached_property
+    def latitudes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which settings have every axis along Z, and which have every axis on the equator."""
+        x, y, z = np.moveaxis(self.axes, -1, 0)
+        return np.hypot(x, y).max(axis=1) < POLAR_TOLERANCE, abs(z).max(axis=1) < POLAR_TOLERANCE
 
     @cached_property
     def unitaries(self) -> np.ndarray:

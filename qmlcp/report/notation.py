@@ -95,9 +95,10 @@ def size(record: Document) -> str:
         "clifford": "Pauli with either sign",
         None: "unitaries not recorded",
     }
+    chosen = {"target": "chosen for a target", "parity": "a scan of the parity"}
     return (
         f"{count(record['num_qubits'], 'qubit')}, {count(record['num_settings'], 'setting')}"
-        f" x {shots}, {names[record['ensemble']]}"
+        f" x {shots}, {chosen.get(record.get('origin')) or names[record['ensemble']]}"
     )
 
 

@@ -41,7 +41,9 @@ def test_settings_that_are_not_random_are_refused_or_unresolved(kind):
     record = measured(ghz(3), unfit_settings(kind), 20)
     for estimator, *arguments in [(qmlcp.purity,), (qmlcp.fidelity, ghz(3))]:
         try:
-            assert not estimator(record, *arguments).resolved
+            found = estimator(record, *arguments)
+            # X and Z alone bound a GHZ state's fidelity, and for a perfect one the bounds meet.
+            assert not found.resolved or (found.slack and found.value == pytest.approx(1))
         except InputError as error:
             assert "not random" in str(error)
 

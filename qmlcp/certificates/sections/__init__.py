@@ -2,10 +2,18 @@
 
 from qmlcp.certificates.sections.calibrated import Calibrated
 from qmlcp.certificates.sections.checks import Checks
+from qmlcp.certificates.sections.entanglement import Entanglement
 from qmlcp.certificates.sections.entropies import Entropies
 from qmlcp.certificates.sections.fidelities import Fidelities
 from qmlcp.certificates.sections.learned import Learned
 from qmlcp.certificates.sections.section import Section
 
-SECTIONS: tuple[type[Section], ...] = (Fidelities, Entropies, Checks, Calibrated, Learned)
+SECTIONS: tuple[type[Section], ...] = (
+    Fidelities,
+    Entanglement,
+    Entropies,
+    Checks,
+    Calibrated,
+    Learned,
+)
 """Every kind of section, in the order of a report."""

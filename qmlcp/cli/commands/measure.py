@@ -44,10 +44,10 @@ def command(
         int | None, option("N", f"The shots in each setting; {_NUM_SHOTS} by default.")
     ] = None,
     total_shots: Annotated[
-        int | None, option("N", "The shots for a schedule, in place of those two options.")
+        int | None, option("N", "For target or a schedule, in place of those two options.")
     ] = None,
     ensemble: Annotated[
-        str, option("KIND", "cue, pauli, a schedule's or design's .json, or a record to repeat.")
+        str, option("KIND", "cue, pauli, target, a schedule's or design's .json, or a record.")
     ] = "cue",
     seed: Annotated[int | None, option("N", "Fixes the settings, and a simulator's shots.")] = None,
     parameter: Annotated[list[str] | None, option(PAIR, "A parameter of the circuit.")] = None,
@@ -107,7 +107,7 @@ def command(
         "limits": hardware.Limits(**limits) if limits else None,
     }
     settings: object = _ensemble(ensemble)
-    if not isinstance(settings, Schedule):
+    if not isinstance(settings, Schedule) and total_shots is None:
         num_shots = _NUM_SHOTS if num_shots is None else num_shots
         if num_settings is None and not isinstance(settings, Record):
             num_settings = _NUM_SETTINGS
@@ -152,10 +152,12 @@ def _ensemble(text: str) -> "str | ShadowDesign | Record":
     from qmlcp.design.shadow import ShadowDesign
     from qmlcp.records import load
 
-    if text.lower() in ("cue", "pauli"):
+    if text.lower() in ("cue", "pauli", "target"):
         return text.lower()
     if not Path(text).is_file():
-        raise InputError(f"--ensemble must be cue, pauli or a file, and there is no file {text}")
+        raise InputError(
+            f"--ensemble must be cue, pauli, target or a file, and there is no file {text}"
+        )
     if not text.lower().endswith(".json"):
         return load(text)
     scheduled = SCHEDULE_FORMAT.encode() in Path(text).read_bytes()

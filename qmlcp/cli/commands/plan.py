@@ -1,9 +1,10 @@
 """``qmlcp plan``: the settings and shots that a wanted precision takes."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +12,9 @@ from qmlcp.cli.options import option
 from qmlcp.cli.record_options import Load, reads_records
 from qmlcp.errors import InputError
 from qmlcp.inputs import STATE_FILES, parse_qubits, read_state
+
+if TYPE_CHECKING:
+    from qmlcp.estimators import Plan
 
 
 @reads_records
@@ -42,28 +46,47 @@ def command(
         float, option("SHOTS", "The time that a change of setting takes, counted in shots.")
     ] = 100,
     ensemble: Annotated[
-        str | None, option("KIND", "For --state: cue (the default) or pauli.")
+        str | None,
+        option("KIND", "For --state: cue or pauli; for a fidelity also target or parity."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
 ) -> None:
     """Find the settings and shots that reach a wanted precision."""
     from qmlcp.estimators import plan
 
+    ensemble = ensemble and ensemble.lower()
     if pilot and not state:
         source: object = load(pilot)
     elif state and not pilot:
         source = read_state(state)
     else:
         raise InputError("give either a pilot record, or --state FILE to simulate one")
+    goal = read_state(target) if target else None
     result = plan(
         source,
         stderr,
         quantity=quantity,
         subsystem=parse_qubits(subsystem),
-        target=read_state(target) if target else None,
+        target=goal,
         observable=observable,
         num_shots=num_shots,
         setting_cost=setting_cost,
         ensemble=ensemble,
     )
     typer.echo(json.dumps(asdict(result)) if as_json else str(result))
+    if result.ensemble == "target":
+        typer.echo(f"Next: {_measuring(result)}", err=True)
+    elif result.quantity == "fidelity" and subsystem is None and ensemble is None:
+        with suppress(InputError):
+            known = source if goal is None else goal
+            chosen = plan(known, stderr, ensemble="target")
+            if 2 * chosen.total_shots < result.total_shots:
+                saving = f"Settings chosen for the target need {chosen.total_shots:,} shots"
+                typer.echo(f"{saving}: {_measuring(chosen)}", err=True)
+
+
+def _measuring(found: "Plan") -> str:
+    return (
+        f"qmlcp measure CIRCUIT --ensemble target --num-settings {found.num_settings} "
+        f"--num-shots {found.num_shots}"
+    )

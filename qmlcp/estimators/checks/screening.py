@@ -20,6 +20,12 @@ NUM_BATCHES = 64
 # Among fewer settings, no test could tell chosen bases from random ones.
 _TESTABLE = 32
 
+_ONLY_FIDELITY = Fault(
+    -1,
+    "the settings are not random and not Pauli bases, and give only the fidelity to the state that "
+    "they were chosen for",
+)
+
 
 @dataclass(frozen=True)
 class Screened:
@@ -53,9 +59,20 @@ class Screened:
             return self.record.provenance.get("ensemble") == "pauli"
         return self.has_bases
 
+    @property
+    def protocol(self) -> str:
+        """The way to a fidelity that the settings show: "target", "parity" or none, ""."""
+        return self.source.derived(_protocol)
+
+    def as_chosen(self) -> Screened:
+        """With only the shots' faults, for an estimate that needs no random settings."""
+        return replace(self, faults=self.source.derived(_surveyed)[0])
+
     @cached_property
     def random(self) -> bool:
         """Whether the settings can be taken for a random draw."""
+        if self.protocol:
+            return False
         if not self.has_bases or self.settings.drawn:
             return True
         testable = len(self.record) >= _TESTABLE
@@ -123,6 +140,8 @@ def screen(record: Record, qubits: Sequence[int], purpose: str | None = None) ->
     screened = Screened(record if merged is None else merged, record, tuple(qubits), faults)
     if settings is None or settings.drawn or screened.has_bases:
         return screened
+    if screened.protocol:
+        return replace(screened, faults=[*faults, _ONLY_FIDELITY]) if qubits else screened
     if fault := randomness.bias(screened.settings, qubits, randomness.SURPRISE):
         raise InputError(
             f"the settings are not random: {fault}; draw each qubit's unitary on its own from the "
@@ -140,6 +159,11 @@ def split_shots(record: Record, number: int) -> list[Record]:
     """The records of ``shot_batches``."""
     batches = shot_batches(record, number)
     return [record.keep_shots(batches == batch) for batch in range(number)]
+
+
+def _protocol(record: Record) -> str:
+    origin = "" if record.settings is None else record.settings.origin
+    return origin if origin in ("target", "parity") else ""
 
 
 def _surveyed(record: Record) -> tuple[list[Fault], Record | None]:

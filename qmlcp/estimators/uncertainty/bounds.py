@@ -41,12 +41,13 @@ def within(
     lowers: Sequence[Estimate[float]], uppers: Sequence[Estimate[float]], method: str, reason: str
 ) -> Estimate[float]:
     """``between`` the best of several bounds on each side, which share the risk of an interval."""
-    lowers = [each for each in lowers if each.interval(_NO_LEVEL)[0] > 0]
-    uppers = [each for each in uppers if each.interval(_NO_LEVEL)[1] != 1 or each.stderr]
-    low, below = max(((e.interval(_NO_LEVEL)[0], e.stderr) for e in lowers), default=(0.0, 0.0))
-    high, above = min(((e.interval(_NO_LEVEL)[1], e.stderr) for e in uppers), default=(1.0, 0.0))
-    high = min(high, max(low, 1))
-    half, stderr = max((high - low) / 2, 1e-12), max(below, above)
+    lowers, uppers = _contenders(lowers, -1), _contenders(uppers, 1)
+    low = _end(lowers[0], -1) if lowers else 0.0
+    high = _end(uppers[0], 1) if uppers else max(low, 1)
+    half, stderr = (
+        max((high - low) / 2, 1e-12),
+        max([0, *(e.stderr for e in lowers[:1] + uppers[:1])]),
+    )
     return Estimate(
         (low + high) / 2,
         stderr,
@@ -57,10 +58,23 @@ def within(
     )
 
 
+def _end(found: Estimate[float], side: int) -> float:
+    return found.interval(_NO_LEVEL)[side > 0]
+
+
+def _contenders(found: Sequence[Estimate[float]], side: int) -> list[Estimate[float]]:
+    """The distinct bounds that may end an interval on a side, the likeliest first."""
+    trivial = max(side, 0)
+    ends = {round(side * _end(each, side), 7): each for each in found}
+    best = min([trivial, *(end + 2 * each.stderr for end, each in ends.items())])
+    kept = [end for end in ends if end <= best and end < trivial]
+    return [ends[end] for end in sorted(kept, key=lambda end: end + 2 * ends[end].stderr)]
+
+
 def _ends(
     lowers: Sequence[Estimate[float]], uppers: Sequence[Estimate[float]], half: float, level: float
 ) -> tuple[float, float]:
     """By Bonferroni's rule, and without the slack."""
     low = max([0, *(each.interval(1 - (1 - level) / len(lowers))[0] for each in lowers)])
     high = min([max(low, 1), *(e.interval(1 - (1 - level) / len(uppers))[1] for e in uppers)])
-    return low + half, high - half
+    return min(low, high) + half, max(low, high) - half

@@ -1,0 +1,49 @@
+"""The command that would resolve a fidelity which the record's settings are ill suited to."""
+
+import math
+
+from qmlcp.certificates.sections.section import Subject
+from qmlcp.certificates.verdict import judge
+from qmlcp.design.target_schedule import TargetSchedule
+from qmlcp.errors import InputError
+from qmlcp.estimators.checks.screening import screen
+from qmlcp.estimators.uncertainty.resolution import rounded_up
+
+# On fewer qubits, more of the same settings are the simpler remedy.
+_MIN_QUBITS = 8
+
+# The standard error to aim at, and the one for a target whose shots cost more than this.
+_STDERR, _COSTLY, _COSTLY_STDERR = 0.01, 100, 0.03
+
+
+def remedy(subject: Subject) -> str:
+    """What to run instead, or "" if the settings are not what keeps the claim unresolved."""
+    if (claim := subject.claim) is None or (target := subject.target) is None:
+        return ""
+    record, found, question = subject.record, claim.judged, subject.question
+    if claim.ratio or claim.leaves_open or record.num_qubits < _MIN_QUBITS:
+        return ""
+    decided = found.resolved
+    if question.min_fidelity is not None:
+        decided = judge(claim.name, found, question).outcome != "unresolved"
+    if decided or claim.reversal or (screened := screen(record, ())).faults:
+        return ""
+    try:
+        schedule = TargetSchedule.of(target)
+    except InputError:
+        if found.resolved:
+            return ""
+        short = screened.random and "short-range" not in question.assume
+        return "Judge a few qubits with qmlcp certify --subsystem" + (
+            ", or all with --assume short-range if that is true of the device." if short else "."
+        )
+    if found.resolved and (
+        screened.protocol or found.stderr**2 < 4 * schedule.cost / record.total_shots
+    ):
+        return ""
+    stderr = _COSTLY_STDERR if schedule.cost > _COSTLY else _STDERR
+    shots = math.ceil(rounded_up(schedule.shots(stderr)))
+    return (
+        f"Measure in settings chosen for the target, for a standard error of {stderr:g}: qmlcp "
+        f"measure CIRCUIT --ensemble target --total-shots {shots}"
+    )

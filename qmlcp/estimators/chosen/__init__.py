@@ -1,0 +1,1 @@
+"""Fidelities from settings that were chosen for the target, at any width."""
