@@ -115,7 +115,7 @@ class Study:
         else:
             settings = Settings.draw(ensemble, num_settings, size, rng)
 
-        def measure(state: est.Target, shrink: float = 1, chosen: Settings = settings) -> Record:
+        def measure(state: est.State, shrink: float = 1, chosen: Settings = settings) -> Record:
             words = sample(state.reduced(range(size)), shrink * chosen.axes, num_shots, rng)
             return Record.from_words(words, [num_shots] * len(chosen), size, chosen)
 

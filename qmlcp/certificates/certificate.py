@@ -28,7 +28,8 @@ from qmlcp.report.document import Document, best, chosen_row, header, judged_fid
 from qmlcp.report.layout import Layout, arranged
 from qmlcp.report.notation import concise, printable
 from qmlcp.report.result import Reportable
-from qmlcp.states.columns import ChosenQubits, circuit_qubits, target_for
+from qmlcp.states.targets import circuit_qubits, target_for
+from qmlcp.states.views import ChosenQubits
 
 if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike

@@ -20,7 +20,8 @@ from qmlcp.estimators.checks.screening import screen
 from qmlcp.records import Estimate, LocalSettings, Record, arrays
 from qmlcp.report import notation
 from qmlcp.report.document import estimate_entries
-from qmlcp.states.targets import PURE, Target
+from qmlcp.states.state import State
+from qmlcp.states.targets import PURE
 
 _ASSUME = (
     f"If you trust that {MEANINGS['calibration']}, assume 'calibration' to be judged by the "
@@ -182,7 +183,7 @@ class Claim:
         return notation.concise(estimate_entries(estimate, self.question.confidence))
 
 
-def target_claim(record: Record, target: Target, qubits: list[int], question: Question) -> Claim:
+def target_claim(record: Record, target: State, qubits: list[int], question: Question) -> Claim:
     """The fidelity to a pure target, or F_max to one that is mixed on ``qubits``."""
     purity = target.purities([qubits])[0]
     function = estimators.fidelity if purity > PURE else estimators.max_fidelity

@@ -1,6 +1,7 @@
 """A design's circuits as Qiskit circuits: one draw, or a template for all draws."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -23,12 +24,15 @@ def template(circuit: Layers) -> QuantumCircuit:
     """The circuit with Rz, Ry, Rz in each random slot; slot n has angles 3n to 3n + 2."""
     angles = ParameterVector(ANGLES, 3 * circuit.num_slots)
 
-    def rotate(result: QuantumCircuit, slot: int, qubit: int) -> None:
-        result.rz(angles[3 * slot], qubit)
-        result.ry(angles[3 * slot + 1], qubit)
-        result.rz(angles[3 * slot + 2], qubit)
+    return _emit(circuit, partial(append_euler_angles, angles))
 
-    return _emit(circuit, rotate)
+
+def append_euler_angles(
+    angles: ParameterVector, circuit: QuantumCircuit, slot: int, qubit: int
+) -> None:
+    """Rz, Ry, Rz by the three ``angles`` of a slot, which make any one-qubit gate."""
+    for k, rotate in enumerate((circuit.rz, circuit.ry, circuit.rz)):
+        rotate(angles[3 * slot + k], qubit)
 
 
 def _emit(circuit: Layers, fill: Callable[[QuantumCircuit, int, int], None]) -> QuantumCircuit:

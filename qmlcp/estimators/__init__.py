@@ -15,12 +15,13 @@ from qmlcp.estimators.overlaps import max_fidelity, max_fidelity_matrix, overlap
 from qmlcp.estimators.planning import Plan, plan
 from qmlcp.estimators.tomography import MatrixEstimate, density_matrix, ppt_violation
 from qmlcp.records.subsystems import subsystem_list
-from qmlcp.states.targets import Target, as_target
+from qmlcp.states.state import State
+from qmlcp.states.targets import as_target
 
 __all__ = [
     "MatrixEstimate",
     "Plan",
-    "Target",
+    "State",
     "as_target",
     "density_matrix",
     "entropy_of",

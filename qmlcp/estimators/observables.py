@@ -32,7 +32,7 @@ from qmlcp.records.pauli_strings import MAX_WEIGHT, Strings
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import hosts
 from qmlcp.states.paulis import pauli_tensor
-from qmlcp.states.targets import Target
+from qmlcp.states.state import State
 
 if TYPE_CHECKING:
     from qmlcp.records.pauli_strings import Observable
@@ -106,7 +106,7 @@ def _from_local(
     screened, spins = run.screened[0], run.corrections[0].spins
     chances = screened.settings.chances(strings)
 
-    def mean_of(record: Record, spins: Spins, theory: Target | None = None) -> _Mean:
+    def mean_of(record: Record, spins: Spins, theory: State | None = None) -> _Mean:
         if chances is None:
             return _over_shots(record, strings, spins)
         return _over_axes(record, strings, spins, theory)
@@ -248,7 +248,7 @@ def setting_expectations(
         yield axes, table.T
 
 
-def _over_axes(record: Record, strings: Strings, spins: Spins, theory: Target | None) -> _Mean:
+def _over_axes(record: Record, strings: Strings, spins: Spins, theory: State | None) -> _Mean:
     hits = np.zeros(len(strings.owners))
     control = None if theory is None else _Control(theory, strings)
 
@@ -265,7 +265,7 @@ def _over_axes(record: Record, strings: Strings, spins: Spins, theory: Target | 
 class _Control:
     """How far each setting, given endless shots, misses the theory's expectation values."""
 
-    def __init__(self, theory: Target, strings: Strings) -> None:
+    def __init__(self, theory: State, strings: Strings) -> None:
         self._strings, self._hosts = strings, []
         self._factors = [strings.factors_of(string) for string in range(len(strings.owners))]
         masks = [sum(1 << q for q in (factors // 3).tolist()) for factors in self._factors]

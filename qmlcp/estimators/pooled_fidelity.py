@@ -22,7 +22,7 @@ from qmlcp.estimators.uncertainty.resampling import Sample, deviations
 from qmlcp.estimators.uncertainty.resolution import missing_from_tensor
 from qmlcp.records import Estimate
 from qmlcp.states.paulis import pauli_tensor
-from qmlcp.states.targets import Target
+from qmlcp.states.state import State
 
 # Once this share of all bases occurs, the worst case of the rest is small enough to afford, and
 # the interval no longer relies on bases of unknown origin being random.
@@ -50,7 +50,7 @@ class _Sums(NamedTuple):
 class PooledOverlap:
     """A record's overlap with a target on one subsystem, from its Pauli bases."""
 
-    def __init__(self, run: Experiment, target: Target) -> None:
+    def __init__(self, run: Experiment, target: State) -> None:
         self._run, self._target, self._qubits = run, target, run.screened[0].qubits
         self.pool = PooledBases(run.record, self._qubits)
         self._exact = target.spin_means(self._qubits)
@@ -119,7 +119,7 @@ def pools_fidelity(screened: Screened) -> bool:
     return not screened.settings.drawn or 3 ** len(screened.qubits) <= 8 * len(screened.record)
 
 
-def pooled_fidelity(run: Experiment, target: Target, name: str) -> Estimate[float]:
+def pooled_fidelity(run: Experiment, target: State, name: str) -> Estimate[float]:
     """Tr(rho sigma) on the experiment's one subsystem."""
     screened, spins = run.screened[0], run.corrections[0].spins
     overlap = PooledOverlap(run, target)

@@ -7,6 +7,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
+from qmlcp.design.emission import append_euler_angles
 from qmlcp.hardware.compilation import Placed, place
 from qmlcp.hardware.devices import Device
 from qmlcp.records import Settings
@@ -33,11 +34,9 @@ def compile_readouts(
 ) -> list[ReadoutCircuit]:
     """The readouts on physical ``qubits``. The calibration's rows follow those of the settings."""
     layer = QuantumCircuit(len(qubits))
-    angles = iter(ParameterVector("angle", 3 * len(qubits)))
+    angles = ParameterVector("angle", 3 * len(qubits))
     for qubit in range(len(qubits)):
-        layer.rz(next(angles), qubit)
-        layer.ry(next(angles), qubit)
-        layer.rz(next(angles), qubit)
+        append_euler_angles(angles, layer, qubit, qubit)
     placed = place(layer, range(len(qubits)), device, qubits)
     readouts = [bound_readout(placed, np.arange(len(settings)), settings.unitaries)]
     if calibration is not None:

@@ -66,8 +66,12 @@ def circuit_digest(circuit: QuantumCircuit) -> str:
                 add(inner, on)
             elif item.name not in ("measure", "barrier", "delay"):
                 values = item.params if leaf else []
-                text = [v.encode() if isinstance(v, str) else rounded_bytes(v) for v in values]
-                gate = b" ".join([item.name.encode(), *text, *(hashes[wire] for wire in on)])
+                text = (
+                    repr(values).encode()
+                    if values and isinstance(values[0], str)
+                    else rounded_bytes(values)
+                )
+                gate = b" ".join([item.name.encode(), text, *(hashes[wire] for wire in on)])
                 for k, wire in enumerate(on):
                     hashes[wire] = hashlib.sha256(gate).digest() + str(k).encode()
 
@@ -90,7 +94,7 @@ def process_of(instruction: CircuitInstruction, known: dict[Hashable, Process]) 
 def _new_process(operation: Operation) -> Process:
     if isinstance(operation, Gate):
         check_qubits(operation.num_qubits, MAX_MATRIX_QUBITS, f"one {operation.name} gate")
-        return Process(quantum_info.Operator(operation).data)
+        return Process(operation.to_matrix())
     check_qubits(operation.num_qubits, MAX_CHANNEL_QUBITS, "a channel")
     return Process(None, quantum_info.PTM(operation).data.real)
 

@@ -9,7 +9,7 @@ import numpy as np
 from qmlcp.jit import njit
 from qmlcp.records import arrays
 from qmlcp.states import matrix_products, paulis, readout
-from qmlcp.states.limits import MAX_MATRIX_QUBITS, check_qubits
+from qmlcp.states.limits import MAX_TENSOR_QUBITS, check_qubits
 from qmlcp.states.matrix_products import Sites
 from qmlcp.states.sampler import empty_words
 from qmlcp.states.state import State
@@ -33,7 +33,7 @@ class MatrixProductOperator(State):
         return self.tensors if list(order) == self.chain else super().site_tensors(order)
 
     def pauli_tensor(self, qubits: Sequence[int]) -> np.ndarray:
-        check_qubits(len(qubits), MAX_MATRIX_QUBITS, "a density matrix")
+        check_qubits(len(qubits), MAX_TENSOR_QUBITS, "a density matrix")
         sites, half = self._stretch(sorted(qubits)), len(qubits) // 2
         left, right = np.ones((1, 1)), np.ones((1, 1))
         for site in sites[:half]:

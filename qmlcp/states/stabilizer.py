@@ -95,10 +95,12 @@ def sample_clifford(
 ) -> np.ndarray:
     """``State.sample`` for the first qubits of ``circuit``, and measurements ``along_paulis``."""
     bias, axes = readout.bias_and_axes(measurements)
-    names = np.array(["\nMX ", "\nMY ", "\nM "], object)[abs(axes).argmax(axis=2)]
-    signs = np.where(axes.sum(axis=2) < 0, "!", "").astype(object)
-    lines = names + signs + np.arange(axes.shape[1]).astype(str).astype(object)
-    words = np.concatenate([shots_of(circuit, "".join(row), num_shots, rng) for row in lines])
+    qubits, parts = np.arange(axes.shape[1]).astype(str).astype(object), []
+    signed = np.where(axes.sum(axis=2) < 0, "!" + qubits, qubits)
+    for letters, targets in zip(abs(axes).argmax(axis=2), signed, strict=True):
+        lines = ["H", *qubits[letters == 0], "\nH_YZ", *qubits[letters == 1], "\nM", *targets]
+        parts.append(shots_of(circuit, " ".join(lines), num_shots, rng))
+    words = np.concatenate(parts)
     readout.misread(words, bias, axes, rng)
     return words
 

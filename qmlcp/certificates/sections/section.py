@@ -12,7 +12,7 @@ from qmlcp.models.prediction import Prediction
 from qmlcp.records import Record
 from qmlcp.report.document import Document
 from qmlcp.report.layout import Block
-from qmlcp.states.targets import Target
+from qmlcp.states.state import State
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Subject:
     record: Record
     qubits: list[int]
     question: Question
-    target: Target | None
+    target: State | None
     corrects: bool
     claim: Claim | None
     prediction: Prediction | None
 
     @property
-    def theory(self) -> Target | None:
+    def theory(self) -> State | None:
         """The target, where it can serve as a control variate."""
         return None if self.claim is None else self.target
 

@@ -18,8 +18,8 @@ from qmlcp.estimators.uncertainty.intervals import Tails, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
 from qmlcp.records import Estimate, Record
 from qmlcp.records.subsystems import hosts, qubits_of, widths_of
-from qmlcp.states.columns import target_for
-from qmlcp.states.targets import Target
+from qmlcp.states.state import State
+from qmlcp.states.targets import target_for
 
 if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
@@ -50,7 +50,7 @@ class Experiment:
     screened: tuple[Screened, ...]
     corrections: tuple[Correction, ...]
     masks: Sequence[int]
-    theory: Target | None
+    theory: State | None
     across: bool = False
 
     @classmethod

@@ -15,7 +15,7 @@ from qmlcp.records import LocalSettings, Record
 from qmlcp.records.arrays import slices
 from qmlcp.records.subsystems import hosts, qubits_of
 from qmlcp.states.kernels import apply_local
-from qmlcp.states.targets import Target
+from qmlcp.states.state import State
 
 MAX_PAIR_QUBITS = 64
 MAX_HISTOGRAM_QUBITS = 20
@@ -75,12 +75,12 @@ def setting_overlaps(
     return table.T
 
 
-def theory_reach(theory: Target) -> int:
+def theory_reach(theory: State) -> int:
     """The widest subsystem on which a theory lowers the error."""
     return MAX_THEORY_QUBITS if theory.has_reduced(MAX_THEORY_QUBITS) else 0
 
 
-def theory_overlaps(theory: Target, settings: LocalSettings, masks: Sequence[int]) -> np.ndarray:
+def theory_overlaps(theory: State, settings: LocalSettings, masks: Sequence[int]) -> np.ndarray:
     """(settings, masks): how far each setting, given endless shots, misses the theory's purity."""
     table = np.zeros((len(masks), len(settings)))
     for qubits, positions, served in hosts(masks, theory_reach(theory)):
