@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeAlias
 
 from qiskit import QuantumCircuit
 from qiskit.primitives import BaseSamplerV2, StatevectorSampler
@@ -24,8 +25,8 @@ from qmlcp.hardware.backends import IDEAL, get_backend
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.jobs.service import Service
 
-Route = BaseSamplerV2 | Session | Service
-BackendLike = BackendV2 | Route | str | os.PathLike[str] | None
+Route: TypeAlias = BaseSamplerV2 | Session | Service
+BackendLike: TypeAlias = BackendV2 | Route | str | os.PathLike[str] | None
 """Whatever can be passed as a backend. A Batch is a Session."""
 
 

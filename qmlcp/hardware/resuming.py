@@ -52,7 +52,7 @@ def partial_record(journal: files.PathLike) -> Record:
 
 def _service(journal: Journal, backend: BackendLike, account: str | None) -> Service:
     plan, details = journal.split.plan, journal.details
-    name = plan.provenance["backend"]
+    name = str(plan.provenance["backend"])
     if backend is None:
         try:
             if "instance" in details:

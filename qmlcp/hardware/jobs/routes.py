@@ -53,7 +53,11 @@ def open_service(
             "a fake device or Aer as the backend"
         )
     # A subclass that runs in a way of its own is trusted to read its provider.
-    if not device.local and getattr(type(route), "run", None) is BackendSamplerV2.run:
+    if (
+        isinstance(route, BackendSamplerV2)
+        and not device.local
+        and type(route).run is BackendSamplerV2.run
+    ):
         return BackendService(device, plan, route.options.run_options or {})
     if route is not None:
         return route if isinstance(route, Service) else SamplerService(device, route)

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
+from typing import TypeAlias
 
 import numpy as np
 from pydantic import JsonValue
@@ -29,7 +30,7 @@ from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.jobs.service import JobFailed, LoginExpired, Pub, Service, ServiceError
 
-SamplerOptionsLike = SamplerOptions | Mapping[str, object] | None
+SamplerOptionsLike: TypeAlias = SamplerOptions | Mapping[str, object] | None
 
 _CONTAINERS = {"batch": Batch, "session": Session, "job": None}
 _TRY_LATER = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)

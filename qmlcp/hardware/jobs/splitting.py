@@ -129,7 +129,7 @@ class JobSplit:
         if self.shot_seconds is not None:
             seconds = float(self.delivered_shots * (rows @ self.shot_seconds))
             seconds += _SECONDS_PER_JOB * len(chosen)
-        name, shots = self.plan.provenance["backend"], total * self.delivered_shots
+        name, shots = str(self.plan.provenance["backend"]), total * self.delivered_shots
         left = service.remaining_seconds()
         return Cost(name, len(chosen), total - calibration, calibration, shots, seconds, left)
 
