@@ -17,7 +17,9 @@ from pathlib import Path
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit.library import efficient_su2
 from qiskit.quantum_info import PauliList, SparsePauliOp, Statevector
+from qiskit.synthesis import synth_circuit_from_stabilizers
 from scipy.sparse.linalg import eigsh
 
 import qmlcp
@@ -164,6 +166,10 @@ def lattices():
         for guess, depth in (None, 0), (state, 0), (state, 1):
             ratio = cost(operator, state, 20, guess=guess, depth=depth) / best
             print(f"{name}, {'no' if guess is None else 'exact'} guess, depth {depth}: {ratio:.3f}")
+        plain = qmlcp.schedule(operator)
+        pilot = IdealDevice(plain, state).record(2000, np.random.default_rng(0))
+        ratio = 1.02 * cost(operator, state, 20, guess=pilot) / best
+        print(f"{name}, no guess but a pilot of 2,000 shots, which are counted: {ratio:.3f}")
     # In 50 singlets, each of the 49 bonds between them has variance 1, and no covariance.
     operator, singlets = heisenberg(100), QuantumCircuit(100)
     singlets.x(range(100))
@@ -213,6 +219,58 @@ def coverage(runs=500):
         )
 
 
+def steane():
+    rows = ["IIIXXXX", "IXXIIXX", "XIXIXIX"]
+    labels = rows + [row.replace("X", "Z") for row in rows]
+    circuit = synth_circuit_from_stabilizers([*labels, "ZZZZZZZ"])
+    return [SparsePauliOp(label) for label in labels], circuit
+
+
+def measured_cost(circuit, backend, observables, runs, **options):
+    """Shots per unit variance, with the calibration's, and the values."""
+    records = [qmlcp.measure(circuit, backend, seed=seed, **options) for seed in range(runs)]
+    found = [qmlcp.expectation(record, observables, calibration=True) for record in records]
+    shots = np.mean([record.total_shots + record.calibration.total_shots for record in records])
+    return shots * np.mean([e.stderr**2 for e in found], axis=0), np.mean(
+        [e.value for e in found], axis=0
+    )
+
+
+def noise(runs=3):
+    print("On fake_fez, shots per unit variance with the calibration's: predicted, then measured")
+    backend = qmlcp.hardware.get_backend("fake_fez")
+    stabilizers, code = steane()
+    pairs = QuantumCircuit(8)
+    pairs.x([3, 7])
+    pairs.ry(0.3, 2)
+    pairs.cx(2, 3)
+    layers = efficient_su2(6, reps=1, entanglement="linear")
+    layers = layers.assign_parameters(np.random.default_rng(4).normal(size=layers.num_parameters))
+    cases = {
+        "h2": ([molecule("h2")[0]], pairs),
+        "Heisenberg": ([heisenberg(6)], layers),
+        "Steane": (stabilizers, code),
+    }
+    for name, (observables, circuit) in cases.items():
+        for depth, planned in (0, None), (0, backend), (None, backend):
+            schedule = qmlcp.schedule(observables, guess=circuit, depth=depth, noise=planned)
+            options = {"ensemble": schedule, "total_shots": SHOTS}
+            found = measured_cost(circuit, backend, observables, runs, **options)[0].max()
+            predicted = f"{schedule.own_cost:.3g}" if planned else "no noise planned"
+            print(
+                f"{name}, depth {depth} ({schedule.depth} used): {predicted}, {found:.3g}",
+                flush=True,
+            )
+    design = qmlcp.design_shadow(stabilizers, 7, noise=backend)
+    for name, ensemble in ("design", design), ("Pauli", "pauli"):
+        options = {"ensemble": ensemble, "num_settings": 8000, "num_shots": 1}
+        found, values = measured_cost(code, backend, stabilizers, runs, **options)
+        predicted = design.costs(design.supports, values.mean())[name].mean()
+        print(
+            f"Steane, {name} of value {values.mean():.2f}: {predicted:.3g}, {found.mean():.3g}"
+        )
+
+
 def random_molecule(num_terms, num_qubits, rng):
     """Jordan-Wigner strings of one- and two-body terms, with coefficients over four decades."""
     labels = {"I" * num_qubits}
@@ -249,6 +307,6 @@ def timing():
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (molecules, qiskit, lattices, coverage, timing)}
+    parts = {f.__name__: f for f in (molecules, qiskit, lattices, coverage, noise, timing)}
     for part in sys.argv[1:] or parts:
         parts[part]()

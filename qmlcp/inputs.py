@@ -9,6 +9,7 @@ from qmlcp.errors import InputError
 if TYPE_CHECKING:
     import numpy as np
     from qiskit import QuantumCircuit
+    from qiskit.quantum_info import SparsePauliOp
 
 STATE_FILES = "a circuit in OpenQASM or QPY, or an .npy vector or density matrix in Qiskit's order"
 
@@ -23,6 +24,17 @@ def read_state(path: Path) -> "np.ndarray | QuantumCircuit":
     from qmlcp.hardware.circuits import read_circuit
 
     return read_circuit(path)
+
+
+def read_observable(text: str) -> "SparsePauliOp | str":
+    """A Pauli label, or else the operator in the file of that name."""
+    from qmlcp.records.operators import LABEL, read_operator
+
+    if LABEL.fullmatch(text.lstrip("+-")):
+        return text.upper()
+    if not Path(text).exists():
+        raise InputError(f"{text!r:.80} is not a Pauli label such as 'IXYZ', and not a file")
+    return read_operator(text)
 
 
 def parse_clbits(text: str | None) -> list[int] | list[str] | None:

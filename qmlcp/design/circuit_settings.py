@@ -35,6 +35,11 @@ class CircuitSettings(Settings):
         """The physical qubits that the circuits were chosen for, if any."""
 
     @property
+    @abstractmethod
+    def source(self) -> str:
+        """The JSON text of the design or schedule from which they were drawn."""
+
+    @property
     def shape(self) -> tuple[int, int]:
         return len(self.choices), self.circuits[0].num_qubits
 

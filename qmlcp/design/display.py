@@ -4,42 +4,53 @@ from __future__ import annotations
 
 import html
 import math
-from typing import TYPE_CHECKING
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from qmlcp.design.circuits import Circuit, Pinned
 from qmlcp.design.cliffords import RANDOM
 from qmlcp.design.gates import SWAP
+from qmlcp.design.supports import Support
 
-if TYPE_CHECKING:
-    from qmlcp.design.shadow import ShadowDesign
+MAX_ROWS = 20
 
-_MAX_CIRCUITS, _MAX_ROWS = 4, 20
+_MAX_CIRCUITS = 4
 _KEY = "R: a random Clifford; C: a fixed one; x: SWAP; i: iSWAP. Every qubit is then measured."
 
 
-def summary(design: ShadowDesign) -> str:
-    """The design in one line."""
-    worst = design.norms(design.supports, design.error_rates).max()
-    sizes = design.num_qubits, len(design.supports), len(design.circuits)
-    noisy = "" if design.error_rates is None else "noisy "
-    counts = ", ".join(map(counted, sizes, ("qubit", "support", "circuit")))
-    return f"{design.method}, {counts}, depth {design.depth}, worst {noisy}norm {worst:.4g}"
+class Sheet(NamedTuple):
+    """What is shown of a design.
+
+    Attributes:
+        supports: the dearest ``MAX_ROWS`` of ``num_supports``.
+        costs: their shots per unit variance, by the string's value and the way to measure it.
+    """
+
+    summary: str
+    circuits: Sequence[Circuit]
+    probabilities: Sequence[float]
+    line: tuple[int, ...] | None
+    supports: Sequence[Support]
+    num_supports: int
+    costs: Mapping[int, Mapping[str, np.ndarray]]
+    note: str
 
 
-def text(design: ShadowDesign, stderr: float | None = None) -> str:
-    """The drawings and the table: of norms, or of the shots that reach ``stderr``."""
+def text(design: Sheet, stderr: float | None = None) -> str:
+    """The drawings and the table: of shots per unit variance, or of those that reach ``stderr``."""
     caption, rows = _table(design, stderr)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
     ]
-    title = f"Shadow design: {summary(design)}"
-    return "\n\n".join([title, _drawings(design), "\n".join([caption, *lines])])
+    title, note = f"Shadow design: {design.summary}", textwrap.fill(design.note, 100)
+    return "\n\n".join([title, _drawings(design), note, "\n".join([caption, *lines])])
 
 
-def fragment(design: ShadowDesign) -> str:
+def fragment(design: Sheet) -> str:
     """The same as HTML."""
     caption, rows = _table(design, None)
     tags = ["th"] + ["td"] * (len(rows) - 1)
@@ -48,9 +59,9 @@ def fragment(design: ShadowDesign) -> str:
         for tag, row in zip(tags, rows, strict=True)
     )
     return (
-        f"<p><b>Shadow design</b>: {html.escape(summary(design))}</p>"
+        f"<p><b>Shadow design</b>: {html.escape(design.summary)}</p>"
         f'<pre style="line-height: 1.15">{html.escape(_drawings(design))}</pre>'
-        f"<p>{html.escape(caption)}</p><table>{body}</table>"
+        f"<p>{html.escape(caption)}</p><table>{body}</table><p>{html.escape(design.note)}</p>"
     )
 
 
@@ -76,7 +87,7 @@ def drawing(circuit: Circuit) -> str:
     return "\n".join(lines + ["the others ─R─"] * idle)
 
 
-def _drawings(design: ShadowDesign) -> str:
+def _drawings(design: Sheet) -> str:
     parts = []
     for index, circuit in enumerate(design.circuits[:_MAX_CIRCUITS]):
         title = f"Circuit {index}, in {100 * design.probabilities[index]:.3g}% of settings: "
@@ -90,22 +101,18 @@ def _drawings(design: ShadowDesign) -> str:
     return "\n\n".join([*parts, _KEY + line])
 
 
-def _table(design: ShadowDesign, stderr: float | None) -> tuple[str, list[list[str]]]:
-    sizes = np.array([len(support) for support in design.supports])
-    columns = {"design": design.norms(design.supports)}
-    if design.error_rates is not None:
-        columns["with noise"] = design.norms(design.supports, design.error_rates)
-    shown = np.sort(np.argsort(-[*columns.values()][-1], kind="stable")[:_MAX_ROWS])
-    columns |= {"Pauli": 3.0**sizes, "random Clifford": 2.0**sizes + 1}
-    caption = "Shadow norms, or shots per unit variance"
+def _table(design: Sheet, stderr: float | None) -> tuple[str, list[list[str]]]:
+    caption = "Shots per unit variance"
     if stderr is not None:
-        caption = f"Shots, one to a setting, for a standard error of {stderr:g} on any Pauli string"
-    if len(shown) < len(sizes):
-        caption += f" (the {len(shown)} dearest of {len(sizes):,} supports)"
-    rows = [["support", *columns]]
-    for i in shown:
-        cells = (_cost(norms[i], stderr) for norms in columns.values())
-        rows.append([_listed(design.supports[i]), *cells])
+        caption = f"Shots, one to a setting, for a standard error of {stderr:g} on a Pauli string"
+    if len(design.supports) < design.num_supports:
+        caption += f" (the {len(design.supports)} dearest of {design.num_supports:,} supports)"
+    several = len(design.costs) > 1
+    rows = [["support", *design.costs[0]]]
+    for i, support in enumerate(design.supports):
+        for value, ways in design.costs.items():
+            name = f"{_listed(support)}, value {value}" if several else _listed(support)
+            rows.append([name, *(_cost(costs[i], stderr) for costs in ways.values())])
     return caption, rows
 
 

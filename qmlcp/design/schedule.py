@@ -56,6 +56,11 @@ class Schedule(ABC):
         """The predicted shots per unit variance: of this schedule first, then of other ways."""
 
     @property
+    def own_cost(self) -> float:
+        """The first of the ``costs``."""
+        return next(iter(self.costs.values()))
+
+    @property
     def least_shots(self) -> int:
         """The smallest budget that ``draw`` takes."""
         return 1
@@ -85,7 +90,7 @@ class Schedule(ABC):
 
     def shots(self, stderr: float) -> int:
         """The shots that are predicted to reach a standard error, with any calibration."""
-        return max(_shots(next(iter(self.costs.values())), stderr), self.least_shots)
+        return max(_shots(self.own_cost, stderr), self.least_shots)
 
     def table(self, stderr: float = 0.01) -> str:
         """The summary, and the predicted shots for ``stderr`` beside those of other ways."""

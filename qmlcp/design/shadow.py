@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from qmlcp import files
 from qmlcp.design import display
@@ -38,7 +38,13 @@ from qmlcp.schema import Table
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
-DESIGN_FORMAT, DESIGN_VERSION = "qmlcp.design", 1
+DESIGN_FORMAT, DESIGN_VERSION = "qmlcp.design", 2
+
+# The calibration takes this many shots for each of the run's, by default.
+_CALIBRATION = 0.25
+
+# So many settings show which qubits are read for a string.
+_TRIAL_SETTINGS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +58,9 @@ class ShadowDesign:
         method: "pinned", "search", "rnn" or "pauli"; or "mixed", if circuits of two kinds won.
         error_rates: the two-qubit error rate of each bond that it was designed for, or None.
         line: the physical qubits of the device that it was designed for, or None.
+        readout_errors: the chance of a wrong bit on each qubit of that device, or None.
+        direct_bases: how many product bases hold the strings that it was designed for, if those
+            were given. It is only printed, and files do not keep it.
     """
 
     num_qubits: int
@@ -61,6 +70,8 @@ class ShadowDesign:
     method: str
     error_rates: tuple[float, ...] | None = None
     line: tuple[int, ...] | None = None
+    readout_errors: tuple[float, ...] | None = None
+    direct_bases: int | None = None
 
     @property
     def depth(self) -> int:
@@ -97,6 +108,76 @@ class ShadowDesign:
             signals = self.weights(masks, checked_error_rates(error_rates, self.num_qubits))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             return np.where(signals > 0, weights / signals / signals, np.inf)
+
+    def costs(self, supports: Sequence[Support], value: float = 0.0) -> dict[str, np.ndarray]:
+        """The shots per unit variance of a string of this value: by the design, and in other ways.
+
+        With noise they include the calibration's shots, and its error.
+        """
+        sizes = np.array([len(support) for support in supports])
+        bases = self.direct_bases or 1
+        direct = f"direct, {bases} bases" if bases > 1 else "direct, 1 basis"
+        norms, kept = self.norms(supports), 1 - 2 * np.array(self.readout_errors or 0.0)
+        kept = np.broadcast_to(kept, self.num_qubits).clip(0)
+        local = np.array([kept[list(support)].prod() ** 2 for support in supports])
+        squares = norms / self.norms(supports, self.error_rates) * self._read(supports, kept) ** 2
+        # For each way: the variance of a shot, its squared damping, and the calibration's norm.
+        with np.errstate(divide="ignore"):
+            ways = {
+                "design": (norms / squares - value**2, squares, norms),
+                "Pauli": (3.0**sizes * (1 / local - value**2), local, 3),
+                "random Clifford": (2.0**sizes + 1 - value**2, local, 0),
+                direct: (bases * (1 / local - value**2), local, 1),
+            }
+            if self.error_rates is None:
+                return {name: variance for name, (variance, _, _) in ways.items()}
+            del ways["random Clifford"]
+            return {
+                name: (1 + _CALIBRATION)
+                * (variance + (value and value**2 * norm * (1 / d2 - 1) / _CALIBRATION))
+                for name, (variance, d2, norm) in ways.items()
+            }
+
+    def _read(self, supports: Sequence[Support], kept: np.ndarray) -> np.ndarray:
+        """What the readout leaves of a string on each support, if it leaves ``kept`` of a qubit."""
+        qubits, count = np.concatenate(supports), len(supports)
+        starts = np.cumsum([0, *map(len, supports)])
+        zs = Strings(np.zeros(count), np.arange(count), np.ones(count), starts, 3 * qubits + 2)
+        # The support itself counts as one reading, for a string that the trial never measures.
+        sums, hits = np.array([kept[list(support)].prod() for support in supports]), np.ones(count)
+        for found in self.draw(_TRIAL_SETTINGS, 0).readings(zs) if self.readout_errors else ():
+            read = arrays.unpack(found.masks, self.num_qubits)
+            sums += np.bincount(found.strings, (kept**read).prod(axis=1), count)
+            hits += np.bincount(found.strings, minlength=count)
+        return sums / hits
+
+    def table(self, stderr: float | None = None) -> str:
+        """The circuits, and the ``costs`` of the dearest supports or their shots for ``stderr``."""
+        return display.text(self._sheet, stderr)
+
+    @cached_property
+    def _summary(self) -> str:
+        worst = self.norms(self.supports, self.error_rates).max()
+        sizes = self.num_qubits, len(self.supports), len(self.circuits)
+        noisy = "" if self.error_rates is None else "noisy "
+        counts = ", ".join(map(display.counted, sizes, ("qubit", "support", "circuit")))
+        return f"{self.method}, {counts}, depth {self.depth}, worst {noisy}norm {worst:.4g}"
+
+    @cached_property
+    def _sheet(self) -> display.Sheet:
+        dearest = np.argsort(-self.norms(self.supports, self.error_rates), kind="stable")
+        shown = [self.supports[i] for i in np.sort(dearest[: display.MAX_ROWS])]
+        note = (
+            "The costs are for a string of value 0, and leave out noise and its calibration."
+            if self.error_rates is None
+            else "The costs are with noise, the routing along the line, and the calibration."
+        )
+        note += " Direct is for strings that are known before the run, each in its own basis"
+        note += "; `schedule` plans that." if self.direct_bases else ", here for one string."
+        drawn = self._summary, self.circuits, self.probabilities, self.line
+        values = (0,) if self.error_rates is None else (0, 1)
+        costs = {value: self.costs(shown, value) for value in values}
+        return display.Sheet(*drawn, shown, len(self.supports), costs, note)
 
     def draw(self, num_settings: int, seed: Seed = None) -> DesignedSettings:
         """Independent settings, which ``measure`` and ``Record`` take in place of unitaries."""
@@ -162,7 +243,9 @@ class ShadowDesign:
             checked_error_rates(stored.error_rates, width)
         circuits = tuple(circuit.build(width) for circuit in stored.circuits)
         supports = checked_supports(stored.supports, width)
-        device = stored.error_rates, stored.line
+        if stored.readout_errors is not None and len(stored.readout_errors) != width:
+            raise InputError(f"readout_errors must hold one number for each of {width} qubits")
+        device = stored.error_rates, stored.line, stored.readout_errors
         return ShadowDesign(width, supports, circuits, probabilities, stored.method, *device)
 
     @cached_property
@@ -171,8 +254,11 @@ class ShadowDesign:
             {"probability": probability, **_described(circuit)}
             for circuit, probability in zip(self.circuits, self.probabilities, strict=True)
         ]
-        fields = {"format": DESIGN_FORMAT, "version": DESIGN_VERSION, "circuits": circuits}
-        names = ("num_qubits", "method", "supports", "error_rates", "line")
+        fields = {"format": DESIGN_FORMAT, "version": 1, "circuits": circuits}
+        names = ["num_qubits", "method", "supports", "error_rates", "line"]
+        # Records name their design by this text, so one that version 1 can hold keeps its text.
+        if self.readout_errors is not None:
+            fields["version"], names = DESIGN_VERSION, [*names, "readout_errors"]
         return json.dumps(fields | {name: getattr(self, name) for name in names}) + "\n"
 
     @cached_property
@@ -186,13 +272,13 @@ class ShadowDesign:
         return hash(self.to_json())
 
     def __repr__(self) -> str:
-        return f"<ShadowDesign: {display.summary(self)}>"
+        return f"<ShadowDesign: {self._summary}>"
 
     def __str__(self) -> str:
-        return display.text(self)
+        return self.table()
 
     def _repr_html_(self) -> str:
-        return display.fragment(self)
+        return display.fragment(self._sheet)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -227,6 +313,10 @@ class DesignedSettings(CircuitSettings):
     @property
     def line(self) -> tuple[int, ...] | None:
         return self.design.line
+
+    @property
+    def source(self) -> str:
+        return self.design.to_json()
 
     @property
     def ensemble(self) -> str:
@@ -280,6 +370,7 @@ class _Design(Table):
     circuits: list[_Circuit] = Field(min_length=1, max_length=2**16)
     error_rates: tuple[float, ...] | None = None
     line: tuple[NonNegativeInt, ...] | None = None
+    readout_errors: tuple[NonNegativeFloat, ...] | None = None
 
 
 def _described(circuit: Circuit) -> dict[str, Any]:

@@ -42,14 +42,14 @@ def checked_support(support: Any, num_qubits: int) -> Support:
 
 def checked_supports(supports: Any, num_qubits: int) -> tuple[Support, ...]:
     """From lists of qubits, each given once, or from the terms of SparsePauliOps."""
-    if _is_operator(supports):
+    if is_operator(supports):
         supports = [supports]
     if isinstance(supports, str) or not isinstance(supports, Iterable):
         raise InputError(f"supports must be lists of qubits, as in [[0, 1]], got {supports!r:.60}")
     found: dict[Support, None] = {}
     listed: set[Support] = set()
     for item in supports:
-        if _is_operator(item):
+        if is_operator(item):
             found |= dict.fromkeys(_terms(item, num_qubits))
         elif not isinstance(item, Iterable):
             raise InputError(
@@ -91,7 +91,8 @@ def masks_of(supports: Sequence[Support], num_qubits: int) -> np.ndarray:
     return masks
 
 
-def _is_operator(value: Any) -> bool:
+def is_operator(value: object) -> bool:
+    """Whether it is a SparsePauliOp, without importing Qiskit."""
     return hasattr(value, "paulis") and hasattr(value, "coeffs")
 
 

@@ -82,6 +82,24 @@ def scheduled_mean(record: Record, strings: Strings, calibration: Record | None)
     return ScheduledMean(moments, ~seen, measured & ~seen, steps)
 
 
+def setting_variances(record: Record) -> tuple[sparse.csr_array, np.ndarray]:
+    """(settings, observables), the variance of a shot in each setting of the record's schedule.
+
+    Also the degrees of freedom of each setting. The shots are weighted by the schedule's splits.
+    """
+    assert isinstance(record.settings, ScheduledSettings)
+    table = record.settings.schedule.setting_table
+    pool = _Pool.of(record, table.strings)
+    pool = pool.reading(_table_rows(pool) >= 0)
+    rows, terms, count = _table_rows(pool), pool.found.strings, len(table.strings.constants)
+    cells, labels = np.unique(rows * count + table.strings.owners[terms], return_inverse=True)
+    weights = table.splits[rows, terms] / np.sqrt(np.maximum(pool.entry_shots - 1, 1))
+    variances = pool.powers(weights, pool.means, labels, len(cells))[0]
+    freedom = np.zeros(len(table.shares))
+    freedom[rows] = pool.entry_shots - 1
+    return sparse.csr_array((variances, divmod(cells, count)), (len(freedom), count)), freedom
+
+
 @dataclass(frozen=True)
 class _Pool:
     """Shots with their twirls undone, in rows of one setting, and the strings that each measures.
@@ -240,14 +258,20 @@ def _planned_splits(pool: _Pool, strings: Strings) -> np.ndarray:
     numbers = matrix(table.strings, 1 + np.arange(len(their_labels)), their_labels)
     terms = (numbers[nearest[strings.owners], labels] - 1)[pool.found.strings]
 
+    settings = _table_rows(pool)
+    splits = table.splits[settings, terms] * (settings >= 0) * (terms >= 0)
+    taken = pool.entry_shots / pool.offsets[-1] / table.shares[settings]
+    return splits * taken * scales[strings.owners[pool.found.strings]]
+
+
+def _table_rows(pool: _Pool) -> np.ndarray:
+    """For each entry, the place of its setting in the schedule's table, or -1."""
+    table = pool.settings.schedule.setting_table
     choices = np.concatenate([pool.settings.choices, table.choices])
     first, kinds = distinct_rows(choices, np.concatenate([pool.settings.turns, table.turns]))
     places = np.full(len(first), -1)
     places[kinds[len(pool.settings) :]] = np.arange(len(table.choices))
-    settings = places[kinds[pool.found.settings]]
-    splits = table.splits[settings, terms] * (settings >= 0) * (terms >= 0)
-    taken = pool.entry_shots / pool.offsets[-1] / table.shares[settings]
-    return splits * taken * scales[strings.owners[pool.found.strings]]
+    return places[kinds[pool.found.settings]]
 
 
 def _completed(splits: np.ndarray, pool: _Pool, strings: Strings) -> np.ndarray:

@@ -1,5 +1,6 @@
 from .backends import get_backend as get_backend
 from .circuits import read_circuit as read_circuit
+from .estimator import Estimator as Estimator
 from .jobs.limits import Cost as Cost
 from .jobs.limits import Limits as Limits
 from .jobs.runner import RunStopped as RunStopped

@@ -1,20 +1,26 @@
 """The layout and the readouts of settings that run Clifford circuits along a line."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.transpiler import CouplingMap
+from qiskit.transpiler.passes import SabreSwap, Unroll3qOrMore
 
 from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import template
 from qmlcp.errors import InputError
-from qmlcp.hardware.compilation import logical_qubits, place
+from qmlcp.hardware.amplitudes import with_checked_amplitudes
+from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits, place
 from qmlcp.hardware.devices import Device
-from qmlcp.hardware.lines import find_line
+from qmlcp.hardware.lines import couplers, find_line
 from qmlcp.hardware.readout import ReadoutCircuit, bound_readout
 from qmlcp.records import Settings, Subsystem, subsystem_qubits
+
+logger = logging.getLogger(__name__)
 
 
 def check_width(num_qubits: int, num_measured: int, what: str = "design") -> None:
@@ -26,21 +32,61 @@ def check_width(num_qubits: int, num_measured: int, what: str = "design") -> Non
         )
 
 
-def line_layout(
+def line_preparation(
     settings: CircuitSettings,
     circuit: QuantumCircuit,
     device: Device,
     qubits: Subsystem,
     layout: Sequence[int] | None,
-) -> Sequence[int] | None:
-    """The user's ``layout``, or else one with the measured qubits along a line of the device."""
+    optimization_level: int | None,
+) -> Placed:
+    """``compile_preparation``. Without a ``layout``, the measured qubits end along a line."""
+    ends = None if layout is not None else _line_layout(settings, circuit, device, qubits)
+    placed = compile_preparation(circuit, device, qubits, ends or layout, optimization_level)
+    if ends is None or placed.qubits == tuple(ends[q] for q in subsystem_qubits(qubits, len(ends))):
+        return placed
+    return compile_preparation(
+        ending_on(circuit, ends, device), device, qubits, ends, optimization_level
+    )
+
+
+def ending_on(circuit: QuantumCircuit, ends: Sequence[int], device: Device) -> QuantumCircuit:
+    """``circuit`` with the SWAPs that leave its qubit k on the physical qubit ``ends[k]``.
+
+    It is routed backwards from there. Where its qubits then start does not matter, as all are 0.
+    """
+    place_of = {qubit: k for k, qubit in enumerate(ends)}
+    dead = {frozenset(pair) for _, pair in device.dead_gates}
+    pairs = [pair for pair in couplers(device.target) if frozenset(pair) not in dead]
+    coupling = CouplingMap(
+        [[place_of[q] for q in pair] for pair in pairs if place_of.keys() >= {*pair}]
+    )
+    coupling.make_symmetric()
+    if circuit.num_clbits or coupling.size() < len(ends) or not coupling.is_connected():
+        return circuit
+    backwards = QuantumCircuit(len(ends))
+    backwards.compose(Unroll3qOrMore()(with_checked_amplitudes(circuit, exact=False)), inplace=True)
+    backwards.data = backwards.data[::-1]
+    routed = SabreSwap(coupling, "decay", seed=0, trials=8)(backwards)
+    result = QuantumCircuit(len(ends))
+    result.data = routed.data[::-1]
+    return result
+
+
+def _line_layout(
+    settings: CircuitSettings,
+    circuit: QuantumCircuit,
+    device: Device,
+    qubits: Subsystem,
+) -> list[int] | None:
+    """A layout with the measured qubits along a line of the device, if one is called for."""
     transpiled = circuit.layout is not None
     width = len(logical_qubits(circuit))
     measured = subsystem_qubits(qubits, width)
     entangles = any(each.native_gates for each in settings.circuits)
     too_wide = width > (device.target.num_qubits or width)
-    if layout is not None or transpiled or too_wide or not (entangles or settings.line):
-        return layout
+    if transpiled or too_wide or not entangles:
+        return None
     line = find_line(device.target, len(measured), device.name, settings.line)
     if line is None:
         return None
@@ -72,4 +118,10 @@ def entangling_readouts(
                 placed = placed or place(template(circuit), range(len(qubits)), device, qubits)
                 readout = bound_readout(placed, first + rows, UNITARIES[drawn.cliffords[rows]])
                 readouts.append(replace(readout, calibrates=drawn is calibration))
+    if any(readout.placed.qubits != tuple(qubits) for readout in readouts):
+        logger.warning(
+            "The measured qubits do not end along a line of %s, so the readout needs SWAPs that "
+            "its predicted cost leaves out. Give an untranspiled circuit and no layout.",
+            device.name,
+        )
     return readouts

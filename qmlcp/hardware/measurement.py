@@ -27,7 +27,7 @@ from qmlcp.hardware import simulator
 from qmlcp.hardware.circuits import chosen_qubits, state_preparation
 from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits
 from qmlcp.hardware.devices import BackendLike, Device, resolve
-from qmlcp.hardware.entangling_readout import check_width, entangling_readouts, line_layout
+from qmlcp.hardware.entangling_readout import check_width, entangling_readouts, line_preparation
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
 from qmlcp.hardware.jobs.limits import Cost, Limits
@@ -150,8 +150,9 @@ def prepare_run(
         num_shots = positive_integer(num_shots, "num_shots")
         settings, rng = _settings(ensemble, num_settings, width, seed)
     if isinstance(settings, CircuitSettings):
-        layout = line_layout(settings, bound, device, qubits, layout)
-    preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
+        preparation = line_preparation(settings, bound, device, qubits, layout, optimization_level)
+    else:
+        preparation = compile_preparation(bound, device, qubits, layout, optimization_level)
     if calibration_settings is None:
         calibration_settings = 0 if device.ideal else settings.num_calibration_settings
     calibration: Settings | None = None

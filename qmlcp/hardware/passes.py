@@ -1,6 +1,8 @@
 """Randomized and designed measurements inside the user's own transpiler and sampler."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,14 @@ from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
 from qiskit.transpiler import AnalysisPass, Layout, Target, TransformationPass
 
-from qmlcp.design.circuits import Circuit, Pinned
+from qmlcp.design import gates
+from qmlcp.design.circuit_settings import CircuitSettings
+from qmlcp.design.circuits import Layers
 from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import ANGLES, template
-from qmlcp.design.shadow import DesignedSettings, ShadowDesign
+from qmlcp.design.observables.schedule import ObservableSchedule
+from qmlcp.design.schedule import Schedule
+from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import without_final_measurements
 from qmlcp.hardware.compilation import REGISTER, Placed
@@ -30,12 +36,13 @@ class AppendMeasurement(TransformationPass):
     Run it before any other pass, which might drop the phases before those final measurements.
 
     Args:
-        design: by default the one that ``request_design`` asked for. With neither, each qubit
+        design: a ShadowDesign or a schedule for observables; by default the one that
+            ``request_design`` asked for. With neither, each qubit
             gets a rotation of its own, for "cue" or "pauli" settings.
         index: which of the design's circuits to append.
     """
 
-    def __init__(self, design: ShadowDesign | None = None, index: int = 0) -> None:
+    def __init__(self, design: ShadowDesign | Schedule | None = None, index: int = 0) -> None:
         super().__init__()
         self._request = None if design is None else _request(design, index)
 
@@ -47,11 +54,11 @@ class AppendMeasurement(TransformationPass):
         circuit = without_final_measurements(circuit)
         if any(register.name == REGISTER for register in circuit.cregs):
             raise InputError(f"the register name {REGISTER!r} is reserved; rename it")
-        readout: Circuit = Pinned([], circuit.num_qubits)
+        readout = Layers(gates.parsed([], circuit.num_qubits))
         if request := self._request or circuit.metadata.get(_REQUEST):
-            design = ShadowDesign.from_json(request["design"])
-            check_width(design.num_qubits, circuit.num_qubits)
-            readout, self.property_set[_LINE] = design.circuits[request["index"]], design.line
+            check_width(len(request["cliffords"][0]), circuit.num_qubits)
+            readout = Layers(gates.parsed(request["layers"], circuit.num_qubits))
+            readout.cliffords[:], self.property_set[_LINE] = request["cliffords"], request["line"]
             circuit.metadata = circuit.metadata | {_REQUEST: request}
         circuit.add_register(register := ClassicalRegister(circuit.num_qubits, REGISTER))
         # The barriers keep the measurement's gates, and its parameters, at every level.
@@ -78,9 +85,11 @@ class LineLayout(AnalysisPass):
         self.property_set["layout"] = layout
 
 
-def request_design(circuit: QuantumCircuit, design: ShadowDesign) -> list[QuantumCircuit]:
+def request_design(
+    circuit: QuantumCircuit, design: ShadowDesign | Schedule
+) -> list[QuantumCircuit]:
     """A copy of ``circuit`` for each circuit of the design, marked for ``init_method="qmlcp"``."""
-    copies = [circuit.copy() for _ in _checked(design).circuits]
+    copies = [circuit.copy() for _ in _circuits(design)]
     check_width(design.num_qubits, circuit.num_qubits)
     for index, copy in enumerate(copies):
         copy.metadata = copy.metadata | {_REQUEST: _request(design, index)}
@@ -92,10 +101,10 @@ def measurement_pubs(
 ) -> list[tuple[QuantumCircuit, np.ndarray]]:
     """The sampler's PUBs that run ``settings`` on circuits from ``AppendMeasurement``.
 
-    The settings come from ``design.draw``, or from ``Settings.draw`` if there is no design.
+    The settings come from the ``draw`` of the design or schedule, or else from ``Settings.draw``.
     """
     found = {}
-    source = settings.design.to_json() if isinstance(settings, DesignedSettings) else None
+    source = _digest(settings.source) if isinstance(settings, CircuitSettings) else None
     for circuit in [circuits] if isinstance(circuits, QuantumCircuit) else circuits:
         widths = [register.size for register in circuit.cregs if register.name == REGISTER]
         if not widths:
@@ -130,7 +139,7 @@ def collect_record(results: Sequence[Any], settings: Settings, **details: Any) -
 
 def _groups(settings: Settings) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """For each circuit in use: its index, its settings, and the unitaries in their slots."""
-    if not isinstance(settings, DesignedSettings):
+    if not isinstance(settings, CircuitSettings):
         yield 0, np.arange(len(settings)), settings.unitaries
         return
     for index in np.unique(settings.choices).tolist():
@@ -138,13 +147,29 @@ def _groups(settings: Settings) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         yield index, rows, UNITARIES[settings.cliffords[rows]]
 
 
-def _request(design: ShadowDesign, index: int) -> dict[str, Any]:
-    if index not in range(len(_checked(design).circuits)):
-        raise InputError(f"index must be 0 to {len(design.circuits) - 1}, got {index!r}")
-    return {"design": design.to_json(), "index": int(index)}
+def _request(design: ShadowDesign | Schedule, index: int) -> dict[str, object]:
+    """One circuit of a design, in the few bytes that a circuit's metadata should hold."""
+    if index not in range(len(circuits := _circuits(design))):
+        raise InputError(f"index must be 0 to {len(circuits) - 1}, got {index!r}")
+    return {
+        "design": _digest(design.to_json()),
+        "index": int(index),
+        "layers": gates.written(circuits[index].gates),
+        "cliffords": circuits[index].cliffords.tolist(),
+        "line": getattr(design, "line", None),
+    }
 
 
-def _checked(design: ShadowDesign) -> ShadowDesign:
-    if not isinstance(design, ShadowDesign):
-        raise InputError(f"design must be a ShadowDesign from design_shadow, got {design!r:.60}")
-    return design
+def _circuits(design: ShadowDesign | Schedule) -> Sequence[Layers]:
+    if isinstance(design, ShadowDesign):
+        return design.circuits
+    if isinstance(design, ObservableSchedule):
+        return design.setting_table.circuits
+    if isinstance(design, Schedule):
+        raise InputError("a schedule for a target needs no marks; transpile the circuit as it is")
+    raise InputError(f"design must be a ShadowDesign or a Schedule, got {design!r:.60}")
+
+
+@lru_cache(maxsize=1)
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -10,11 +10,12 @@ from qiskit.quantum_info import Pauli, SparsePauliOp
 from qmlcp.design.schedule import Schedule
 from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError
-from qmlcp.protocols.observables import schedule_observables
+from qmlcp.hardware.scheduling import schedule_observables
 from qmlcp.states.targets import as_target
 
 if TYPE_CHECKING:
-    from qmlcp.protocols.noise import NoiseLike
+    from qmlcp.hardware.line_errors import NoiseLike
+    from qmlcp.records import Record
     from qmlcp.records.pauli_strings import Observable
     from qmlcp.states.targets import StateLike
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 def schedule(
     goal: Observable | Sequence[Observable] | StateLike,
     *,
-    guess: StateLike | str | None = None,
+    guess: StateLike | str | Record | None = None,
     depth: int | None = 0,
     noise: NoiseLike | None = None,
 ) -> Schedule:
@@ -31,7 +32,8 @@ def schedule(
     Args:
         goal: a SparsePauliOp or a Pauli label, or a list of them; or a target state.
         guess: a state like the one to be measured, or a label such as "0011". It lowers the
-            error and never moves the mean.
+            error and never moves the mean. A Record of an earlier schedule of the goal serves as a
+            pilot: its settings are kept, and get the shares that its shots call for.
         depth: the most layers of two-qubit gates before the readout. None allows any number.
         noise: as for ``design_shadow``. Gates are then used only where they pay.
 

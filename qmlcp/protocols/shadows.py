@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +16,15 @@ from qmlcp.design.supports import (
     MAX_QUBITS,
     checked_supports,
     checked_width,
+    is_operator,
 )
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.protocols.noise import line_errors
+from qmlcp.hardware.line_errors import line_errors
+
+if TYPE_CHECKING:
+    from qiskit.quantum_info import SparsePauliOp
+
+    from qmlcp.hardware.line_errors import NoiseLike
 
 METHODS = ("auto", "pinned", "search", "rnn", "pauli")
 
@@ -27,7 +34,12 @@ _MAX_SEARCH_DEPTH = 64
 
 
 def design_shadow(
-    supports: Any, num_qubits: int, *, depth: int = 8, method: str = "auto", noise: Any = None
+    supports: SparsePauliOp | Iterable[Iterable[int] | SparsePauliOp],
+    num_qubits: int,
+    *,
+    depth: int = 8,
+    method: str = "auto",
+    noise: NoiseLike | None = None,
 ) -> ShadowDesign:
     """Design measurement circuits for all Pauli strings on ``supports``, on a line of qubits.
 
@@ -53,8 +65,9 @@ def design_shadow(
         raise InputError(f"method must be one of {', '.join(METHODS)}, got {method!r:.60}")
     num_qubits = checked_width(num_qubits)
     depth = min(positive_integer(depth, "depth"), MAX_QUBITS)
+    supports = list(supports) if isinstance(supports, Iterator) else supports
     wanted = checked_supports(supports, num_qubits)
-    error_rates, _, line = (None,) * 3 if noise is None else line_errors(noise, num_qubits)
+    error_rates, readout, line = (None,) * 3 if noise is None else line_errors(noise, num_qubits)
 
     pool = Pool(wanted, num_qubits, error_rates)
     if method in ("search", "rnn") and len(wanted) == 1:
@@ -72,7 +85,21 @@ def design_shadow(
         method,
         None if error_rates is None else tuple(error_rates.tolist()),
         line,
+        tuple(readout.tolist()) if readout is not None and readout.any() else None,
+        _direct_bases(supports),
     )
+
+
+def _direct_bases(supports: SparsePauliOp | Iterable[Iterable[int] | SparsePauliOp]) -> int | None:
+    """How many product bases hold all the strings, if ``supports`` are operators."""
+    operators = [supports] if is_operator(supports) else list(supports)
+    if not all(map(is_operator, operators)):
+        return None
+    from qmlcp.design.observables.growth import product_bases
+
+    paulis = [each.paulis[each.coeffs != 0] for each in operators]  # type: ignore[union-attr]
+    letters = np.concatenate([np.where(p.z, 3 - p.x, p.x) for p in paulis]).astype(np.uint8)
+    return len(product_bases(letters[np.argsort(-np.count_nonzero(letters, axis=1))])[0])
 
 
 def _mixture(pool: Pool, depth: int, method: str) -> Mixture:

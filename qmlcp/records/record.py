@@ -171,8 +171,9 @@ class Record:
         if not isinstance(self.settings, LocalSettings | None):
             raise InputError(
                 f"{purpose} needs one-qubit settings, but the record was measured with a shadow "
-                "design, which gives only expectation values; use expectation(record, observables) "
-                "or `qmlcp expectation`, or measure again with ensemble='cue' or 'pauli'"
+                "design or a schedule for observables, which give only expectation values; use "
+                "expectation(record, observables) or `qmlcp expectation`, or measure again with "
+                "ensemble='cue' or 'pauli'"
             )
         return self.settings
 

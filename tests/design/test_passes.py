@@ -118,7 +118,13 @@ def test_the_command_draws_counts_and_saves(cli, tmp_path):
     result = cli("design", "0-2,4", "--seed", 3, *(x for path in paths for x in ("-o", path)))
     assert result.status == 0
     assert "q0 ─R─i─C" in result.out
-    assert result.out.splitlines()[-1].split() == ["0-2,4", "90,000", "810,000", "170,000"]
+    assert result.out.splitlines()[-1].split() == [
+        "0-2,4",
+        "90,000",
+        "810,000",
+        "170,000",
+        "10,000",
+    ]
     design = ShadowDesign.load(paths[0])
     assert design == design_shadow([[0, 1, 2, 4]], 5)
     with paths[1].open("rb") as file:

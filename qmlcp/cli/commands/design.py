@@ -51,7 +51,6 @@ def command(
     overwrite: runs.Overwrite = False,
 ) -> None:
     """Design a shadow measurement, draw it, and count its shots."""
-    from qmlcp.design import display
     from qmlcp.protocols.shadows import design_shadow
 
     if error_rate is not None and backend is not None:
@@ -75,7 +74,7 @@ def command(
     for path in output or []:
         _save(design, path, num_settings, seed)
         typer.echo(f"Saved {path}", err=True)
-    typer.echo(display.text(design, stderr))
+    typer.echo(design.table(stderr))
 
 
 def _support(text: str) -> tuple["list[int] | SparsePauliOp", int]:

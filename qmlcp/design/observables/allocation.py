@@ -16,9 +16,6 @@ import numpy as np
 from qmlcp.design.observables.growth import Terms, grow, noise_factors
 from qmlcp.design.observables.splitting import Information, Precision
 
-DOUBT = 0.03
-"""The guess's covariance is shrunk this far toward the identity, so that no term is neglected."""
-
 # The variance is then within about 1% of where more rounds, updates or proposals would take it.
 _ROUNDS, _UPDATES, _PROPOSALS_PER_TERM = 20, 10, 0.07
 
@@ -46,12 +43,14 @@ class Problem:
     Attributes:
         owners: (terms,), the observable of each. Terms of different ones have no covariance.
         means: (terms,), their values in the guess.
+        doubt: how far the guess's covariance has been shrunk toward the identity.
     """
 
     terms: Terms
     weights: np.ndarray
     owners: np.ndarray
     means: np.ndarray
+    doubt: float
     noise: LineNoise | None
 
     def covariance(self, members: np.ndarray, steps: np.ndarray, *, planning: bool) -> np.ndarray:
@@ -60,7 +59,11 @@ class Problem:
         For ``planning`` it includes the doubt about the guess, and the error of the calibration.
         """
         doubted = self.terms.covariance[members[:, None], members].astype(float)
-        ideal = doubted if planning else (doubted - DOUBT * np.eye(len(members))) / (1 - DOUBT)
+        ideal = (
+            doubted
+            if planning
+            else (doubted - self.doubt * np.eye(len(members))) / (1 - self.doubt)
+        )
         if self.noise is None:
             return ideal
         means, owners = self.means[members], self.owners[members]

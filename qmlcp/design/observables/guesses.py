@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
+import stim
 
 from qmlcp.errors import InputError
 from qmlcp.jit import njit
 from qmlcp.records import PAULIS, arrays
-from qmlcp.states import paulis
+from qmlcp.states import matrix_products
+from qmlcp.states.limits import NotExact
+from qmlcp.states.state import State
 from qmlcp.states.targets import PURE, as_target
 
 if TYPE_CHECKING:
@@ -22,8 +27,8 @@ _PHASES = np.einsum("aij,bjk,cki->ab", PAULIS, PAULIS, PAULIS) / 2
 
 _MAX_TENSOR_QUBITS = 10
 
-# Terms squared times amplitudes. That many take about 20 s.
-_MAX_OVERLAPS = 2**38
+# Terms squared, times the work for one pair of them. So much takes about 20 s.
+_MAX_WORK = 2**38
 
 
 def second_moments(guess: StateLike | str | None, letters: np.ndarray) -> np.ndarray:
@@ -39,14 +44,29 @@ def second_moments(guess: StateLike | str | None, letters: np.ndarray) -> np.nda
     state = as_target(guess)
     if state.num_qubits != width:
         raise InputError(f"the guess has {state.num_qubits} qubits, and the observables {width}")
-    vectors = np.array([paulis.pauli_tensor(state.reduced([q])) for q in range(width)], float)
-    if (vectors**2).sum(axis=1).min() / 2 < PURE and state.has_reduced(width):
-        array = state.reduced(range(width))
-        if array.ndim == 2 or width <= _MAX_TENSOR_QUBITS:
-            return _of_tensor(letters, paulis.pauli_tensor(array))
-        if len(letters) ** 2 * len(array) <= _MAX_OVERLAPS:
-            return _of_vector(letters, array)
+    vectors = np.array([state.pauli_tensor([q]) for q in range(width)], float)
+    if (vectors**2).sum(axis=1).min() / 2 < PURE:
+        with suppress(NotExact):
+            return _of_entangled(letters, state)
     return _of_product(letters, np.where(abs(vectors) < 1e-9, 0, vectors))
+
+
+def _of_entangled(letters: np.ndarray, state: State) -> np.ndarray:
+    count, width = letters.shape
+    if state.tableau is not None:
+        return _of_stabilizer(letters, state.tableau.inverse())
+    if width <= _MAX_TENSOR_QUBITS or (not state.pure and state.has_reduced(width)):
+        tensor, places = state.pauli_tensor(range(width)), letters @ 4 ** np.arange(width)
+        return _of_values(letters, lambda t: tensor[places[t] ^ places[: t + 1]])
+    if state.has_reduced(width) and count**2 * 2**width <= _MAX_WORK:
+        return _of_vector(letters, state.reduced(range(width)))
+    sites = matrix_products.in_paulis(state.site_tensors(state.chain))
+    if count**2 * sum(400 + 2 * site.size for site in sites) > _MAX_WORK:
+        raise NotExact("the guess has too many terms for its bonds")
+    chained = letters[:, state.chain]
+    return _of_values(
+        letters, lambda t: matrix_products.contract(sites, np.eye(4)[chained[t] ^ chained[: t + 1]])
+    )
 
 
 def _bloch_vectors(label: str | None, width: int) -> np.ndarray:
@@ -81,11 +101,21 @@ def _products(letters: np.ndarray, tables: np.ndarray) -> np.ndarray:
     return moments
 
 
-def _of_tensor(letters: np.ndarray, tensor: np.ndarray) -> np.ndarray:
+def _of_stabilizer(letters: np.ndarray, inverse: stim.Tableau) -> np.ndarray:
+    images = [inverse(stim.PauliString(row)) for row in letters.tolist()]
+    signs = np.array([image.sign.real for image in images], np.float32)
+    zeros = _bloch_vectors("0" * letters.shape[1], letters.shape[1])
+    moments = _of_product(np.array([list(image) for image in images], np.uint8), zeros)
+    moments *= signs
+    moments *= signs[:, None]
+    return moments
+
+
+def _of_values(letters: np.ndarray, values: Callable[[int], np.ndarray]) -> np.ndarray:
+    """From the values of each term's products with the terms up to it, without their phases."""
     moments = _products(letters, np.tile(_PHASES, (letters.shape[1], 1, 1)))
-    places = letters @ 4 ** np.arange(letters.shape[1])
-    for row, place in zip(moments, places, strict=True):
-        row *= tensor[place ^ places]
+    for t in range(len(letters)):
+        moments[t, : t + 1] = moments[: t + 1, t] = moments[t, : t + 1] * values(t)
     return moments
 
 

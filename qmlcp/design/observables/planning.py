@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qmlcp.design.observables import allocation
-from qmlcp.design.observables.allocation import DOUBT, Allocation, LineNoise, Problem
+from qmlcp.design.observables.allocation import Allocation, LineNoise, Problem
 from qmlcp.design.observables.growth import Terms, pair_depths
 from qmlcp.design.observables.guesses import second_moments
-from qmlcp.design.observables.schedule import ObservableSchedule
+from qmlcp.design.observables.schedule import OWN, ObservableSchedule
 from qmlcp.design.observables.table import SettingTable
 from qmlcp.errors import InputError
 from qmlcp.records import arrays
@@ -23,10 +23,9 @@ if TYPE_CHECKING:
 MAX_TERMS = 16_000
 """The covariances of so many terms take 1 GB."""
 
-_OWN, _GROUPS = "this schedule", "qubit-wise groups, best shares"
-
-# On a noisy device, gates must promise this factor on the shots to be worth their risk.
-_MARGIN = 0.9
+# A guess's covariance is shrunk this far toward the identity, so that no term is neglected. The
+# first is for a rigid guess, such as Hartree-Fock's, in which every <PQ> is 0, 1 or -1.
+_RIGID_DOUBT, _DOUBT = 0.03, 0.005
 
 
 def check_terms(count: int) -> None:
@@ -61,10 +60,10 @@ def planned(
         variances, ratio = unit**2 * found.variances(), 0.25
         table = SettingTable.of(found._replace(splits=[unit * a for a in found.splits]), strings)
         if noise is not None:
-            extra = table.calibration_variances(noise)
+            extra = table.calibration_variances(noise)[: len(variances)]
             ratio = float(np.clip(np.sqrt(extra.sum() / max(variances.sum(), 1e-300)), ratio, 1))
             variances = (variances + extra / ratio) * (1 + ratio)
-        costs = {_OWN: float(variances.max())}
+        costs = {OWN: float(variances.max())}
         return ObservableSchedule(table, costs, guess is not None, noise is not None, ratio, line)
 
     groups = allocation.sorted_insertion(problem, 0)
@@ -73,13 +72,11 @@ def planned(
         start = min(groups, start, key=lambda found: found.variances(planning=True).sum())
         best = costed(allocation.optimised(start, [depth]))
     else:
-        shallow = allocation.optimised(groups, [0])
-        best = costed(shallow)
-        if depth:
-            depths = sorted({0, *(min(depth, layers) for layers in (1, 2, 4, depth))})
-            deep = costed(allocation.optimised(shallow, depths))
-            best = deep if deep.costs[_OWN] < _MARGIN * best.costs[_OWN] else best
-    return replace(best, predictions=best.costs | {_GROUPS: costed(groups).costs[_OWN]})
+        # Settings of several depths compete, as the deepest may not pay.
+        depths = sorted({min(depth, layers) for layers in (0, 1, 2, 4, depth)})
+        best = costed(allocation.optimised(groups, depths))
+    direct = {"qubit-wise groups, best shares": costed(groups).own_cost}
+    return replace(best, predictions=best.costs | direct)
 
 
 def _problem(
@@ -91,10 +88,12 @@ def _problem(
 ) -> Problem:
     covariance, owners = second_moments(guess, letters), strings.owners
     means = covariance[-1, :-1].astype(float).round(6)
+    rigid = all(abs(row - row.round()).max() < 1e-4 for row in covariance)
+    doubt = _RIGID_DOUBT if rigid else _DOUBT
     for t, row in enumerate(covariance[:-1, :-1]):
-        row[:] = (1 - DOUBT) * (row - means[t] * means) * (owners == owners[t])
+        row[:] = (1 - doubt) * (row - means[t] * means) * (owners == owners[t])
         row[abs(row) < 1e-5] = 0
-        row[t] += DOUBT
+        row[t] += doubt
     terms = Terms(
         letters,
         pair_depths(arrays.pack(letters % 3 > 0), arrays.pack(letters > 1)),
@@ -104,4 +103,4 @@ def _problem(
     )
     # A term that is all but absent must still get a setting.
     sizes = np.maximum(abs(strings.coefficients) / unit, 1e-12)
-    return Problem(terms, np.copysign(sizes, strings.coefficients), owners, means, noise)
+    return Problem(terms, np.copysign(sizes, strings.coefficients), owners, means, doubt, noise)

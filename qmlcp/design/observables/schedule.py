@@ -27,6 +27,9 @@ from qmlcp.schema import Table
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
+OWN = "this schedule"
+"""The name of a schedule's own cost."""
+
 # A run has at least this many settings, so that its twirls average out.
 _LEAST_SETTINGS = 64
 
@@ -147,9 +150,8 @@ class ObservableSchedule(Schedule):
             num_shots = max(equal_shots(total_shots, wanted), 2)
             count = total_shots // num_shots
             # A small budget leaves out the settings that it can do without.
-            counts = apportioned(
-                table.shares, count, table.essential | (count >= 2 * len(table.shares))
-            )
+            least = table.essential | (count >= 2 * len(table.shares))
+            counts = apportioned(table.shares, count, least)
             if num_shots == 2 or count * (table.shares**2 / counts).sum() <= _ROUNDING:
                 break
             wanted = int(1.5 * wanted)

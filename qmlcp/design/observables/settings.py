@@ -12,7 +12,13 @@ import numpy as np
 
 from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.circuits import ONE_QUBIT, Layers
-from qmlcp.design.cliffords import FOLLOWED_BY, NUM_CLIFFORDS, ONE_QUBIT_IMAGES, TWO_QUBIT_IMAGES
+from qmlcp.design.cliffords import (
+    FOLLOWED_BY,
+    NUM_CLIFFORDS,
+    ONE_QUBIT_IMAGES,
+    TWO_QUBIT_IMAGES,
+    UNITARIES,
+)
 from qmlcp.design.observables.table import SettingTable
 from qmlcp.design.schedule import Schedule
 from qmlcp.errors import InputError
@@ -135,6 +141,17 @@ class ScheduledSettings(CircuitSettings):
                     )
             paulis[rows] = part.T
         return FOLLOWED_BY[self.turns, paulis]
+
+    @property
+    def axes(self) -> np.ndarray:
+        """As for one-qubit settings, which those of depth 0 are."""
+        if any(len(circuit.gates) for circuit in self.circuits):
+            raise InputError("these settings have two-qubit gates; make the schedule with depth=0")
+        return Settings.from_unitaries(UNITARIES[self.cliffords]).axes
+
+    @property
+    def source(self) -> str:
+        return self.schedule.to_json()
 
     @property
     def flips(self) -> np.ndarray:

@@ -12,11 +12,14 @@ from scipy import sparse
 
 from qmlcp.design.circuits import ONE_QUBIT, Layers
 from qmlcp.design.cliffords import FOLLOWED_BY, ONE_QUBIT_IMAGES, clifford_taking
-from qmlcp.design.observables.allocation import DOUBT, Allocation, LineNoise
+from qmlcp.design.observables.allocation import Allocation, LineNoise
 from qmlcp.design.observables.growth import noise_factors, product_bases
 from qmlcp.records.pauli_strings import Strings
 
 _FROM_Z = np.array([0, clifford_taking((3, 1)), clifford_taking((3, 2)), 0], np.uint8)
+
+# A term is calibrated as if its squared value were at least this, whatever the guess says.
+_LEAST_SQUARE = 0.03
 
 # The calibration's predicted error counts this many of a circuit's strings, the largest.
 _PREDICTED_STRINGS = 1000
@@ -90,7 +93,7 @@ class SettingTable:
         parts = []
         for index in range(len(self.circuits)):
             letters, terms, splits = self._entering(index)
-            sizes = splits**2 * (self.means[terms] ** 2 + DOUBT)
+            sizes = splits**2 * (self.means[terms] ** 2 + _LEAST_SQUARE)
             order = np.argsort(-sizes, kind="stable")
             bases, labels = product_bases(letters[order])
             shares = np.sqrt(np.bincount(labels, sizes[order]))

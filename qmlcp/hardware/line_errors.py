@@ -11,6 +11,7 @@ import numpy as np
 from qmlcp.design.supports import checked_error_rates
 
 if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
     from qiskit.transpiler import Target
     from qiskit_aer.noise import NoiseModel
 
@@ -35,8 +36,7 @@ class LineErrors(NamedTuple):
 
 def line_errors(noise: NoiseLike, num_qubits: int) -> LineErrors:
     """Those of a number, of one for each bond, or of the best line of a device."""
-    # A Target is a mapping.
-    if isinstance(noise, Number | Iterable) and not isinstance(noise, str | Mapping):
+    if _is_numeric(noise):
         return LineErrors(checked_error_rates(noise, num_qubits), np.zeros(num_qubits), None)
     from qmlcp.hardware.lines import line_and_error_rates, noisy_device
 
@@ -44,6 +44,32 @@ def line_errors(noise: NoiseLike, num_qubits: int) -> LineErrors:
     line, gates = line_and_error_rates(device, num_qubits)
     readout = [_readout_error(device, qubit) for qubit in line or range(num_qubits)]
     return LineErrors(gates, np.array(readout), line)
+
+
+def unlined_errors(noise: NoiseLike, num_qubits: int, circuit: QuantumCircuit | None) -> LineErrors:
+    """The readout errors where ``measure`` leaves a circuit, or else typical ones."""
+    if _is_numeric(noise):
+        return line_errors(noise, num_qubits)
+    from qmlcp.hardware.circuits import state_preparation
+    from qmlcp.hardware.compilation import compile_preparation
+    from qmlcp.hardware.lines import noisy_device
+
+    device = noisy_device(noise)
+    if circuit is not None:
+        qubits = compile_preparation(state_preparation(circuit), device).qubits
+    elif not (width := device.target.num_qubits):
+        qubits = tuple(range(num_qubits))
+    else:
+        # The transpiler prefers the better qubits.
+        ranked = sorted(range(width), key=lambda qubit: _readout_error(device, qubit))
+        qubits = (ranked[min(max(width // 4, num_qubits // 2), width - 1)],) * num_qubits
+    readout = [_readout_error(device, qubit) for qubit in qubits]
+    return LineErrors(np.zeros(num_qubits - 1), np.array(readout), None)
+
+
+def _is_numeric(noise: NoiseLike) -> bool:
+    # A Target is a mapping.
+    return isinstance(noise, Number | Iterable) and not isinstance(noise, str | Mapping)
 
 
 def _readout_error(device: Device, qubit: int) -> float:

@@ -1,0 +1,69 @@
+"""``qmlcp schedule``: the settings for observables or a target state, and their cost."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qmlcp.cli import runs
+from qmlcp.cli.options import option
+from qmlcp.errors import InputError
+from qmlcp.inputs import STATE_FILES, read_observable, read_state
+
+_STATE_SUFFIXES = (".qasm", ".qasm2", ".qasm3", ".qpy", ".npy")
+
+
+def command(
+    goals: Annotated[
+        list[str],
+        typer.Argument(
+            help="Observables, each a file of Pauli labels and coefficients or a label such as "
+            "IXZ; or one target state, as .qasm, .qpy or .npy."
+        ),
+    ],
+    guess: Annotated[
+        str | None, option("STATE", f"Bits such as 0011, qubit 0 rightmost; or {STATE_FILES}.")
+    ] = None,
+    depth: Annotated[str, option("N", "The most layers of two-qubit gates, or any.")] = "0",
+    error_rate: Annotated[
+        float | None, option("RATE", "The infidelity of a two-qubit gate, such as 0.003.")
+    ] = None,
+    backend: Annotated[
+        str | None, option("NAME", "Take the line and error rates from it.", "--backend", "-b")
+    ] = None,
+    stderr: Annotated[float, option("ERROR", "Count the shots for this standard error.")] = 0.01,
+    output: Annotated[
+        Path | None, option("FILE", "Save the schedule, as .json.", "--output", "-o")
+    ] = None,
+    overwrite: runs.Overwrite = False,
+) -> None:
+    """Choose the settings for observables or a target state, and count their shots."""
+    from qmlcp.protocols.schedules import schedule
+
+    if error_rate is not None and backend is not None:
+        raise InputError("give either --error-rate or --backend, not both")
+    if not re.fullmatch(r"\d{1,9}|any|none", depth := depth.strip().lower()):
+        raise InputError(f"--depth must be a whole number or any, got {depth!r:.40}")
+    if not 1e-100 < stderr < 1e100:
+        raise InputError(f"--stderr must be above 0, got {stderr:g}")
+    if output is not None:
+        if output.suffix.lower() != ".json":
+            raise InputError(f"a schedule is saved as JSON, so {output} must end in .json")
+        runs.check_output(output, overwrite)
+    is_state = any(Path(goal).suffix.lower() in _STATE_SUFFIXES for goal in goals)
+    if is_state and len(goals) > 1:
+        raise InputError("give either one target state or any number of observables")
+    is_label = guess is None or re.fullmatch("[01+rl-]+", guess)
+    chosen = schedule(
+        read_state(Path(goals[0])) if is_state else [read_observable(goal) for goal in goals],
+        guess=guess if is_label else read_state(Path(str(guess))),
+        depth=int(depth) if depth.isdigit() else None,
+        noise=error_rate if backend is None else backend,
+    )
+    typer.echo(chosen.table(stderr))
+    if output is not None:
+        chosen.save(output)
+        ensemble = shlex.quote(str(output))
+        typer.echo(f"Next: qmlcp measure CIRCUIT --ensemble {ensemble} --total-shots N", err=True)

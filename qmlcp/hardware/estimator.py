@@ -1,0 +1,186 @@
+"""Estimator: Qiskit's EstimatorV2 interface, on schedules."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.primitives import (
+    BaseEstimatorV2,
+    DataBin,
+    EstimatorPub,
+    EstimatorPubLike,
+    PrimitiveJob,
+    PrimitiveResult,
+    PubResult,
+)
+from qiskit.quantum_info import PauliList, SparsePauliOp
+
+from qmlcp.errors import InputError, positive_integer
+from qmlcp.estimators import expectation
+from qmlcp.hardware.backends import get_backend
+from qmlcp.hardware.compilation import logical_qubits
+from qmlcp.hardware.devices import BackendLike, resolve
+from qmlcp.hardware.measurement import measure
+from qmlcp.hardware.scheduling import checked_depth, rebalanced, schedule_observables
+from qmlcp.records import Estimate, Record, Seed
+from qmlcp.records.seeds import split_seed
+
+if TYPE_CHECKING:
+    from qmlcp.design.observables.schedule import ObservableSchedule
+    from qmlcp.states.targets import StateLike
+
+# A pilot takes this part of the shots that the observables last needed, and at least so many.
+_PILOT_PART, _LEAST_PILOT = 0.05, 500
+
+# A pilot knows the variance to about a tenth.
+_MARGIN = 1.1
+
+_MAX_PAID_SHOTS, _MAX_SIMULATED_SHOTS = 10**6, 2 * 10**7
+
+_Terms = tuple[tuple[str, float], ...]
+
+
+@dataclass
+class _Job:
+    """Observables that are measured together, and the variance of one shot when they last were."""
+
+    observables: list[SparsePauliOp]
+    schedule: ObservableSchedule
+    variance: float = 0.0
+
+
+class Estimator(BaseEstimatorV2):
+    """A Qiskit Estimator that takes only the shots which ``precision`` needs.
+
+    Each set of observables is scheduled once. For each set of parameter values, a short pilot run
+    finds the shots and their shares, and a second run gives the value, which is thus unbiased.
+    ``stds`` are standard errors. On a noisy backend the readout is calibrated in each run.
+
+    Args:
+        backend: anything that ``measure`` takes.
+        guess, depth: as for ``schedule``. A depth above 0 is planned for the backend's noise.
+        default_precision: the standard error to reach, where a PUB and ``run`` name none.
+        max_shots: a value that needs more is refused. By default it is a million on a device.
+        options: for ``measure``, such as ``layout`` or ``sampler_options``.
+
+    >>> circuit = QuantumCircuit(2)
+    >>> _ = circuit.h(0), circuit.cx(0, 1)
+    >>> job = Estimator(seed=1).run([(circuit, ["XX", "YY"])], precision=0.01)
+    >>> job.result()[0].data.evs.tolist()
+    [1.0, -1.0]
+    """
+
+    def __init__(
+        self,
+        backend: BackendLike = None,
+        *,
+        guess: StateLike | str | None = None,
+        depth: int | None = 0,
+        default_precision: float = 0.015625,
+        max_shots: int | None = None,
+        seed: Seed = None,
+        **options: Any,
+    ) -> None:
+        self.backend = get_backend(backend) if isinstance(backend, str) else backend
+        self.default_precision = _checked_precision(default_precision)
+        device = resolve(self.backend)
+        most = _MAX_SIMULATED_SHOTS if device.local else _MAX_PAID_SHOTS
+        self.max_shots = positive_integer(most if max_shots is None else max_shots, "max_shots")
+        noise = self.backend if checked_depth(depth) and not device.ideal else None
+        self._rng, self._options = split_seed(seed)[0], options
+
+        @lru_cache(maxsize=64)
+        def job_of(terms: tuple[_Terms, ...]) -> _Job:
+            observables = [SparsePauliOp.from_list(each) for each in terms]
+            return _Job(observables, schedule_observables(observables, guess, depth, noise))
+
+        self._job_of = job_of
+
+    def run(
+        self, pubs: Iterable[EstimatorPubLike], *, precision: float | None = None
+    ) -> PrimitiveJob[PrimitiveResult[PubResult]]:
+        """Estimate each PUB's observables. Its ``metadata["shots"]`` counts every shot taken."""
+        wanted = self.default_precision if precision is None else precision
+        coerced = [EstimatorPub.coerce(pub, wanted) for pub in pubs]
+        for pub in coerced:
+            _checked_precision(pub.precision)
+        rng = self._rng.spawn(1)[0]
+        job = PrimitiveJob(
+            lambda: PrimitiveResult([self._result(pub, rng) for pub in coerced], {"version": 2})
+        )
+        job._submit()
+        return job
+
+    def _result(self, pub: EstimatorPub, rng: np.random.Generator) -> PubResult:
+        wires, values = logical_qubits(pub.circuit), pub.parameter_values
+        terms = [_on_wires(each, wires) for each in np.asarray(pub.observables).flat]
+        points, kinds = (
+            np.broadcast_to(np.arange(part.size).reshape(part.shape), pub.shape)
+            for part in (values, pub.observables)
+        )
+        evs, stds, shots = np.zeros(pub.shape), np.zeros(pub.shape), 0
+        for point in np.unique(points):
+            asked = [terms[kind] for kind in kinds[points == point]]
+            distinct = {each: i for i, each in enumerate(dict.fromkeys(asked))}
+            if all(set(label) == {"I"} for each in distinct for label, _ in each):
+                evs[points == point] = [sum(value for _, value in each) for each in asked]
+                continue
+            circuit = values.bind(pub.circuit, np.unravel_index(point, values.shape))
+            found, taken = self._estimate(
+                circuit, self._job_of(tuple(distinct)), pub.precision, rng
+            )
+            found, shots = found[[distinct[each] for each in asked]], shots + taken
+            # A term whose signal the device has lost counts with its largest value.
+            evs[points == point], stds[points == point] = (
+                found.value,
+                found.stderr + found.slack / 2,
+            )
+        metadata = {"target_precision": pub.precision, "shots": shots}
+        metadata["circuit_metadata"] = pub.circuit.metadata
+        return PubResult(DataBin(evs=evs, stds=stds, shape=pub.shape), metadata)
+
+    def _estimate(
+        self, circuit: QuantumCircuit, job: _Job, precision: float, rng: np.random.Generator
+    ) -> tuple[Estimate[np.ndarray], int]:
+        def taken(schedule: ObservableSchedule, shots: float) -> Record:
+            total = math.ceil(max(shots, 2 * schedule.least_shots, _LEAST_PILOT))
+            if total > self.max_shots:
+                raise InputError(
+                    f"a precision of {precision:g} needs about {total:,} shots for one value, and "
+                    f"max_shots is {self.max_shots:,}; ask for less precision, or raise max_shots"
+                )
+            options = {"ensemble": schedule, "total_shots": total, "seed": rng, **self._options}
+            return measure(circuit, self.backend, **options)
+
+        pilot = taken(job.schedule, _PILOT_PART * min(job.variance / precision**2, self.max_shots))
+        schedule = rebalanced(job.schedule, pilot)
+        job.variance = schedule.own_cost / (1 + schedule.noisy * schedule.calibration_ratio)
+        record = taken(schedule, _MARGIN * job.variance / precision**2)
+        runs = pilot, record, pilot.calibration, record.calibration
+        shots = sum(each.total_shots for each in runs if each is not None)
+        return expectation(record, job.observables), shots
+
+
+def _checked_precision(precision: float) -> float:
+    if not isinstance(precision, Real) or not 1e-100 < precision < 1e100:
+        raise InputError(f"precision must be a number above 0, such as 0.01, got {precision!r}")
+    return precision
+
+
+def _on_wires(observable: dict[str, float], wires: list[int]) -> _Terms:
+    """The terms on the user's own qubits, which a transpiled circuit leaves on ``wires``."""
+    paulis = PauliList(list(observable)) if observable else PauliList("I" * (max(wires) + 1))
+    if np.delete(paulis.x | paulis.z, wires, axis=1).any():
+        raise InputError(
+            "an observable acts on a qubit that the circuit does not use; after transpiling, pass "
+            "observable.apply_layout(circuit.layout)"
+        )
+    labels = PauliList.from_symplectic(paulis.z[:, wires], paulis.x[:, wires]).to_labels()
+    return tuple(sorted(zip(labels, map(float, observable.values() or [0]), strict=True)))

@@ -1,0 +1,139 @@
+"""Schedules for observables: from a guess and a device's noise, or from a pilot run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import DensityMatrix, SparsePauliOp, Statevector
+
+from qmlcp.design.circuits import native_damping
+from qmlcp.design.supports import checked_width
+from qmlcp.errors import InputError
+from qmlcp.hardware.line_errors import LineErrors, line_errors, unlined_errors
+from qmlcp.records import Record
+from qmlcp.records.pauli_strings import Strings
+
+if TYPE_CHECKING:
+    from qmlcp.design.observables.schedule import ObservableSchedule
+    from qmlcp.hardware.line_errors import NoiseLike
+    from qmlcp.records.pauli_strings import Observable
+    from qmlcp.states.targets import StateLike
+
+_ANY_DEPTH = 10**6
+
+# A part that is out of order is avoided, without making any variance infinite.
+_LEAST_SIGNAL = 0.05
+
+# On a noisy device, gates must promise this factor on the shots to be worth their risk.
+_MARGIN = 0.9
+
+# Up to this width, a noisy preparation is simulated in about a second.
+_SIMULATED_QUBITS = 10
+
+# The shares that a pilot was taken with count as much as this many of its shots in each setting.
+_PRIOR_SHOTS = 10
+
+
+def checked_depth(depth: int | None) -> int:
+    """The most layers of two-qubit gates, as a number."""
+    if depth is not None and (not isinstance(depth, Integral) or depth < 0):
+        raise InputError(f"depth must be a whole number of at least 0, or None, got {depth!r:.40}")
+    return _ANY_DEPTH if depth is None else min(int(depth), _ANY_DEPTH)
+
+
+def schedule_observables(
+    observables: Sequence[Observable],
+    guess: StateLike | str | Record | None,
+    depth: int | None,
+    noise: NoiseLike | None,
+) -> ObservableSchedule:
+    """``schedule``, for a list of observables."""
+    from qmlcp.design.observables import planning
+    from qmlcp.design.observables.allocation import LineNoise
+    from qmlcp.design.observables.schedule import OWN
+
+    layers = checked_depth(depth)
+    widths = {len(o.lstrip("+-i")) if isinstance(o, str) else o.num_qubits for o in observables}
+    if len(widths) != 1:
+        raise InputError(
+            "give at least one observable, and all on the same number of qubits; got the widths "
+            f"{sorted(widths)}"
+        )
+    width = checked_width(widths.pop())
+    planning.check_terms(sum(len(o) if isinstance(o, SparsePauliOp) else 1 for o in observables))
+    strings = Strings.of(observables, width)
+    if isinstance(guess, Record):
+        return rebalanced(_schedule_of(guess, strings, width), guess)
+    if noise is None:
+        return planning.planned(strings, width, guess, layers)
+
+    def on(errors: LineErrors, state: StateLike | str | None, layers: int) -> ObservableSchedule:
+        kept = native_damping(errors.gates), 1 - 2 * errors.readout
+        signal = LineNoise(*(np.maximum(part, _LEAST_SIGNAL) for part in kept))
+        return planning.planned(strings, width, state, layers, signal, errors.line)
+
+    # Without two-qubit gates no line is needed, and the preparation keeps its own best qubits.
+    circuit = guess if isinstance(guess, QuantumCircuit) and guess.num_qubits == width else None
+    shallow = on(unlined_errors(noise, width, circuit), _as_prepared(circuit, noise) or guess, 0)
+    if not layers:
+        return shallow
+    errors = line_errors(noise, width)
+    deep = on(errors, _as_prepared(circuit, noise, errors.line) or guess, layers)
+    if not deep.depth or deep.own_cost >= _MARGIN * shallow.own_cost:
+        return shallow
+    return replace(deep, predictions=shallow.costs | {OWN: deep.own_cost})
+
+
+def _as_prepared(
+    circuit: QuantumCircuit | None, noise: NoiseLike, line: tuple[int, ...] | None = None
+) -> Statevector | DensityMatrix | None:
+    """What the backend makes of a circuit, if it is a simulator that can tell quickly."""
+    from qmlcp.hardware.devices import resolve
+    from qmlcp.hardware.entangling_readout import ending_on
+    from qmlcp.hardware.measurement import prepared_state
+
+    if circuit is not None and circuit.num_qubits <= _SIMULATED_QUBITS:
+        with suppress(InputError):
+            if line is None or circuit.layout is not None:
+                return prepared_state(circuit, noise)
+            return prepared_state(ending_on(circuit, line, resolve(noise)), noise, layout=line)
+    return None
+
+
+def rebalanced(schedule: ObservableSchedule, pilot: Record) -> ObservableSchedule:
+    """The same settings, with Neyman's shares for the variances that a run of them has shown."""
+    from qmlcp.design.observables.schedule import OWN
+    from qmlcp.estimators.scheduled import scheduled_mean, setting_variances
+
+    table = schedule.setting_table
+    variances, freedom = setting_variances(pilot)
+    seen, weights = variances.sum(axis=1), freedom / (freedom + _PRIOR_SHOTS)
+    before = (1 / table.shares) @ variances
+    squares = weights * seen + (1 - weights) * before.sum() * table.shares**2
+    shares = np.sqrt(squares) / np.sqrt(squares).sum() if before.any() else table.shares
+    # The pilot's own error also holds that of its calibration, which the shares do not lower.
+    whole = (
+        pilot.total_shots * scheduled_mean(pilot, table.strings, pilot.calibration).moments.variance
+    )
+    gain = (squares / shares).sum() / before.sum() if before.any() else 1
+    cost = (whole - (1 - min(gain, 1)) * np.minimum(before, whole)).max()
+    costs = {OWN: float(cost * (1 + schedule.noisy * schedule.calibration_ratio))}
+    table = replace(table, shares=shares)
+    return replace(schedule, setting_table=table, predictions=costs, guessed=True)
+
+
+def _schedule_of(pilot: Record, strings: Strings, width: int) -> ObservableSchedule:
+    from qmlcp.design.observables.schedule import ObservableSchedule
+
+    schedule = getattr(pilot.settings, "schedule", None)
+    if isinstance(schedule, ObservableSchedule) and schedule.num_qubits == width:
+        theirs = vars(schedule.setting_table.strings)
+        if all(np.array_equal(part, theirs[name]) for name, part in vars(strings).items()):
+            return schedule
+    raise InputError("a record given as the guess must come from a schedule of these observables")
