@@ -20,7 +20,7 @@ from qiskit.primitives import (
     PrimitiveResult,
     PubResult,
 )
-from qiskit.quantum_info import PauliList, SparsePauliOp
+from qiskit.quantum_info import PauliList, SparseObservable, SparsePauliOp
 
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.estimators import expectation
@@ -120,7 +120,7 @@ class Estimator(BaseEstimatorV2):
 
     def _result(self, pub: EstimatorPub, rng: np.random.Generator) -> PubResult:
         wires, values = logical_qubits(pub.circuit), pub.parameter_values
-        terms = [_on_wires(each, wires) for each in np.asarray(pub.observables).flat]
+        terms = [_on_wires(each, wires) for each in pub.observables.sparse_observables_array().flat]
         points, kinds = (
             np.broadcast_to(np.arange(part.size).reshape(part.shape), pub.shape)
             for part in (values, pub.observables)
@@ -174,13 +174,14 @@ def _checked_precision(precision: float) -> float:
     return precision
 
 
-def _on_wires(observable: dict[str, float], wires: list[int]) -> _Terms:
+def _on_wires(observable: SparseObservable, wires: list[int]) -> _Terms:
     """The terms on the user's own qubits, which a transpiled circuit leaves on ``wires``."""
-    paulis = PauliList(list(observable)) if observable else PauliList("I" * (max(wires) + 1))
+    operator = SparsePauliOp.from_sparse_observable(observable).simplify(atol=0, rtol=0)
+    paulis = operator.paulis
     if np.delete(paulis.x | paulis.z, wires, axis=1).any():
         raise InputError(
             "an observable acts on a qubit that the circuit does not use; after transpiling, pass "
             "observable.apply_layout(circuit.layout)"
         )
     labels = PauliList.from_symplectic(paulis.z[:, wires], paulis.x[:, wires]).to_labels()
-    return tuple(sorted(zip(labels, map(float, observable.values() or [0]), strict=True)))
+    return tuple(sorted(zip(labels, operator.coeffs.real.tolist(), strict=True)))

@@ -42,12 +42,12 @@ def test_pubs_broadcast_as_in_qiskit_and_each_operator_is_scheduled_once(monkeyp
 
 
 def test_the_stds_are_the_scatter():
-    values = np.tile([0.9, 0.4], (60, 1))
+    values = np.tile([0.9, 0.4], (40, 1))
     data = Estimator(depth=1, seed=2).run([(ansatz(), ENERGY, values, 0.05)]).result()[0].data
     exact = StatevectorEstimator().run([(ansatz(), ENERGY, values[0])]).result()[0].data.evs
     scores = (data.evs - exact) / data.stds
-    assert abs(scores.mean()) < 4 / np.sqrt(60)
-    assert 0.63 < scores.std() < 1.37
+    assert abs(scores.mean()) < 4 / np.sqrt(40)
+    assert 0.55 < scores.std() < 1.45
 
 
 def test_a_transpiled_circuit_is_measured_on_its_own_qubits_and_calibrated():

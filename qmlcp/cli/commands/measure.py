@@ -14,7 +14,7 @@ from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
 
 if TYPE_CHECKING:
-    from qmlcp.design.schedule import SCHEDULE_FORMAT, Schedule
+    from qmlcp.design.schedule import Schedule
     from qmlcp.design.shadow import ShadowDesign
     from qmlcp.hardware import Run
     from qmlcp.records import Record
@@ -148,7 +148,8 @@ def command(
     typer.echo(f"Next: {shlex.join(['qmlcp', verb, *map(str, outputs[:2])])}", err=True)
 
 
-def _ensemble(text: str) -> "str | ShadowDesign | Record":
+def _ensemble(text: str) -> "str | Schedule | ShadowDesign | Record":
+    from qmlcp.design.schedule import SCHEDULE_FORMAT, Schedule
     from qmlcp.design.shadow import ShadowDesign
     from qmlcp.records import load
 

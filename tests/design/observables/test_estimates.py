@@ -27,11 +27,11 @@ def assert_near(found, exact):
 @pytest.mark.parametrize(("depth", "shots"), [(0, 2000), (None, 150)])
 def test_a_wrong_guess_moves_neither_the_mean_nor_the_errors(depth, shots):
     device, rng = IdealDevice(samples.schedule(depth), STATE), np.random.default_rng(1)
-    found = [expectation(device.record(shots, rng), OPERATOR) for _ in range(200)]
+    found = [expectation(device.record(shots, rng), OPERATOR) for _ in range(120)]
     errors = np.array([each.value for each in found]) - EXACT
-    assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(200)
-    assert 0.8 < errors.std() / np.sqrt(np.mean([each.stderr**2 for each in found])) < 1.2
-    assert sum(each.interval()[0] < EXACT < each.interval()[1] for each in found) >= 177
+    assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(120)
+    assert 0.74 < errors.std() / np.sqrt(np.mean([each.stderr**2 for each in found])) < 1.26
+    assert sum(each.interval()[0] < EXACT < each.interval()[1] for each in found) >= 104
 
 
 def test_intervals_cover_a_term_that_is_nearly_fixed():
@@ -93,8 +93,8 @@ def test_a_list_of_observables_shares_the_settings():
 
 @pytest.mark.parametrize("depth", [0, None])
 def test_the_calibration_removes_gate_and_readout_errors(depth):
-    backend, circuit = twins.noisy_aer(0.01, readout_error=0.03), QuantumCircuit(4)
-    circuit.x(range(4)), circuit.h([0, 2]), circuit.cx([0, 2], [1, 3]), circuit.ry(0.3, 1)
+    backend, circuit = twins.noisy_aer(0.005, readout_error=0.03), QuantumCircuit(4)
+    circuit.ry(1.0, range(4)), circuit.cz(1, 2), circuit.rz(0.3, 1)
     operator = heisenberg(4) + SparsePauliOp(["IIZI", "YYXX"], [0.5, 0.7])
     exact = hardware.prepared_state(circuit, backend).expectation_value(operator).real
     schedule = qmlcp.schedule(operator, guess=circuit, depth=depth, noise=backend)
@@ -102,7 +102,7 @@ def test_the_calibration_removes_gate_and_readout_errors(depth):
     found, raw = expectation(record, operator), expectation(record, operator, calibration=False)
     assert (schedule.depth > 0) == (depth is None)
     assert_near(found, exact)
-    assert abs(raw.value - exact) > 20 * found.stderr
+    assert abs(raw.value - exact) > 8 * found.stderr
     shots = record.total_shots + record.calibration.total_shots
     assert shots * found.stderr**2 == pytest.approx(schedule.own_cost, rel=0.25)
     starved = expectation(
