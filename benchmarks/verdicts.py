@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from qiskit.quantum_info import random_statevector
 
+from benchmarks import target_verdicts
 from qmlcp.certificates.claims import Claim, pair_claim, target_claim
 from qmlcp.certificates.verdict import Question
 from qmlcp.estimators import as_target
@@ -249,6 +250,8 @@ def cells() -> dict[str, Callable[[], Cell]]:
             (12, 500, "cue"),
         ]
     }
+    for name, make in target_verdicts.cells().items():
+        found[name] = lambda make=make: Cell(*make())
     return found | {
         "heavy tails: GHZ-10 at 0.87, 200 cue": good(10, drawn("cue", 200, 10), 50),
         "plain: scrambled 6, cue": random(6, cue),
@@ -304,13 +307,7 @@ def cells() -> dict[str, Callable[[], Cell]]:
 def outcomes(cell: Cell, offsets: Sequence[float], seed: object) -> list[str]:
     """One run's outcome for each minimum, given as an offset from the truth."""
     claim = cell.claim(np.random.default_rng(seed), Question(0.0, 0.95))
-    found = []
-    for offset in offsets:
-        asked = replace(claim, question=replace(claim.question, min_fidelity=cell.truth + offset))
-        # The estimates do not depend on the minimum, and a reversal only adds a remark.
-        vars(asked).update(measured=claim.measured, corrected=claim.corrected, reversal="")
-        found.append(asked.verdict.outcome)
-    return found
+    return [claim.against(cell.truth + offset).verdict.outcome for offset in offsets]
 
 
 def wrong_verdicts(cell: Cell, runs: int) -> tuple[float, float]:

@@ -69,7 +69,9 @@ def test_a_product_state_that_mimics_the_oscillation_is_not_taken_for_ghz():
 
 
 def test_one_period_of_the_oscillation_gives_bounds():
-    found = qmlcp.fidelity(scanned(np.arange(0.5, 12) * np.pi / 6 / SIZE, coherence=0.5, flip=0.005), GHZ.circuit)
+    found = qmlcp.fidelity(
+        scanned(np.arange(0.5, 12) * np.pi / 6 / SIZE, coherence=0.5, flip=0.005), GHZ.circuit
+    )
     low, high = found.interval(0.9999)
     assert 0.5 < low <= 0.75 * 0.995**SIZE <= high < 0.85
     assert not found.resolved
