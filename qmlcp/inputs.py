@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from qiskit import QuantumCircuit
     from qiskit.quantum_info import SparsePauliOp
 
+    from qmlcp.states.state import State
+
 STATE_FILES = "a circuit in OpenQASM or QPY, or an .npy vector or density matrix in Qiskit's order"
 
 
@@ -35,6 +37,16 @@ def read_observable(text: str) -> "SparsePauliOp | str":
     if not Path(text).exists():
         raise InputError(f"{text!r:.80} is not a Pauli label such as 'IXYZ', and not a file")
     return read_operator(text)
+
+
+def read_target(path: Path, name: str | None = None) -> "State":
+    """The state in a file, under the file's name or another."""
+    from qmlcp import files
+    from qmlcp.states.targets import as_target
+
+    content = read_state(path)
+    with files.naming(path):
+        return as_target(content).named(name or path.name)
 
 
 def parse_clbits(text: str | None) -> list[int] | list[str] | None:

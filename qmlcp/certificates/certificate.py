@@ -13,6 +13,7 @@ from qmlcp import estimators
 from qmlcp.certificates.claims import target_claim
 from qmlcp.certificates.remedies import remedy
 from qmlcp.certificates.sections import SECTIONS, Checks, Entropies, Fidelities
+from qmlcp.certificates.sections.fidelities import target_facts
 from qmlcp.certificates.sections.learned import ModelChoice, choose_model
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.certificates.variants import trusted, usable_calibration
@@ -140,7 +141,8 @@ class Certificate(Reportable):
         size, gates = notation.size(record), record["provenance"].get("two_qubit_gates")
         if isinstance(gates, int):
             size += f", prepared by {notation.count(gates, 'two-qubit gate')}"
-        return arranged(document, title, size, summary, blocks, [(label, record)])
+        facts = target_facts([document])
+        return arranged(document, title, size, summary, blocks, [(label, record)], facts)
 
 
 def certify(

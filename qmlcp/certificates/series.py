@@ -11,6 +11,7 @@ from qmlcp import files
 from qmlcp.certificates.certificate import Certificate, answer
 from qmlcp.certificates.comparison import distinct_labels
 from qmlcp.certificates.sections.calibrated import calibrated_block
+from qmlcp.certificates.sections.fidelities import target_facts
 from qmlcp.certificates.sections.learned import (
     ModelChoice,
     choose_model,
@@ -138,6 +139,7 @@ class Series(Reportable):
                 *_fit_blocks(document.get("fit")),
             ],
             [(certificate["label"], certificate["record"]) for certificate in certificates],
+            target_facts(certificates),
         )
 
 

@@ -11,18 +11,17 @@ from qmlcp import files
 from qmlcp.certificates import certify, compare
 from qmlcp.certificates.verdict import Question
 from qmlcp.errors import InputError
-from qmlcp.inputs import parse_clbits, parse_qubits, read_state
+from qmlcp.inputs import parse_clbits, parse_qubits, read_target
 from qmlcp.models.prediction import default_model
 from qmlcp.records import Record, Settings, load, subsystem_qubits
 from qmlcp.report.result import Reportable
 from qmlcp.service.form import FileOptions, Job, Stored
 from qmlcp.service.limits import MIB, Limits, too_large
 from qmlcp.service.prompts import about
+from qmlcp.states.state import State
 from qmlcp.states.targets import target_for
 
 if TYPE_CHECKING:
-    from qiskit import QuantumCircuit
-
     from qmlcp.models.certifier.model import Model
 
 Models = Mapping[str, "Model"]
@@ -139,7 +138,7 @@ def _record(upload: Stored, job: Job, limits: Limits) -> Record:
     return record
 
 
-def _target(upload: Stored) -> "np.ndarray | QuantumCircuit":
+def _target(upload: Stored) -> State:
     if upload.path.suffix != ".npy":
         content = upload.path.read_bytes()
         # Qiskit's QPY reader builds the objects that a file names, so it needs a trusted sender.
@@ -156,6 +155,6 @@ def _target(upload: Stored) -> "np.ndarray | QuantumCircuit":
                 '"hqslib1.inc"; paste any other definitions into it'
             )
     try:
-        return read_state(upload.path)
+        return read_target(upload.path, upload.name)
     except InputError as error:
         raise InputError(re.sub(r",? or QPY", "", str(error))) from None

@@ -3,9 +3,11 @@
 import re
 
 import pytest
+from qiskit import QuantumCircuit
 
 import qmlcp
 from qmlcp import certify, compare
+from qmlcp.estimators import as_target
 from qmlcp.report.notation import concise, printable
 from tests.certificates.samples import calibrated, measured, states
 
@@ -31,6 +33,16 @@ def test_the_file_and_the_options_are_named(tmp_path):
     facts = dict(certificate.arrange(certificate.document).facts)
     assert re.fullmatch(r"run.npz, measured 2026-03-04, SHA-256 \w{12}", facts["Record"])
     assert facts["Options"] == "confidence = 0.9; subsystem = 0-1"
+
+
+def test_a_pass_against_another_target_does_not_read_as_one_against_the_circuit():
+    run, other = QuantumCircuit(2, name="run"), QuantumCircuit(2, name="other")
+    other.rx(0.1, 0)
+    record = qmlcp.measure(run, num_settings=100, num_shots=20, seed=1)
+    for target, words in [(run, "it is the circuit"), (other, "it is not the circuit")]:
+        certificate = certify(record, target=target, min_fidelity=0.5)
+        fact = dict(certificate.arrange(certificate.document).facts)["Target"]
+        assert fact.startswith(f"{target.name}, SHA-256 {as_target(target).digest[:12]}; {words}")
 
 
 def test_a_comparison_names_both_devices():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -13,7 +13,7 @@ from qmlcp.certificates.variants import distinct, variant_entries
 from qmlcp.records import Estimate
 from qmlcp.report import notation
 from qmlcp.report.document import Document, judged_fidelity, measured
-from qmlcp.report.layout import Block, Rows, method_note, unresolved_note
+from qmlcp.report.layout import Block, Facts, Rows, method_note, unresolved_note
 from qmlcp.report.notation import concise
 
 
@@ -49,7 +49,9 @@ class Fidelities(Section):
     def entries(self, subject: Subject) -> Document:
         target = variant_entries("fidelity", self.fidelities, subject.question)
         target |= variant_entries("max_fidelity", self.max_fidelities, subject.question)
-        return {"target": {"pure": self.pure} | target}
+        assert subject.target is not None
+        names = {"name": subject.target.name, "sha256": subject.target.digest, "pure": self.pure}
+        return {"target": names | target}
 
     @staticmethod
     def block(document: Document) -> Block | None:
@@ -78,3 +80,16 @@ def fidelity_table(document: Document, entries: Mapping[str, Document], heading:
         ]
         for name, entry in entries.items()
     ]
+
+
+def target_facts(certificates: Iterable[Document]) -> Facts:
+    """Each target's name and hash, and whether it is the circuit that was measured."""
+    facts = []
+    for certificate in certificates:
+        if "sha256" in (target := certificate["target"] or {}):
+            fact = f"{notation.printable(target['name'])}, SHA-256 {target['sha256'][:12]}"
+            if circuit := certificate["record"]["provenance"].get("circuit_sha256"):
+                same = circuit == target["sha256"]
+                fact += f"; {'it is' if same else 'it is not'} the circuit that was measured"
+            facts.append(("Target", fact))
+    return list(dict.fromkeys(facts))

@@ -9,7 +9,7 @@ from qmlcp.cli import fit_options, reports
 from qmlcp.cli.options import option
 from qmlcp.cli.record_options import Load, reads_records
 from qmlcp.errors import InputError
-from qmlcp.inputs import STATE_FILES, parse_qubits, read_state
+from qmlcp.inputs import STATE_FILES, parse_qubits, read_target
 
 
 @reads_records
@@ -57,7 +57,7 @@ def command(
     seconds, labels = fit_options.parse_times(times), reports.file_labels(files)
     with reports.spinner("Reading"):
         records = [load(file) for file in files]
-        targets = [read_state(path) for path in target or []]
+        targets = [read_target(path) for path in target or []]
     if len(targets) == 1:
         options["target"] = targets.pop()
     fit = fit_options.fit_chain(records, seconds, chain, free) if chain else None
