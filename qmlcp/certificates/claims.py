@@ -28,8 +28,8 @@ _ASSUME = (
     "corrected value. To count readout errors as the state's own, use the raw option."
 )
 _CALIBRATE = (
-    "Measure a new run with more settings and a larger calibration. To count readout errors as the "
-    "state's own, use the raw option."
+    "Measure a new run with more settings and a larger calibration, and assume 'calibration' if "
+    "you trust it. To count readout errors as the state's own, use the raw option."
 )
 
 

@@ -166,6 +166,11 @@ class Record:
         """(settings, qubits) of 0, 1, 2 for X, Y, Z, or None unless the settings are Pauli."""
         return self.settings.bases if isinstance(self.settings, LocalSettings) else None
 
+    @property
+    def designed(self) -> bool:
+        """Whether the settings are the entangling circuits of a shadow design."""
+        return self.settings is not None and self.settings.ensemble == "designed"
+
     def local_settings(self, purpose: str) -> LocalSettings | None:
         """The settings, if recorded. Entangling ones are refused, as unfit for ``purpose``."""
         if not isinstance(self.settings, LocalSettings | None):
