@@ -93,6 +93,7 @@ def _with_standard_gates(circuit: QuantumCircuit) -> QuantumCircuit:
     """The same circuit, without a layout, and with none but the gates of Qiskit's library."""
     result = circuit.copy_empty_like()
     result._layout = None
+    meanings: dict[object, QuantumCircuit | Gate] = {}
     for item in circuit.data:
         operation = None if item.is_standard_gate() else item.operation
         if item.name == "box":
@@ -103,7 +104,11 @@ def _with_standard_gates(circuit: QuantumCircuit) -> QuantumCircuit:
             blocks = map(_with_standard_gates, item.operation.blocks)
             result.append(item.replace(operation=item.operation.replace_blocks(blocks)))
         elif isinstance(operation, Gate) and not operation.__module__.startswith(library.__name__):
-            result.compose(_meaning(operation), item.qubits, inplace=True)
+            # Different controlled gates can share a name; the file's own gates cannot.
+            key = object() if item.is_controlled_gate() else (item.name, *item.params)
+            if key not in meanings:
+                meanings[key] = _meaning(operation)
+            result.compose(meanings[key], item.qubits, inplace=True)
         else:
             result.append(item, copy=False)
     return result

@@ -1,10 +1,13 @@
 """OpenQASM 3: the reference parser's tree, completed so that Qiskit's importer can convert it."""
 
+import re
+
 import openqasm3
 import qiskit_qasm3_import
 from openqasm3 import ast
 from openqasm3.visitor import QASMTransformer
 from qiskit import QuantumCircuit
+from qiskit.circuit.library import get_standard_gate_name_mapping
 
 from qmlcp.errors import InputError
 
@@ -47,11 +50,17 @@ _DEFINITIONS = {
     "ms": "(f, g, t) a, b { rz(-f) a; rz(-g) b; rxx(t) a, b; rz(f) a; rz(g) b; }",
 }
 
+# The parser takes a tenth of the time over a gate that starts with a modifier, as it then need not
+# look ahead. So each line that applies a known gate gets pow(1), which the tree loses again.
+_GATES = {*get_standard_gate_name_mapping(), *_DEFINITIONS, "U"} - {"delay", "measure", "reset"}
+_GATE_LINE = re.compile(rf"^(?=(?:{'|'.join(_GATES)})(?:\([^;\n]*\))? [\w$][^;={{\n]*;)", re.M)
+_ONCE = ast.QuantumGateModifier(ast.GateModifierName.pow, ast.IntegerLiteral(1))
+
 
 def convert(text: str) -> QuantumCircuit:
     """The circuit, in which each gate that has a definition has primes after its name."""
     scope = _Scope(supplied=[])
-    statements = scope.visit(openqasm3.parse(text)).statements
+    statements = scope.visit(openqasm3.parse(_GATE_LINE.sub("pow(1) @ ", text))).statements
     includes = [ast.Include("stdgates.inc")] if scope.uses_standard_gates else []
     return qiskit_qasm3_import.convert(ast.Program([*includes, *scope.supplied, *statements]))
 
@@ -87,6 +96,7 @@ class _Scope(QASMTransformer):
 
     def visit_QuantumGate(self, node: ast.QuantumGate) -> ast.QASMNode:
         name = node.name.name
+        node.modifiers = [modifier for modifier in node.modifiers if modifier != _ONCE]
         self.generic_visit(node)
         if name not in self._defined and name in _DEFINITIONS:
             self._defined[name] = self._supply(name)

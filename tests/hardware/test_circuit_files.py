@@ -100,6 +100,15 @@ def test_a_files_own_gate_under_modifiers_and_branches():
     assert Operator(branch.blocks[0]).equiv(library.RYGate(1))
 
 
+def test_gates_on_lines_of_their_own_keep_their_modifiers_and_names():
+    lines = [QASM3, "qubit[2] q; bit x1;", "ctrl @", "rx(1) q[0], q[1];", "gate", "g a {", "t a; }"]
+    circuit = read("\n".join([*lines, "g q[0];", "pow(2) @ t q[1];", "rzz(0.5) q[0], q[1];"]))
+    expected = QuantumCircuit(2)
+    expected.crx(1, 0, 1), expected.t(0), expected.s(1), expected.rzz(0.5, 0, 1)
+    assert Operator(circuit).equiv(expected)
+    assert circuit.data[-1].name == "rzz"
+
+
 def phased(phi):
     return np.array([[0, np.exp(-1j * phi)], [np.exp(1j * phi), 0]])
 
