@@ -60,13 +60,19 @@ def target_for(state: StateLike, record: Record) -> State:
     """``as_target`` in the order of the record's columns.
 
     After ``measure(qubits=...)``, a circuit or a state of the measured circuit's width is one of
-    that circuit's qubits. Only a state of the record's own width is taken column by column.
+    that circuit's qubits. Only a state of the record's own width is taken column by column. A
+    circuit that leaves most of a device's register idle serves a record of the qubits in use.
     """
     whole = as_target(state)
     if (qubits := circuit_qubits(record)) is not None:
         fits = max(qubits) < whole.num_qubits == record.provenance.get("circuit_width")
         if fits and (whole.num_qubits > record.num_qubits or isinstance(whole, CircuitState)):
             return ChosenQubits(whole, qubits)
+    elif isinstance(whole, CircuitState) and whole.num_qubits > 2 * record.num_qubits:
+        busy = {wire for step in whole.steps for wire in step.qubits}
+        used = [qubit for qubit in range(whole.num_qubits) if whole.wires[qubit] in busy]
+        if len(used) == record.num_qubits:
+            return ChosenQubits(whole, used)
     return as_target(whole, record.num_qubits)
 
 

@@ -264,3 +264,12 @@ def test_a_delay_counts_before_a_measurement_and_not_after_it():
 def test_what_is_no_circuit_is_named_in_plain_words(cli, content, message):
     Path("a.qasm").write_bytes(content)
     cli("measure", "a.qasm").assert_refused("a.qasm", message)
+
+
+def test_a_mostly_idle_register_without_measurements_is_the_target_of_its_busy_qubits():
+    wide = read(f"{QASM2} qreg q[127]; ry(1) q[40]; x q[41];")
+    (narrow := QuantumCircuit(2)).ry(1, 0), narrow.x(1)
+    estimate = fidelity(measure(narrow, num_settings=500, num_shots=50, seed=1), wide)
+    assert abs(estimate.value - 1) < 4 * estimate.stderr < 0.2
+    with pytest.raises(InputError, match="127 qubits, but the record has 1"):
+        fidelity(measure(QuantumCircuit(1), num_settings=9, num_shots=9, seed=1), wide)
