@@ -12,6 +12,8 @@ from qmlcp.cli.progress import progress_bar
 from qmlcp.errors import InputError
 
 if TYPE_CHECKING:
+    from qmlcp.design.schedule import Schedule
+    from qmlcp.design.shadow import ShadowDesign
     from qmlcp.hardware import Cost
     from qmlcp.records import Record
 
@@ -48,6 +50,24 @@ def check_npz_output(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() != ".npz":
         raise InputError(f"the output is an npz file, so its name must end in .npz, got {path}")
     check_output(path, overwrite)
+
+
+def read_ensemble(text: str) -> "str | Schedule | ShadowDesign | Record":
+    """What ``--ensemble`` names."""
+    from qmlcp.design.schedule import SCHEDULE_FORMAT, Schedule
+    from qmlcp.design.shadow import ShadowDesign
+    from qmlcp.records import load
+
+    if text.lower() in ("cue", "pauli", "target"):
+        return text.lower()
+    if not Path(text).is_file():
+        raise InputError(
+            f"--ensemble must be cue, pauli, target or a file, and there is no file {text}"
+        )
+    if not text.lower().endswith(".json"):
+        return load(text)
+    scheduled = SCHEDULE_FORMAT.encode() in Path(text).read_bytes()
+    return Schedule.load(text) if scheduled else ShadowDesign.load(text)
 
 
 def ask(costs: Iterable["Cost"], yes: bool) -> None:

@@ -1,11 +1,26 @@
 """The route of a lab with its own control system, on the command line."""
 
+import json
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
+from qiskit import QuantumCircuit, qasm2
 from qiskit.circuit.library import RGate
+from qiskit.quantum_info import SparsePauliOp, Statevector
 
-from qmlcp import expectation, load
-from qmlcp.records import Settings
+from qmlcp import expectation, fidelity, load, measure, schedule
+
+CONVERT = ["convert", "shots.csv", "record.npz", "--bit-order", "q0-right", "--cells", "integers"]
+CONVERT += ["--settings-file", "run.npz"]
+CALIBRATE = ["--calibration", "zeros.csv", "--calibration-settings-file", "run-calibration.npz"]
+
+CIRCUIT = QuantumCircuit(2)
+CIRCUIT.h(0), CIRCUIT.cx(0, 1), CIRCUIT.s(0), CIRCUIT.h(1)
+STATE, ZERO = Statevector(CIRCUIT), Statevector.from_label("00")
+# The state's three stabilizers, of which no two share a basis.
+OBSERVABLE, TRUTH = SparsePauliOp(["XZ", "ZY", "YX"], [1, 2, -4]), 7
 
 
 @pytest.fixture(autouse=True)
@@ -13,40 +28,86 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run_pulses(angles, states, output, flip=0.1):
-    """Apply the exported pulses to a product state, and save shots with readout errors."""
-    rows, rng = np.loadtxt(angles, delimiter=",", skiprows=1), np.random.default_rng(len(output))
-    ones = [abs(RGate(*row[2:]).to_matrix() @ states[int(row[1])])[1] ** 2 for row in rows]
-    chances = flip + (1 - 2 * flip) * np.reshape(ones, (-1, 1, 2))
-    bits = rng.random((len(chances), 50, 2)) < chances
-    np.savetxt(output, bits @ [2, 1], "%d", ",")
+def run_in_the_lab(stem, state, output, num_shots, flip=0.0):
+    """Apply the exported pulses or circuits, and save shots whose bits flip with some chance."""
+    if Path(f"{stem}-angles.csv").exists():
+        rows = np.loadtxt(f"{stem}-angles.csv", delimiter=",", skiprows=1).reshape(-1, 2, 4)
+        readouts = [np.kron(RGate(*high[2:]), RGate(*low[2:])) for low, high in rows]
+    else:
+        readouts = map(qasm2.loads, json.loads(Path(f"{stem}-circuits.json").read_text()))
+    rng = np.random.default_rng(len(stem))
+    shots = np.array(
+        [rng.choice(4, num_shots, p=state.evolve(u).probabilities()) for u in readouts]
+    )
+    np.savetxt(output, shots ^ (rng.random((*shots.shape, 2)) < flip) @ [1, 2], "%d", ",")
+
+
+def exported_shots(cli, *options):
+    done = cli("settings", "run.npz", "--seed", 1, *options)
+    return int(re.search(r"x (\d+) shots", done.out)[1])
+
+
+def near(estimate, value):
+    return abs(estimate.value - value) <= 4 * estimate.stderr + 1e-9 < 0.15 * abs(value)
 
 
 @pytest.mark.parametrize("ensemble", ["cue", "pauli"])
 def test_export_import_and_calibrate(cli, ensemble):
-    draw = ["--num-qubits", 2, "--num-settings", 1000, "--ensemble", ensemble]
-    assert cli("settings", "run.npz", *draw, "--seed", 1).status == 0
-    assert cli("settings", "zero.npz", *draw, "--seed", 2).status == 0
-    run_pulses("run.csv", np.array([[1, 1j], [1, -1]]) / np.sqrt(2), "shots.txt")
-    run_pulses("zero.csv", [[1, 0], [1, 0]], "zero-shots.txt")
-    options = ["--bit-order", "q0-left", "--settings-file", "run.npz"]
-    options += ["--calibration", "zero-shots.txt", "--calibration-settings-file", "zero.npz"]
-    assert cli("convert", "shots.txt", "record.npz", *options).status == 0
-
-    record, drawn = load("record.npz"), Settings.draw(ensemble, 1000, 2, seed=1).stored
-    assert record.settings.stored.keys() == drawn.keys()
-    assert all(np.array_equal(array, drawn[name]) for name, array in record.settings.stored.items())
-    raw = expectation(record, ["IY", "XI"], calibration=False)
-    assert (abs(raw.value - [0.8, -0.8]) < 4 * raw.stderr).all()
-    corrected = expectation(record, ["IY", "XI"], calibration=True)
-    assert (abs(corrected.value - [1, -1]) < 4 * corrected.stderr).all()
+    draw = ["--num-qubits", 2, "--num-settings", 2000 if ensemble == "cue" else 300]
+    assert cli("settings", "run.npz", *draw, "--ensemble", ensemble, "--seed", 1).status == 0
+    run_in_the_lab("run", STATE, "shots.csv", 50, flip=0.1)
+    run_in_the_lab("run-calibration", ZERO, "zeros.csv", 50, flip=0.1)
+    assert cli(*CONVERT, *CALIBRATE).status == 0
+    record = load("record.npz")
+    assert record.settings.drawn and record.calibration.settings.drawn
+    assert near(expectation(record, OBSERVABLE, calibration=False), 0.8**2 * TRUTH)
+    corrected = expectation(record, OBSERVABLE, calibration=True)
+    assert abs(corrected.value - TRUTH) < 4 * corrected.stderr < 0.3 * abs(TRUTH)
 
 
-def test_settings_are_never_replaced_or_lent(cli, write):
-    assert cli("settings", "run.npz", "--num-qubits", 2, "--num-settings", 2).status == 0
-    cli("settings", "run.npz", "--num-qubits", 2).assert_refused("run.npz already exists")
-    shots = write("01,10\n11,00\n")
-    cli("settings", "shots.npz", "--num-qubits", 2).assert_refused("shots.csv already exists")
-    cli("certify", "run.npz").assert_refused("settings", "--settings-file")
-    options = ["--bit-order", "q0-left", "--settings-file", "run.npz", "--calibration", shots]
-    cli("convert", shots, "out.npz", *options).assert_refused("--calibration-settings-file")
+@pytest.mark.parametrize(("depth", "written"), [(0, "run-angles.csv"), (2, "run-circuits.json")])
+def test_a_schedule_for_observables(cli, depth, written):
+    schedule(OBSERVABLE, depth=depth).save("plan.json")
+    num_shots = exported_shots(cli, "--ensemble", "plan.json", "--total-shots", 10_000)
+    assert Path(written).exists()
+    run_in_the_lab("run", STATE, "shots.csv", num_shots, flip=0.03)
+    run_in_the_lab("run-calibration", ZERO, "zeros.csv", num_shots, flip=0.03)
+    assert cli(*CONVERT, *CALIBRATE).status == 0
+    assert near(expectation(load("record.npz"), OBSERVABLE, calibration=True), TRUTH)
+
+
+def test_a_schedule_for_a_target(cli):
+    schedule(CIRCUIT).save("plan.json")
+    options = ["--total-shots", 2000, "--calibration-settings", 0]
+    num_shots = exported_shots(cli, "--ensemble", "plan.json", *options)
+    assert not Path("run-calibration.npz").exists()
+    run_in_the_lab("run", STATE, "shots.csv", num_shots)
+    assert cli(*CONVERT).status == 0
+    assert load("record.npz").settings.origin == "target"
+    assert near(fidelity(load("record.npz"), CIRCUIT), 1)
+
+
+def test_the_settings_are_those_of_measure_or_of_a_record(cli):
+    (record := measure(CIRCUIT, num_settings=3, num_shots=2, seed=4)).save("other.npz")
+    for source in (["--num-qubits=2", "--num-settings=3", "--seed=4"], ["--ensemble=other.npz"]):
+        assert cli("settings", "run.npz", *source, "--overwrite").status == 0
+        Path("shots.csv").write_text("3,2\n2,2\n0,3\n")
+        assert cli(*CONVERT, "--overwrite").status == 0
+        assert load("record.npz").settings.matches(record.settings)
+
+
+def test_settings_are_never_replaced_or_lent(cli):
+    Path("run-calibration-angles.csv").touch()
+    draw = ["settings", "run.npz", "--num-qubits", 2, "--num-settings", 2]
+    cli(*draw).assert_refused("run-calibration-angles.csv already exists")
+    assert not Path("run.npz").exists()
+    cli(*draw, "--total-shots", 100).assert_refused("qmlcp schedule")
+    cli(*draw[:2]).assert_refused("--num-qubits")
+    assert cli(*draw, "--overwrite").status == 0
+    cli(*draw).assert_refused("run.npz already exists")
+    cli("certify", "run.npz").assert_refused("no shots", "--settings-file")
+    Path("shots.csv").write_text("3,2\n2,2\n")
+    cli(*CONVERT[:-1], "run-angles.csv").assert_refused("the .npz file")
+    cli(*CONVERT, "--num-qubits=2", "--calibration=shots.csv").assert_refused(
+        "--calibration-settings-file"
+    )

@@ -14,12 +14,9 @@ from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
 
 if TYPE_CHECKING:
-    from qmlcp.design.schedule import Schedule
-    from qmlcp.design.shadow import ShadowDesign
     from qmlcp.hardware import Run
-    from qmlcp.records import Record
 
-_NUM_SETTINGS, _NUM_SHOTS = 500, 150
+_NUM_SHOTS = 150
 
 
 def command(
@@ -38,7 +35,7 @@ def command(
         Path | None, output_option("FILE", "The record; by default named after the circuit.")
     ] = None,
     num_settings: Annotated[
-        int | None, option("N", f"How many settings; {_NUM_SETTINGS} by default.")
+        int | None, option("N", f"How many settings; {runs.NUM_SETTINGS} by default.")
     ] = None,
     num_shots: Annotated[
         int | None, option("N", f"The shots in each setting; {_NUM_SHOTS} by default.")
@@ -106,11 +103,11 @@ def command(
         "sampler_options": _nested(named_values(sampler_option, "--sampler-option")) or None,
         "limits": hardware.Limits(**limits) if limits else None,
     }
-    settings: object = _ensemble(ensemble)
+    settings: object = runs.read_ensemble(ensemble)
     if not isinstance(settings, Schedule) and total_shots is None:
         num_shots = _NUM_SHOTS if num_shots is None else num_shots
         if num_settings is None and not isinstance(settings, Record):
-            num_settings = _NUM_SETTINGS
+            num_settings = runs.NUM_SETTINGS
     options |= {"num_shots": num_shots, "total_shots": total_shots}
     prepared: list[Run] = []
     for name in names:
@@ -146,23 +143,6 @@ def command(
         return
     verb = "certify" if len(outputs) == 1 else "compare"
     typer.echo(f"Next: {shlex.join(['qmlcp', verb, *map(str, outputs[:2])])}", err=True)
-
-
-def _ensemble(text: str) -> "str | Schedule | ShadowDesign | Record":
-    from qmlcp.design.schedule import SCHEDULE_FORMAT, Schedule
-    from qmlcp.design.shadow import ShadowDesign
-    from qmlcp.records import load
-
-    if text.lower() in ("cue", "pauli", "target"):
-        return text.lower()
-    if not Path(text).is_file():
-        raise InputError(
-            f"--ensemble must be cue, pauli, target or a file, and there is no file {text}"
-        )
-    if not text.lower().endswith(".json"):
-        return load(text)
-    scheduled = SCHEDULE_FORMAT.encode() in Path(text).read_bytes()
-    return Schedule.load(text) if scheduled else ShadowDesign.load(text)
 
 
 def _one_each(path: Path, backends: list[str]) -> list[Path]:

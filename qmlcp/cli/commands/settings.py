@@ -1,7 +1,6 @@
 """``qmlcp settings``: draw settings for a lab's own control system."""
 
-import csv
-import io
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,46 +8,91 @@ import typer
 
 from qmlcp.cli import runs
 from qmlcp.cli.options import option
+from qmlcp.errors import InputError, positive_integer
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from qmlcp.records import Settings
 
 
 def command(
     output: Annotated[
-        Path, typer.Argument(help="The .npz file to write. The angles go beside it, as .csv.")
+        Path, typer.Argument(help="The .npz file to write. The other files go beside it.")
     ],
-    num_qubits: Annotated[int, option("N", "How many qubits are measured.")],
-    num_settings: Annotated[int, option("N", "How many settings.")] = runs.NUM_SETTINGS,
-    ensemble: Annotated[str, option("KIND", "cue or pauli.")] = "cue",
+    ensemble: Annotated[
+        str, option("KIND", "cue, pauli, a schedule's or design's .json, or a record to repeat.")
+    ] = "cue",
+    num_qubits: Annotated[int | None, option("N", "For cue and pauli: how many qubits.")] = None,
+    num_settings: Annotated[
+        int | None, option("N", f"How many settings; {runs.NUM_SETTINGS} by default.")
+    ] = None,
+    total_shots: Annotated[int | None, option("N", "For a schedule: the shots to spend.")] = None,
+    calibration_settings: Annotated[
+        int | None,
+        option("N", "Settings that measure |0...0>; by default a quarter as many.", min=0),
+    ] = None,
     seed: Annotated[int | None, option("N", "Fixes the settings.", min=0)] = None,
     overwrite: runs.Overwrite = False,
 ) -> None:
-    """Draw settings, and save them with the angles of one pulse for each qubit."""
+    """Draw settings for your own control system, and save them with their pulse angles."""
     from qmlcp import files
-    from qmlcp.records import Settings
+    from qmlcp.design.pulses import entangles, pulse_table, readout_programs
     from qmlcp.records.formats.settings_files import write_settings
 
     runs.check_npz_output(output, overwrite)
-    runs.check_output(angles := output.with_suffix(".csv"), overwrite)
-    settings = Settings.draw(ensemble.lower(), num_settings, num_qubits, seed)
-    with files.atomic_write(angles) as file:
-        file.write(_pulse_table(settings).encode())
-        write_settings(settings, output)
-    typer.echo(f"{output}: {num_settings} settings of {num_qubits} qubits, with angles in {angles}")
-    typer.echo(f"Next: qmlcp convert SHOTS RECORD --settings-file {output}", err=True)
+    settings, num_shots, rng = _drawn(ensemble, num_qubits, num_settings, total_shots, seed)
+    if num_qubits not in (None, width := settings.shape[1]):
+        raise InputError(f"{ensemble} is for {width} qubits, but --num-qubits is {num_qubits}")
+    drawn, convert = {output: settings}, ["--settings-file", str(output)]
+    if calibration_settings is None:
+        calibration_settings = settings.num_calibration_settings
+    if calibration_settings:
+        runs.check_output(zeros := output.with_stem(f"{output.stem}-calibration"), overwrite)
+        drawn[zeros] = settings.calibration(calibration_settings, rng)
+        convert += ["--calibration", "CALIBRATION_SHOTS", "--calibration-settings-file", str(zeros)]
+    ending, written = "angles.csv", pulse_table
+    if entangles(settings):
+        ending, written = "circuits.json", readout_programs
+    beside = {path: path.with_name(f"{path.stem}-{ending}") for path in drawn}
+    for path in beside.values():
+        runs.check_output(path, overwrite)
+    shots = "" if num_shots is None else f" x {num_shots} shots"
+    for path, each in drawn.items():
+        with files.atomic_write(beside[path]) as file:
+            file.write(written(each).encode())
+            write_settings(each, path)
+        typer.echo(f"{path}: {width} qubits, {len(each)} settings{shots}; run {beside[path]}")
+    typer.echo(f"Next: qmlcp convert SHOTS RECORD.npz {shlex.join(convert)}", err=True)
 
 
-def _pulse_table(settings: "Settings") -> str:
-    """The pulse exp(-i theta (X cos phi + Y sin phi) / 2) turns each measured axis onto Z."""
-    import numpy as np
+def _drawn(
+    ensemble: str,
+    num_qubits: int | None,
+    num_settings: int | None,
+    total_shots: int | None,
+    seed: int | None,
+) -> "tuple[Settings, int | None, np.random.Generator]":
+    """The settings that ``measure`` would take, any shots planned for each, and a fresh stream."""
+    from qmlcp.design.schedule import Schedule
+    from qmlcp.design.shadow import ShadowDesign
+    from qmlcp.records import Record
+    from qmlcp.records.seeds import settings_and_shots, split_seed
 
-    x, y, z = np.moveaxis(settings.axes, -1, 0)
-    setting, qubit = np.indices(settings.shape)
-    # Adding zero turns -0.0 into 0.0, which gives a qubit that needs no pulse the phase 0.
-    theta, phi = np.arctan2(np.hypot(x, y), z), np.arctan2(0.0 - x, y + 0.0)
-    table = io.StringIO()
-    writer = csv.writer(table, lineterminator="\n")
-    writer.writerow(["setting", "qubit", "theta", "phi"])
-    writer.writerows(zip(*(a.ravel().tolist() for a in (setting, qubit, theta, phi)), strict=True))
-    return table.getvalue()
+    source, rng = runs.read_ensemble(ensemble), split_seed(seed, "calibration")[1]
+    if isinstance(source, Schedule):
+        if total_shots is None or num_settings is not None:
+            raise InputError("a schedule chooses the number of settings; give --total-shots alone")
+        return *source.draw(total_shots, seed), rng
+    if total_shots is not None or source == "target":
+        raise InputError(
+            "--total-shots and a target need a schedule's file as the --ensemble; write one with "
+            "`qmlcp schedule CIRCUIT -o FILE.json`"
+        )
+    if isinstance(source, Record):
+        return settings_and_shots(source, num_settings, source.num_qubits, seed)[0], None, rng
+    count = runs.NUM_SETTINGS if num_settings is None else num_settings
+    if isinstance(source, ShadowDesign):
+        return source.draw(count, seed), None, rng
+    width = positive_integer(num_qubits, "--num-qubits")
+    return settings_and_shots(source, count, width, seed)[0], None, rng

@@ -62,6 +62,8 @@ def settings_from_members(members: Mapping[str, object]) -> Settings | None:
 
 def _from_text(text: str) -> Settings:
     """Pauli settings from a row of X, Y, Z or 0, 1, 2 per setting, below any title."""
+    if re.search(r"theta\W+phi", text[:100]):
+        raise InputError("angles are not read; give the .npz file that was written beside them")
     first = _BASIS_ROW.search(text)
     if first is None:
         raise InputError("found no settings: expected a row such as X,Z,Y for each setting")
