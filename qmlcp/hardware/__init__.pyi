@@ -4,9 +4,6 @@ from .estimator import Estimator as Estimator
 from .jobs.limits import Cost as Cost
 from .jobs.limits import Limits as Limits
 from .jobs.runner import RunStopped as RunStopped
-from .jobs.service import JobFailed as JobFailed
-from .jobs.service import Service as Service
-from .jobs.service import ServiceError as ServiceError
 from .measurement import Run as Run
 from .measurement import measure as measure
 from .measurement import prepare_run as prepare_run
@@ -18,4 +15,7 @@ from .passes import measurement_pubs as measurement_pubs
 from .passes import request_design as request_design
 from .resuming import partial_record as partial_record
 from .resuming import resume as resume
+from .service import JobFailed as JobFailed
+from .service import Service as Service
+from .service import ServiceError as ServiceError
 from .trotter import trotter_circuit as trotter_circuit

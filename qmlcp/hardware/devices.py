@@ -23,7 +23,7 @@ from qmlcp.errors import InputError
 from qmlcp.hardware import aer_tables, targets
 from qmlcp.hardware.backends import IDEAL, get_backend
 from qmlcp.hardware.circuits import used_qubits
-from qmlcp.hardware.jobs.service import Service
+from qmlcp.hardware.service import Service
 
 Route: TypeAlias = BaseSamplerV2 | Session | Service
 BackendLike: TypeAlias = BackendV2 | Route | str | os.PathLike[str] | None

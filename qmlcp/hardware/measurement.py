@@ -30,14 +30,14 @@ from qmlcp.hardware.devices import BackendLike, Device, resolve
 from qmlcp.hardware.entangling_readout import check_width, entangling_readouts, line_preparation
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
-from qmlcp.hardware.jobs.limits import Cost, Limits
+from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS, Cost, Limits
 from qmlcp.hardware.jobs.routes import open_service
 from qmlcp.hardware.jobs.runtime import SamplerOptionsLike
-from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.jobs.splitting import JobSplit
 from qmlcp.hardware.lines import couplers
 from qmlcp.hardware.plan import Progress, RunPlan
 from qmlcp.hardware.readout import compile_readouts
+from qmlcp.hardware.service import Service
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
 from qmlcp.records.seeds import rounded_bytes, settings_and_shots, split_seed
 from qmlcp.states.from_qiskit import circuit_digest
@@ -64,7 +64,7 @@ def measure(
     progress: Progress | None = None,
     journal: files.PathLike | None = None,
     timeout: float | None = None,
-    max_attempts: int = runner.MAX_ATTEMPTS,
+    max_attempts: int = MAX_ATTEMPTS,
     **options: Any,
 ) -> Record:
     """Measure the state that ``circuit`` prepares, in random settings or by a schedule.
@@ -236,7 +236,7 @@ class Run:
         progress: Progress | None = None,
         journal: files.PathLike | None = None,
         timeout: float | None = None,
-        max_attempts: int = runner.MAX_ATTEMPTS,
+        max_attempts: int = MAX_ATTEMPTS,
     ) -> Record:
         """Take the shots.
 

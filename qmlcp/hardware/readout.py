@@ -10,7 +10,7 @@ from qiskit.circuit import ParameterVector
 from qmlcp.design.emission import append_euler_angles
 from qmlcp.hardware.compilation import Placed, place
 from qmlcp.hardware.devices import Device
-from qmlcp.records import Settings
+from qmlcp.records.settings import LocalSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ def compile_readouts(
     settings: Settings, calibration: Settings | None, qubits: Sequence[int], device: Device
 ) -> list[ReadoutCircuit]:
     """The readouts on physical ``qubits``. The calibration's rows follow those of the settings."""
+    assert isinstance(settings, LocalSettings) and isinstance(calibration, LocalSettings | None)
     layer = QuantumCircuit(len(qubits))
     angles = ParameterVector("angle", 3 * len(qubits))
     for qubit in range(len(qubits)):

@@ -7,10 +7,10 @@ from qmlcp.hardware.backends import get_backend, ibm_device
 from qmlcp.hardware.devices import BackendLike, resolve
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal
-from qmlcp.hardware.jobs.limits import Limits
+from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS, Limits
 from qmlcp.hardware.jobs.routes import open_service
-from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import Progress
+from qmlcp.hardware.service import Service
 from qmlcp.hardware.simulator import NoisyGates
 from qmlcp.records import Record
 
@@ -22,7 +22,7 @@ def resume(
     account: str | None = None,
     progress: Progress | None = None,
     timeout: float | None = None,
-    max_attempts: int = runner.MAX_ATTEMPTS,
+    max_attempts: int = MAX_ATTEMPTS,
     confirm: runner.Confirm | None = None,
 ) -> Record:
     """Finish the run in a journal. A job that the service already has is never submitted again.
@@ -55,10 +55,10 @@ def _service(journal: Journal, backend: BackendLike, account: str | None) -> Ser
     name = str(plan.provenance["backend"])
     if backend is None:
         try:
-            if "instance" in details:
+            if name.startswith("ibm_"):
                 kept = ("calibration_id", "use_fractional_gates")
                 choices = {key: details[key] for key in kept if details.get(key)}
-                backend = ibm_device(name, account, details["instance"], **choices)
+                backend = ibm_device(name, account, details.get("instance"), **choices)
             else:
                 backend = get_backend(name)
         except InputError as error:

@@ -11,6 +11,7 @@ import typer
 from qmlcp.cli import runs
 from qmlcp.cli.options import PAIR, limit_changes, named_values, option, output_option
 from qmlcp.errors import InputError
+from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS
 from qmlcp.inputs import parse_qubits
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def command(
     account: runs.Account = None,
     instance: Annotated[str | None, option("NAME", "The account's instance.")] = None,
     timeout: runs.Timeout = None,
-    max_attempts: runs.MaxAttempts = 3,
+    max_attempts: runs.MaxAttempts = MAX_ATTEMPTS,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show the jobs, shots and QPU time.")
     ] = False,

@@ -7,6 +7,7 @@ import typer
 
 from qmlcp.cli import runs
 from qmlcp.cli.options import option, output_option
+from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS
 
 if TYPE_CHECKING:
     from qmlcp.hardware.plan import Progress
@@ -26,7 +27,7 @@ def command(
     ] = None,
     account: runs.Account = None,
     timeout: runs.Timeout = None,
-    max_attempts: runs.MaxAttempts = 3,
+    max_attempts: runs.MaxAttempts = MAX_ATTEMPTS,
     yes: runs.Yes = False,
     overwrite: runs.Overwrite = False,
 ) -> None:

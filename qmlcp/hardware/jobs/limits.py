@@ -4,6 +4,9 @@ from dataclasses import dataclass, fields
 
 from qmlcp.errors import positive_integer
 
+MAX_ATTEMPTS = 3
+"""How often one job may be submitted, by default."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:

@@ -17,8 +17,8 @@ from qiskit.result import Result
 from qmlcp.hardware.compilation import REGISTER, joined
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.samplers import SamplerService
-from qmlcp.hardware.jobs.service import JobFailed, Pub
 from qmlcp.hardware.plan import RunPlan
+from qmlcp.hardware.service import JobFailed, Pub
 
 
 class BackendService(SamplerService):

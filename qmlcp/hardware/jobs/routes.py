@@ -21,8 +21,8 @@ from qmlcp.hardware.jobs.runtime import (
     ServerSideSampler,
 )
 from qmlcp.hardware.jobs.samplers import SamplerService
-from qmlcp.hardware.jobs.service import Service
 from qmlcp.hardware.plan import RunPlan
+from qmlcp.hardware.service import Service
 from qmlcp.states.limits import MAX_TENSOR_QUBITS, MAX_VECTOR_QUBITS
 
 # Gates across any one cut of the qubits. Each CZ at most doubles the bond there.

@@ -10,14 +10,12 @@ from numbers import Real
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware.jobs.journal import Attempt, Journal
 from qmlcp.hardware.jobs.limits import Cost
-from qmlcp.hardware.jobs.service import JobFailed, LoginExpired, Service, ServiceError
 from qmlcp.hardware.jobs.splitting import EmptyResult, JobSplit
 from qmlcp.hardware.plan import Outcomes, Progress
+from qmlcp.hardware.service import JobFailed, LoginExpired, Service, ServiceError
 from qmlcp.records import Record
 
 logger = logging.getLogger(__name__)
-
-MAX_ATTEMPTS = 3
 
 # Rounds in a row in which the service may fail to answer.
 _MAX_SILENT_ROUNDS = 60

@@ -28,7 +28,7 @@ from qiskit_ibm_runtime.utils.default_session import get_cm_session
 from qmlcp.errors import InputError
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.samplers import SamplerService
-from qmlcp.hardware.jobs.service import JobFailed, LoginExpired, Pub, Service, ServiceError
+from qmlcp.hardware.service import JobFailed, LoginExpired, Pub, Service, ServiceError
 
 SamplerOptionsLike: TypeAlias = SamplerOptions | Mapping[str, object] | None
 

@@ -15,7 +15,7 @@ from qiskit.primitives import (
 from qiskit_aer.primitives import SamplerV2
 
 from qmlcp.hardware.devices import Device
-from qmlcp.hardware.jobs.service import JobFailed, Pub, Service, ServiceError
+from qmlcp.hardware.service import JobFailed, Pub, Service, ServiceError
 
 
 class SamplerService(Service):

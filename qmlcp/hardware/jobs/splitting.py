@@ -14,8 +14,8 @@ from qiskit.primitives import BitArray, SamplerPubResult
 from qmlcp.errors import InputError
 from qmlcp.hardware.compilation import REGISTER, joined
 from qmlcp.hardware.jobs.limits import Cost, Limits
-from qmlcp.hardware.jobs.service import JobFailed, Pub, Service
 from qmlcp.hardware.plan import Outcomes, RunPlan
+from qmlcp.hardware.service import JobFailed, Pub, Service
 from qmlcp.records.counts import bit_array_shots
 
 # Rough figures, chosen on the high side. The service's own accounting is not available offline.
