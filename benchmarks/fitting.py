@@ -25,6 +25,7 @@ from qiskit.quantum_info import SparsePauliOp
 
 import qmlcp
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain, evolve
+from qmlcp.simulation.hamiltonians import Term
 from qmlcp.states.sampler import outcome_table
 
 TIMES = [1e-3, 3e-3, 5e-3]
@@ -147,14 +148,12 @@ def goodness(runs=100, size=10):
     for name, terms in extras.items():
         operator = SparsePauliOp.from_sparse_list(nominal.terms + terms, size)
         states, count = evolve(operator, TIMES, noise=noise), runs // 5 if terms else runs
-        fits = (
-            qmlcp.fit(measured(states, k), TIMES, nominal, noise=noise, free=PURE[:2])
-            for k in range(count)
-        )
-        print(
-            f"lacking {name}: p < 0.01 in {sum(f.p_value < 0.01 for f in fits)} of {count}",
-            flush=True,
-        )
+        records = (measured(states, seed) for seed in range(count))
+        fits = [qmlcp.fit(own, TIMES, nominal, noise=noise, free=PURE[:2]) for own in records]
+        label = " + ".join(Term(*term).label for term in terms)
+        rejected = sum(found.p_value < 0.01 for found in fits)
+        named = sum(found.missing_terms[:1] == [label] for found in fits)
+        print(f"lacking {name}: p < 0.01 in {rejected} of {count}, named in {named}", flush=True)
 
 
 def wrong(runs=200, size=6):
@@ -168,7 +167,8 @@ def wrong(runs=200, size=6):
         estimates = qmlcp.Estimate.joined([found.parameters[name] for found in fits])
         print(
             f"{name:16} {covers(estimates, estimates.value.mean()).mean():.1%} of {runs} intervals "
-            f"cover the mean of all fits; error over scatter {estimates.stderr.mean() / estimates.value.std(ddof=1):.2f}"
+            f"cover the mean of all fits; "
+            f"error over scatter {estimates.stderr.mean() / estimates.value.std(ddof=1):.2f}"
         )
 
 
@@ -219,8 +219,9 @@ def ions(folder):
         pure = qmlcp.fidelity(left, evolve(own, [3e-3])[0])
         mixed = qmlcp.max_fidelity(left, evolve(own, [3e-3], noise=noisy)[0])
         print(
-            f"{name:9} at 3 ms: log-likelihood {score:.4f} a shot, fidelity to its noiseless state "
-            f"{pure.value:.3f} +/- {pure.stderr:.3f}, F_max {mixed.value:.3f} +/- {mixed.stderr:.3f}"
+            f"{name:9} at 3 ms: log-likelihood {score:.4f} a shot, fidelity to its "
+            f"noiseless state {pure.value:.3f} +/- {pure.stderr:.3f}, "
+            f"F_max {mixed.value:.3f} +/- {mixed.stderr:.3f}"
         )
 
 

@@ -16,7 +16,7 @@ from qmlcp.errors import InputError
 from qmlcp.estimators.checks.replays import check_fresh
 from qmlcp.fitting import search
 from qmlcp.fitting.departures import departures
-from qmlcp.fitting.goodness import goodness
+from qmlcp.fitting.goodness import REJECTED, goodness
 from qmlcp.fitting.likelihood import Likelihood, Progress
 from qmlcp.fitting.parameters import Freedom, Model
 from qmlcp.fitting.result import Fit
@@ -97,17 +97,17 @@ def fit(
             if names is None
             else search.fitted(likelihood, freedom)
         )
-        p_value, misfits = goodness(likelihood, summit)
-        uncertainty = Uncertainty.at(summit, shots, len(windows) > 1)
-        found = departures(summit)
+        tests, found = goodness(likelihood, summit), departures(summit)
+        softness = np.ones(len(summit.freedom))
+        if tests.p_value < REJECTED:
+            summit, softness = search.polished(likelihood, summit)
     return Fit(
         records,
         seconds,
-        p_value,
         summit.point.log_likelihood,
         found,
-        misfits,
-        uncertainty,
+        *tests,
+        Uncertainty.at(summit, softness, shots, len(windows) > 1),
         windows[0],
     )
 

@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from qmlcp.fitting.likelihood import Likelihood
+from qmlcp.fitting.missing_terms import term_scores
 from qmlcp.fitting.search import Summit
 from qmlcp.fitting.shots import Batch
 from qmlcp.records import Estimate
 from qmlcp.simulation.hamiltonians import Term
 
-_NUM_SHOWN = 8
+REJECTED = 0.01
+"""The p-value below which a model counts as wrong."""
+
+_NUM_SHOWN, _NUM_TERMS = 8, 3
 # About the most that one shot can move the log-likelihood: that of an outcome at the floor.
 _LARGEST_SURPRISE = 10.0
 
@@ -29,12 +34,21 @@ class Misfit:
     excess: Estimate[float]
 
 
-def goodness(likelihood: Likelihood, summit: Summit) -> tuple[float, list[Misfit]]:
-    """The p-value of the model, and the correlators that lie furthest from it.
+class Goodness(NamedTuple):
+    """A model's p-value, its worst correlators, and the terms that it lacks, likeliest first."""
+
+    p_value: float
+    misfits: list[Misfit]
+    missing_terms: list[str]
+
+
+def goodness(likelihood: Likelihood, summit: Summit) -> Goodness:
+    """Test the model at a summit.
 
     Each correlator of one or two qubits, and the log-likelihood, is compared at each time with its
-    mean and variance under the model. Bonferroni's bound joins the tests. It ignores that fitting
-    has made the residuals smaller, so the p-value errs toward 1.
+    mean and variance under the model, and simple terms that it lacks get score tests. Bonferroni's
+    bound joins them all. It ignores that fitting has made the residuals smaller, so the p-value
+    errs toward 1.
     """
     correlators: dict[tuple[str, float], np.ndarray] = {}
     surprises = []
@@ -57,9 +71,13 @@ def goodness(likelihood: Likelihood, summit: Summit) -> tuple[float, list[Misfit
     sizes = _standardised(residuals, variances, 2.0)
     excesses = Estimate(residuals / weights, variances**0.5 / weights, "measured less fitted")
     misfits = [Misfit(*keys[i], excesses[i]) for i in np.argsort(-sizes)[:_NUM_SHOWN].tolist()]
-    families = sizes, _standardised(*np.array(surprises).T, _LARGEST_SURPRISE)
-    chances = [2 * ndtr(-family.max()) * len(family) for family in families]
-    return min(1.0, len(families) * float(min(chances))), misfits
+    terms = term_scores(likelihood, summit.point)
+    families = [sizes, _standardised(*np.array(surprises).T, _LARGEST_SURPRISE)]
+    families += [np.array([*terms.values()])] if terms else []
+    chances = [2 * ndtr(-family) * len(family) * len(families) for family in families]
+    wanted = [label for label, chance in zip(terms, chances[-1], strict=False) if chance < REJECTED]
+    missing = sorted(wanted, key=lambda label: -terms[label])[:_NUM_TERMS]
+    return Goodness(min(1.0, float(np.concatenate(chances).min())), misfits, missing)
 
 
 def _standardised(residuals: np.ndarray, variances: np.ndarray, largest: float) -> np.ndarray:

@@ -16,10 +16,15 @@ _CHUNK = 256
 _RUN = 6
 
 
+def misreadings(shrink: np.ndarray) -> np.ndarray:
+    """(N, 2, 2), the chance of each reading of each qubit's bit."""
+    return 0.5 + np.multiply.outer(shrink / 2, [[1, -1], [-1, 1]])
+
+
 def of_vector(vector: np.ndarray, axes: np.ndarray, shrink: np.ndarray) -> np.ndarray:
     """(2^N, settings) for a pure state, ``axes`` (settings, N, 3) and each qubit's ``shrink``."""
     table = rotated_probabilities(vector, rotations(axes))
-    apply_local(table, 0.5 + np.multiply.outer(shrink / 2, [[1, -1], [-1, 1]]))
+    apply_local(table, misreadings(shrink))
     return table
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from qmlcp.fitting.goodness import REJECTED
 from qmlcp.fitting.uncertainty import HELD
 from qmlcp.report import notation
 from qmlcp.report.document import Document
@@ -21,7 +22,6 @@ from qmlcp.report.notation import concise
 
 LEVEL = 0.95
 
-_REJECTED = 0.01
 _PLOTS = "qmlcp.report.fit_plots"
 # A table lists this many couplings or terms, those furthest from nominal.
 _NUM_LISTED = 12
@@ -52,11 +52,13 @@ def _summary(document: Document) -> str:
     p_value = "p < 1e-6" if document["p_value"] < 1e-6 else f"p = {document['p_value']:.2g}"
     worst = document["misfits"][0]
     verdict = f"The fitted model agrees with the shots ({p_value})."
-    if document["p_value"] < _REJECTED:
+    if document["p_value"] < REJECTED:
         verdict = (
             f"The fitted model does not explain the shots in full ({p_value}); its worst "
             f"correlator is {worst['label']} at {worst['time']:g} s."
         )
+    if document["missing_terms"]:
+        verdict += f" The term that it most likely lacks is {document['missing_terms'][0]}."
     if not document["free"]:
         return verdict.replace("fitted", "nominal")
     if not document["departures"]:
@@ -183,7 +185,7 @@ def _misfits(document: Document) -> Block:
         for m in document["misfits"]
     ]
     note = (
-        "The p-value tests every correlator of one or two qubits and the likelihood, at each time. "
+        "The p-value tests the correlators of one or two qubits, the likelihood, and added terms. "
         "Among hundreds of correlators, the worst lies three standard errors off by chance."
     )
     table = [["Correlator", "Time (s)", "Measured less fitted"], *rows]

@@ -39,19 +39,21 @@ class Fit(Reportable):
 
     Attributes:
         records, times: as they were given.
-        p_value: the chance that shots from the fitted model would agree with it this badly.
         log_likelihood: of all shots, in nats; for a long chain, summed over its windows.
         departures: the parameters that best explain how the device differs from the nominal
             model, the most significant first.
+        p_value: the chance that shots from the fitted model would agree with it this badly.
         misfits: the correlators that the fitted model explains worst.
+        missing_terms: up to three Pauli terms that would improve it, as ``free`` takes them.
     """
 
     records: list[Record]
     times: list[float]
-    p_value: float
     log_likelihood: float
     departures: list[Departure]
+    p_value: float
     misfits: list[Misfit]
+    missing_terms: list[str]
     _uncertainty: Uncertainty
     _window: Window
 
@@ -165,6 +167,7 @@ class Fit(Reportable):
                 {"label": m.label, "time": m.time, "excess": estimate_entries(m.excess, page.LEVEL)}
                 for m in self.misfits
             ],
+            "missing_terms": self.missing_terms,
             "parameters": parameters,
             "relative_fields": model.blind and "fields" in self._uncertainty.freedom.whole,
             "centre": self.centre,

@@ -22,6 +22,9 @@ _MARGIN = 1.0
 # Free noise starts here, in natural units, since Newton's method is slow to leave zero.
 _FIRST_NOISE = 0.005
 _FIRST_SETTINGS = 48
+# Curvature is measured this many standard errors out. Where the Fisher information overstates it
+# by over a tenth, kept slopes mislead, and serve only a twentieth as far.
+_REACH, _SOFT, _STRICT = 3.0, 1.1, _FRESH / 20
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ def climb(
     values: np.ndarray,
     stage: str,
     tangent: Tangent | None = None,
+    fresh: float = _FRESH,
 ) -> Summit:
     """Fisher scoring within the bounds, from near ``values``.
 
@@ -81,7 +85,7 @@ def climb(
         moved = _line_search(likelihood, here, step, gain) if gain > _GAIN else None
         if moved:
             here = settled(moved[0], here.tangent, moved[1])
-        if renew and here.drift > (_STALE if moved else _FRESH if gain < 1 else 0):
+        if renew and here.drift > (_STALE if moved else fresh if gain < 1 else 0):
             here = settled(here.shifts, None)
         elif not moved:
             # Where the model is wrong, kept slopes can promise a little that is not there.
@@ -118,6 +122,41 @@ def chosen(likelihood: Likelihood, names: list[str]) -> Summit:
         )
         values = climb(likelihood, noise, _with_noise(noise, values), "Fitting").point.values
     return _surveyed(likelihood, names, Freedom(model, [*together.names, *favoured]), values)
+
+
+def polished(likelihood: Likelihood, summit: Summit) -> tuple[Summit, np.ndarray]:
+    """The summit of a wrong model, and the factors by which its errors exceed the jackknife's.
+
+    The jackknife takes the Fisher information for the curvature of the likelihood, which it is
+    only if the model is right.
+    """
+    softness = _softness(likelihood, summit)
+    if softness.max(initial=1) > _SOFT:
+        summit = climb(likelihood, summit.freedom, summit.point.values, "Refining", fresh=_STRICT)
+        softness = _softness(likelihood, summit)
+    return summit, softness
+
+
+def _softness(likelihood: Likelihood, summit: Summit) -> np.ndarray:
+    """The information over the true curvature, along the profile of each parameter.
+
+    The entries of a whole group share one measurement, along a random mixture of their profiles.
+    """
+    freedom, own = summit.freedom, summit.around(summit.freedom, summit.shifts)
+    seen, room = own.spaces[0], abs(freedom.bounds() - summit.shifts).min(axis=0)
+    kinds = np.array([p.group if p.group in freedom.whole else p.name for p in freedom.parameters])
+    softness, signs = np.ones(len(freedom)), np.random.default_rng(0).choice([-1, 1], len(freedom))
+    for kind in dict.fromkeys(kinds):
+        mixture = (signs * (kinds == kind) / (np.linalg.norm(seen, axis=1) + 1e-12)) @ seen
+        step = _REACH * seen @ mixture / (np.linalg.norm(mixture) + 1e-12)
+        step[abs(step) > room] = 0
+        expected = step @ own.total @ step
+        if expected > 1 and abs(step).max() < _LONGEST:
+            ends = (freedom.values(summit.shifts + sign * step) for sign in (1, -1))
+            heights = [likelihood.point(end, summit.tangent.steps).log_likelihood for end in ends]
+            curvature = 2 * summit.point.log_likelihood - sum(heights)
+            softness[kinds == kind] = expected / np.clip(curvature, expected / 100, expected)
+    return softness
 
 
 def _surveyed(

@@ -46,15 +46,20 @@ class Uncertainty:
     method: str
 
     @classmethod
-    def at(cls, summit: Summit, shots: Shots, windowed: bool) -> Uncertainty:
-        """The uncertainty where a climb ended."""
+    def at(cls, summit: Summit, softness: np.ndarray, shots: Shots, windowed: bool) -> Uncertainty:
+        """The uncertainty where a climb ended, with each parameter's error times its softness."""
         own = summit.around(summit.freedom, summit.shifts)
         method = (
             f"maximum likelihood{' of windows' if windowed else ''}, "
             f"jackknife over {'settings' if shots.by_setting else 'shots'}"
         )
         return cls(
-            summit.freedom, summit.shifts, own.deviations, *own.spaces, summit.converged, method
+            summit.freedom,
+            summit.shifts,
+            own.deviations * softness,
+            *own.spaces,
+            summit.converged,
+            method,
         )
 
     def estimate(

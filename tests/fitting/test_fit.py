@@ -26,7 +26,7 @@ def test_a_scale_and_an_exponent_are_found(simple):
     assert_near(simple.parameters["couplings"][PAIRS], OTHER.couplings[PAIRS])
     assert simple.parameters["scale"].stderr < 0.005
     assert simple.chain.couplings == pytest.approx(simple.parameters["couplings"].value)
-    assert simple.p_value > 1e-4
+    assert simple.p_value > 1e-4 and len(simple.misfits) == 8
 
 
 def test_what_was_not_free_is_unresolved(simple):
@@ -89,7 +89,7 @@ def test_a_missing_term_is_noticed_and_can_be_added():
     truth = CHAIN.to_qiskit() + SparsePauliOp("IIYI", 30)
     records = measured(truth)
     lacking = fit(records, TIMES, CHAIN, noise=READOUT, free=["scale"])
-    assert lacking.p_value < 1e-6
+    assert lacking.p_value < 1e-6 and lacking.missing_terms[0] == "Y1"
     assert abs(lacking.misfits[0].excess.value) > 6 * lacking.misfits[0].excess.stderr
     whole = fit(records, TIMES, CHAIN, noise=READOUT, free=["scale", "Y1"])
     assert_near(whole.parameters["Y1"], 30)
