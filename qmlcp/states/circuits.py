@@ -150,8 +150,14 @@ class CircuitState(State):
         # A wide cone costs about as much as the whole, which is then kept for the next.
         if 2 * len(part.wires) > len(self.wires) and self._held_if_possible is not None:
             return chosen(self.held, qubits)
-        # Past the size of a vector that is quick to evolve, trace qubits out on the way.
-        return part.cheaply_held or part._dense(mixed=len(part.wires) > MAX_ROTATED_QUBITS)
+        try:
+            # Past the size of a vector that is quick to evolve, trace qubits out on the way.
+            return part.cheaply_held or part._dense(mixed=len(part.wires) > MAX_ROTATED_QUBITS)
+        except NotExact as reason:
+            raise NotExact(
+                f"these {len(qubits)} qubits of the circuit depend on {len(part.wires)}, which are "
+                "too many to simulate; ask about fewer qubits, or ones that lie closer together"
+            ) from reason
 
     @cached_property
     def _held_if_possible(self) -> State | None:

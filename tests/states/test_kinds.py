@@ -11,6 +11,7 @@ from qiskit.quantum_info import DensityMatrix, Kraus, Pauli, Statevector, partia
 
 import qmlcp
 from qmlcp import Record
+from qmlcp.certificates.sections.entropies import Entropies
 from qmlcp.records import Settings, arrays
 from qmlcp.states import circuits
 from qmlcp.states import state as base
@@ -176,8 +177,14 @@ def test_a_lattice_is_seen_through_its_light_cones(monkeypatch):
     monkeypatch.setattr(circuits, "MAX_BOND", 32)
     wide = as_target(lattice(10))
     assert wide.reduced([55]) == pytest.approx(on(DensityMatrix(lattice(3)).data, [4]))
-    with pytest.raises(NotExact, match="more than 24 qubits"):
+    with pytest.raises(NotExact, match="50 qubits of the circuit depend on 60"):
         wide.purity(range(50))
+    settings = Settings.draw("cue", 30, 100, 1)
+    record = Record(np.random.default_rng(0).integers(2, size=(30, 4, 100)), settings)
+    certificate = qmlcp.certify(record, target=wide)
+    rows = certificate.section(Entropies).entries(certificate.subject)["subsystems"]
+    assert rows[0]["purity_target"] == pytest.approx(wide.purity([0]))
+    assert "purity_target" not in rows[49]
 
 
 def test_a_mixture_that_a_chain_would_lose_is_not_held_as_one():

@@ -15,6 +15,7 @@ from qmlcp.records import LocalSettings, Record
 from qmlcp.records.arrays import slices
 from qmlcp.records.subsystems import hosts, qubits_of
 from qmlcp.states.kernels import apply_local
+from qmlcp.states.limits import NotExact
 from qmlcp.states.state import State
 
 MAX_PAIR_QUBITS = 64
@@ -84,7 +85,10 @@ def theory_overlaps(theory: State, settings: LocalSettings, masks: Sequence[int]
     """(settings, masks): how far each setting, given endless shots, misses the theory's purity."""
     table = np.zeros((len(masks), len(settings)))
     for qubits, positions, served in hosts(masks, theory_reach(theory)):
-        means = theory.spin_means(qubits)
+        try:
+            means = theory.spin_means(qubits)
+        except NotExact:
+            continue
         for block in slices(len(settings), 1 << len(qubits), kernels.CACHED_ENTRIES):
             squares = means(settings.axes_on(qubits, block)) ** 2
             table[positions, block] = subset_sums(squares)[served]
