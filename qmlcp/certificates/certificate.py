@@ -11,7 +11,7 @@ import numpy as np
 
 from qmlcp import estimators
 from qmlcp.certificates.claims import target_claim
-from qmlcp.certificates.remedies import remedy
+from qmlcp.certificates.remedies import phase_warnings, remedy
 from qmlcp.certificates.sections import SECTIONS, Checks, Entropies, Fidelities
 from qmlcp.certificates.sections.fidelities import target_facts
 from qmlcp.certificates.sections.learned import ModelChoice, choose_model
@@ -231,6 +231,7 @@ def _option_warnings(subject: Subject) -> Iterator[str]:
         yield "The calibration is assumed, but the record has none, so nothing is corrected."
     if target is not None and subject.claim is None:
         yield f"Only the target's entropies are shown: {_NO_UNITARIES}."
+    yield from phase_warnings(subject)
     if subject.question.min_fidelity is None and (advice := remedy(subject)):
         yield f"These settings cannot resolve the fidelity. {advice}"
     columns = circuit_qubits(record) or []

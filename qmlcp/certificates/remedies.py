@@ -1,4 +1,4 @@
-"""The command that would resolve a fidelity which the record's settings are ill suited to."""
+"""What to change where the settings, or the target's phase, stand in the way of a fidelity."""
 
 import math
 
@@ -7,7 +7,11 @@ from qmlcp.certificates.verdict import judge
 from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.screening import screen
+from qmlcp.estimators.chosen.parity_scan import phase_offset
+from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.uncertainty.resolution import rounded_up
+from qmlcp.report.document import estimate_entries
+from qmlcp.report.notation import concise
 
 # On fewer qubits, more of the same settings are the simpler remedy.
 _MIN_QUBITS = 8
@@ -47,3 +51,21 @@ def remedy(subject: Subject) -> str:
         f"Measure in settings chosen for the target, for a standard error of {stderr:g}: qmlcp "
         f"measure CIRCUIT --ensemble target --total-shots {shots}"
     )
+
+
+def phase_warnings(subject: Subject) -> list[str]:
+    """A warning if a GHZ state's parity oscillates out of step with the target's."""
+    record, claim, target = subject.record, subject.claim, subject.target
+    if claim is None or target is None or claim.leaves_open:
+        return []
+    if screen(record, ()).protocol != "parity":
+        return []
+    run = Experiment.of([record], [(1 << record.num_qubits) - 1], None, None)
+    if (found := phase_offset(run, target)) is None:
+        return []
+    angle, fidelity = found
+    value = concise(estimate_entries(fidelity, subject.question.confidence))
+    return [
+        f"The parity oscillates {abs(angle):.2f} rad out of step with the target's. If the target "
+        f"ended in the phase gate p({angle:.2f}) on qubit 0, the fidelity would be {value}."
+    ]

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -143,6 +144,15 @@ def test_a_labs_scan_gets_a_verdict_and_a_statement_of_entanglement():
     )
     assert mixture.verdict.outcome == "fail"
     assert json.loads(mixture.to_json())["entanglement"] is None
+
+
+def test_a_scan_that_is_out_of_step_names_the_phase():
+    settings = Settings.from_unitaries(parity_scan(24, np.pi * np.arange(25) / 25, 12))
+    bits = ghz_shots(settings, 200, np.random.default_rng(0), coherence=0.8 * np.exp(-2j))
+    (warning,) = qmlcp.certify(Record(bits, settings), target=GHZ).warnings
+    turned = GHZ.copy()
+    turned.p(float(re.search(r"p\((.*?)\)", warning)[1]), 0)
+    assert agrees(qmlcp.fidelity(Record(bits, settings), turned), 0.9)
 
 
 def test_a_high_fidelity_to_two_separate_states_shows_no_entanglement_of_all():

@@ -63,10 +63,36 @@ class _Filter:
 
 def parity_fidelity(run: Experiment, target: State) -> Estimate[float] | None:
     """The fidelity to a|s> + b|not s>, if the record has Z on all qubits and a scan of phases."""
+    cat = _scanned_cat(run, target)
+    return cat and _cat_fidelity(run, cat)
+
+
+def phase_offset(run: Experiment, target: State) -> tuple[float, Estimate[float]] | None:
+    """The phase gate on the target's qubit 0 that fits a scan best, and the fidelity with it.
+
+    None unless the scan resolves that fidelity, and it is clearly the higher one.
+    """
+    if (cat := _scanned_cat(run, target)) is None:
+        return None
+
+    def turned(angle: float) -> Estimate[float]:
+        return _cat_fidelity(run, cat._replace(coherence=cat.coherence * np.exp(-1j * angle)))
+
+    own, quarter, half = map(turned, (0, np.pi / 2, np.pi))
+    angle = np.arctan2(2 * quarter.value - own.value - half.value, own.value - half.value)
+    best = turned(angle)
+    clear = best.resolved and quarter.resolved and best.value - own.value > 3 * best.stderr
+    return (float(angle), best) if clear else None
+
+
+def _scanned_cat(run: Experiment, target: State) -> CatState | None:
+    polar, level = run.screened[0].settings.latitudes
+    return cat_state(target) if polar.any() and level.any() else None
+
+
+def _cat_fidelity(run: Experiment, cat: CatState) -> Estimate[float]:
     record, axes, correction = run.record, run.screened[0].settings.axes, run.corrections[0]
     polar, level = run.screened[0].settings.latitudes
-    if not (polar.any() and level.any()) or (cat := cat_state(target)) is None:
-        return None
     # X on the qubits that are 1 in s turns the target into a|0...0> + b|1...1>.
     axes = axes * np.where(cat.bits[:, None], [1, -1, -1], 1)
     scan = _scan(axes, np.flatnonzero(level))
