@@ -224,8 +224,8 @@ def _pooled_plan(
     Its variance falls about as 1 / shots, and is measured on parts of the pilot of the planned
     size. There is no such plan if the pilot itself has too few settings.
     """
-    # The coupon collector misses a basis in 1 run of e^4.
-    least = max(int(3.0 ** min(width, 30) * (width * np.log(3) + 4)), MIN_SETTINGS)
+    # The coupon collector misses a basis in 1 run of e^7, and such a run is far less precise.
+    least = max(int(3.0 ** min(width, 30) * (width * np.log(3) + 7)), MIN_SETTINGS)
     if least > 2 * len(pilot) or not (found := estimator(pilot)).resolved:
         return None
 

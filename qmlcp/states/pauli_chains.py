@@ -1,7 +1,7 @@
 """The Pauli values of a matrix product state, and strings drawn by their squares.
 
 A string is a row of letters: 0, 1, 2, 3 for I, X, Y, Z. The sampler is that of Lami and Collura,
-Phys. Rev. Lett. 131, 180401.
+arXiv:2303.05536.
 """
 
 from __future__ import annotations

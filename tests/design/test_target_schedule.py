@@ -128,6 +128,22 @@ def test_the_command_line_goes_from_a_circuit_to_a_verdict(cli, tmp_path, monkey
     )
 
 
+def test_exported_settings_come_back_as_a_draw_for_the_target(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    qasm2.dump(GHZ, "ghz.qasm")
+    assert cli("schedule", "ghz.qasm", "-o", "s.json").status == 0
+    assert (
+        cli("settings", "run.npz", "--ensemble", "s.json", "--total-shots", 400, "--seed", 1).status
+        == 0
+    )
+    settings, num_shots = qmlcp.schedule(GHZ).draw(400, 1)
+    Record(Preparation.ghz(24).shots(settings, num_shots, np.random.default_rng(0))).save(
+        "shots.npz"
+    )
+    assert cli("convert", "shots.npz", "lab.npz", "--settings-file", "run.npz").status == 0
+    assert agrees(qmlcp.fidelity(qmlcp.load("lab.npz"), GHZ), 1)
+
+
 def scan(size, num_shots, **noise):
     settings = Settings.from_unitaries(parity_scan(size, np.pi * np.arange(size) / size, size // 2))
     return Record(ghz_shots(settings, num_shots, np.random.default_rng(0), **noise), settings)

@@ -254,7 +254,8 @@ class Experiment:
         found = estimate(
             moments, tails, self.pair_methods(), self.reasons(moments.value, stderr, tails, same)
         )
-        if self.across and any(not self.screened[i].random for i in (first, second)):
+        both = self.screened[first], self.screened[second]
+        if self.across and any(each.has_bases and not each.random for each in both):
             found = self._with_missing_strings(found, first, second)
         if (moments.value > 1.05 + 8 * stderr).any():
             found = found.discredited(f"a purity or overlap lies {resolution.ABOVE_ONE}")

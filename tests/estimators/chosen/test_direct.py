@@ -139,6 +139,7 @@ def test_settings_behind_one_qubit_gates_give_no_purity():
     goal = doped(6, [], 1, framed=True)
     record = on_state(goal, goal, 2000)
     assert "not random" in qmlcp.purity(record, [0, 1]).reason
+    assert "not random" in qmlcp.purity(record.keep_shots(record.places < 0.1), [0, 1]).reason
     assert "not random" in qmlcp.expectation(record, "IIIIIZ").reason
     assert "not random" in qmlcp.fidelity(record, goal, [0, 1]).reason
 
