@@ -2,13 +2,14 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit, QuantumRegister, qpy
+from qiskit.circuit import CircuitInstruction
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.transpiler import Layout, TranspileLayout
@@ -124,6 +125,19 @@ def state_preparation(
     if saves := {name for name in bound.count_ops() if name.startswith("save_")}:
         bound.data = [instruction for instruction in bound.data if instruction.name not in saves]
     return without_final_measurements(bound) if bound.num_clbits else bound
+
+
+def rewritten(
+    circuit: QuantumCircuit, change: Callable[[CircuitInstruction], CircuitInstruction]
+) -> QuantumCircuit:
+    """``circuit`` with ``change`` made to each instruction, inside branches and loops too."""
+    result = circuit.copy_empty_like()
+    for item in circuit.data:
+        if item.is_control_flow():
+            blocks = [rewritten(block, change) for block in item.operation.blocks]
+            item = item.replace(operation=item.operation.replace_blocks(blocks))
+        result.append(change(item), copy=False)
+    return result
 
 
 def used_qubits(circuit: QuantumCircuit) -> set[tuple[int, ...]]:

@@ -10,6 +10,7 @@ import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import (
     Barrier,
+    CircuitInstruction,
     EquivalenceLibrary,
     Gate,
     Instruction,
@@ -31,7 +32,7 @@ from qiskit.transpiler import (
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.amplitudes import with_checked_amplitudes
-from qmlcp.hardware.circuits import FileLayout, used_qubits
+from qmlcp.hardware.circuits import FileLayout, rewritten, used_qubits
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import chain_order, find_line
 from qmlcp.hardware.targets import entanglers, has_only_ry, noisy_gates, restricted
@@ -311,18 +312,15 @@ def _as_aer_runs(circuit: QuantumCircuit, device: Device) -> QuantumCircuit:
     if not device.local or isinstance(device.route, StatevectorSampler):
         return circuit
     noisy = noisy_gates(device.noise)
-    for position, instruction in enumerate(circuit.data):
-        name = instruction.name
-        if instruction.is_control_flow():
-            blocks = [_as_aer_runs(block.copy(), device) for block in instruction.operation.blocks]
-            operation = instruction.operation.replace_blocks(blocks)
-        elif name in _UNKNOWN_TO_AER or name.startswith(_LABELLED):
-            matrix = Operator(instruction.operation).data
-            operation = UnitaryGate(matrix, name.removeprefix(_LABELLED), check_input=False)
-        elif instruction.label not in (None, *noisy) and isinstance(instruction.operation, Gate):
-            operation = instruction.operation.to_mutable()
+
+    def labelled(item: CircuitInstruction) -> CircuitInstruction:
+        if item.name in _UNKNOWN_TO_AER or item.name.startswith(_LABELLED):
+            matrix, label = Operator(item.operation).data, item.name.removeprefix(_LABELLED)
+            return item.replace(operation=UnitaryGate(matrix, label, check_input=False))
+        if item.label not in (None, *noisy) and isinstance(item.operation, Gate):
+            operation = item.operation.to_mutable()
             operation.label = None
-        else:
-            continue
-        circuit.data[position] = instruction.replace(operation=operation)
-    return circuit
+            return item.replace(operation=operation)
+        return item
+
+    return rewritten(circuit, labelled)

@@ -9,21 +9,22 @@ from qiskit.circuit import Bit, CircuitInstruction, Delay
 from qiskit.transpiler import Target
 from qiskit.utils import apply_prefix
 
+from qmlcp.hardware.circuits import rewritten
+
 
 def with_aligned_delays(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
     """``circuit`` with each delay rounded to the nearest length that the device's clock allows."""
     if not target.dt or not ("delay" in circuit.count_ops() or circuit.has_control_flow_op()):
         return circuit
     step = math.lcm(target.pulse_alignment or 1, target.acquire_alignment or 1)
-    aligned = circuit.copy()
-    for position, item in enumerate(circuit.data):
-        if item.is_control_flow():
-            blocks = [with_aligned_delays(block, target) for block in item.operation.blocks]
-            aligned.data[position] = item.replace(operation=item.operation.replace_blocks(blocks))
-        elif item.name == "delay" and item.operation.unit != "expr":
-            ticks = step * round(_delay_ticks(item.operation, target.dt) / step)
-            aligned.data[position] = item.replace(operation=Delay(ticks))
-    return aligned
+
+    def aligned(item: CircuitInstruction) -> CircuitInstruction:
+        if item.name != "delay" or item.operation.unit == "expr":
+            return item
+        ticks = step * round(_delay_ticks(item.operation, target.dt) / step)
+        return item.replace(operation=Delay(ticks))
+
+    return rewritten(circuit, aligned)
 
 
 def with_idle_time(

@@ -111,6 +111,17 @@ def test_a_delay_of_any_length_runs_and_decays(length, unit):
     assert coherence(circuit, 0, backend, [2]) == pytest.approx(expected, abs=2e-3)
 
 
+def test_a_delay_inside_nested_branches_runs():
+    circuit = QuantumCircuit(2, 1)
+    circuit.x(0)
+    circuit.measure(0, 0)
+    with circuit.if_test((0, 1)), circuit.if_test((0, 1)):
+        circuit.x(1)
+        circuit.delay(1, 1, "us")
+    options = {"ensemble": bases("ZZ"), "num_shots": 300, "calibration_settings": 0, "seed": 1}
+    assert spins(measure(circuit, fake("fake_manila"), **options)).max() < -0.4
+
+
 def waiting(num_gates):
     circuit = QuantumCircuit(3)
     circuit.h(2)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from qiskit import QuantumCircuit
+from qiskit import QuantumCircuit, qpy
 
 import qmlcp
 from qmlcp import InputError
@@ -204,6 +204,7 @@ def test_a_run_is_finished_only_on_its_own_backend(service, journal, cli):
     cli("resume", journal.parent).assert_refused("not the journal")
 
 
+@pytest.mark.skipif(qpy.QPY_VERSION < 18, reason="a later Qiskit wrote the sample's circuits")
 def test_a_version_1_journal_resumes(journal, cli):
     """Of the sample's three jobs one has finished, one was in flight, and one is unsent."""
     shutil.copytree(Path(__file__).with_name("samples") / "version1.journal", journal)

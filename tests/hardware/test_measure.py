@@ -228,7 +228,7 @@ def test_circuit_files_are_told_apart_by_content(dumps):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"", "not a valid"),
+        (b"", "empty"),
         (b"OPENQASM 2.0;\nqreg q[1];\nfoo q[0];", "foo"),
         (b"OPENQASM 3.0;\nqubit q;\nh q[;", "line 3"),
         (b"OPENQASM 3.0;\n$ \x01 `", "not a valid"),
@@ -271,8 +271,9 @@ def test_certify_uses_the_runs_calibration(cli):
     Path("bell.qasm").write_text(qasm2.dumps(ghz(2)))
     assert cli("measure", "bell.qasm", "-b", "mine.toml", "--seed", 1).status == 0
     check = ["certify", "bell.npz", "--target", "bell.qasm", "--min-fidelity", 0.8]
-    outcomes = [cli(*check, *raw, "--json", "-").out for raw in ([], ["--raw"])]
-    assert [json.loads(out)["verdict"]["outcome"] for out in outcomes] == ["pass", "fail"]
+    expected = {"pass": ["--assume", "calibration"], "unresolved": [], "fail": ["--raw"]}
+    for outcome, options in expected.items():
+        assert json.loads(cli(*check, *options, "--json", "-").out)["verdict"]["outcome"] == outcome
 
 
 @pytest.mark.parametrize(

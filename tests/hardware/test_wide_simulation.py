@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
+from qiskit.circuit.library import SXGate
 from qiskit.circuit.random import random_clifford_circuit
 from qiskit_aer import noise
 
@@ -30,7 +31,8 @@ def test_a_calibration_gives_the_channels_of_aers_model(name, pairs):
     for a, b in pairs:
         (circuit.cx if "cx" in device.target else circuit.cz)(a, b)
         circuit.sx(a), circuit.x(b), circuit.rz(0.3, a), circuit.id(b), circuit.reset(a)
-        circuit.delay(4000, b), circuit.delay(3, a, "us"), circuit.sx(b, label="hides its noise")
+        circuit.delay(4000, b), circuit.delay(3, a, "us")
+        circuit.append(SXGate(label="hides its noise"), [b])
     ours = NoisyGates.of(device, [circuit])
     aers = NoisyGates(ModelledChannels(device.noise_on([circuit])))
     qubits = tuple(sorted({qubit for pair in pairs for qubit in pair}))

@@ -202,6 +202,10 @@ def _reading(path: Path) -> Iterator[Path]:
         try:
             yield path
         except (KeyError, TypeError, QiskitError) as error:
+            if "QPY format version" in str(error):
+                raise InputError(
+                    "a later Qiskit wrote this journal; upgrade Qiskit to finish the run"
+                ) from error
             raise InputError(f"the journal is damaged ({error!r:.100})") from error
 
 
