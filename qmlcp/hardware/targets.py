@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
+import qiskit
 from qiskit import QuantumCircuit
 from qiskit.circuit import CONTROL_FLOW_OP_NAMES, Instruction, get_control_flow_name_mapping
 from qiskit.circuit.library import get_standard_gate_name_mapping
@@ -27,6 +28,8 @@ _Z_ROTATIONS = {"rz", "p", "u1"}
 _ONE_QUBIT_GENERATORS = {"sx", "sxdg", "h", "rx", "ry", "r", "u", "u2", "u3"}
 _TWO_QUBIT_GENERATORS = {"cx", "cz", "ecr", "iswap", "cp", "crz", "rxx", "ryy", "rzz", "rzx"}
 _CHANNELS = ("quantum_channel", "kraus", "superop")
+# Before 2.5 the transpiler panics on a target that has "unitary", so they are synthesised there.
+_KEEPS_UNITARIES = tuple(map(int, qiskit.__version__.split(".")[:2])) >= (2, 5)
 
 
 def portable_target() -> Target:
@@ -47,7 +50,7 @@ def simulator_target(noise: NoiseModel | None, coupling_map: CouplingMap | None 
     target = _target(names, coupling_map)
     for name in _CHANNELS:
         target.add_instruction(Instruction, name=name)
-    if "unitary" in widths or not (widths or coupling_map):
+    if "unitary" in widths or (_KEEPS_UNITARIES and not (widths or coupling_map)):
         target.add_instruction(Instruction, name="unitary")
     return target
 

@@ -241,9 +241,9 @@ def test_a_dynamic_circuit_goes_through_the_sampler():
 @pytest.mark.parametrize(
     "body",
     [
-        "OPENQASM 2.0; include 'qelib1.inc'; qreg q[3]; creg a[1]; creg b[2]; h q[0]; h q[2];"
-        "measure q[2] -> b[0]; measure q[0] -> a[0]; barrier q; if (a == 1) x q[1];"
-        "measure q[1] -> b[1];",
+        "OPENQASM 2.0; include 'qelib1.inc'; qreg q[3]; creg a[1]; creg b[3]; h q[0]; h q[2];"
+        "measure q[2] -> b[2]; measure q[0] -> a[0]; barrier q; if (a == 1) x q[1];"
+        "measure q[0] -> b[0]; measure q[1] -> b[1];",
         "OPENQASM 3.0; include 'stdgates.inc'; qubit[3] q; bit[3] c; h q[0]; h q[2];"
         "c[0] = measure q[0]; if (c[0]) { x q[1]; } c = measure q;",
     ],
