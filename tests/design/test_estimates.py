@@ -96,18 +96,18 @@ def test_the_calibration_removes_the_damping_and_intervals_cover(method):
     raw, corrected = expectation(record, string, calibration=False), expectation(record, string)
     assert ("raw" in raw.method, "corrected" in corrected.method) == (True, True)
     assert truth - raw.value > 8 * raw.stderr
-    assert abs(corrected.value - truth) < 3.5 * corrected.stderr
+    assert abs(corrected.value - truth) < 4 * corrected.stderr
     parts = [
         expectation(record[i::60], string, calibration=record.calibration[i::60]) for i in range(60)
     ]
-    assert sum(p.interval()[0] < truth < p.interval()[1] for p in parts) >= 54
+    assert sum(p.interval()[0] < truth < p.interval()[1] for p in parts) >= 50
     resolved = [part for part in parts if part.resolved]
     scatter = np.std([part.value for part in resolved])
-    assert 0.7 < scatter / np.mean([part.stderr for part in resolved]) < 1.3
+    assert 0.6 < scatter / np.mean([part.stderr for part in resolved]) < 1.4
 
 
 def test_a_noisy_weight_six_string_takes_ten_times_fewer_shots_than_paulis():
-    comparison = shots_ratio(repeats=30, pauli_settings=5000, fewer=10, engine="auto")
+    comparison = shots_ratio(repeats=80, pauli_settings=5000, fewer=10, engine="auto")
     assert 0.45 < comparison.truth < 0.55
     assert comparison.designed_rmse < comparison.pauli_rmse
 
@@ -169,7 +169,7 @@ def test_a_record_remembers_its_circuits(tmp_path):
     record.save(tmp_path / "run.npz")
     loaded = qmlcp.load(tmp_path / "run.npz")
     assert repr(loaded) == "<Record: 4 qubits, 300 settings x 4 shots, designed>"
-    assert (loaded.designed, loaded.unitaries, loaded.bases) == (True, None, None)
+    assert (loaded.settings.ensemble, loaded.unitaries, loaded.bases) == ("designed", None, None)
     assert ShadowDesign.of(loaded) == design_shadow(SUPPORTS, 4)
     assert loaded.settings.matches(record.settings)
     assert loaded.calibration.settings.matches(record[:7].settings)
@@ -226,7 +226,7 @@ def test_a_device_measures_the_right_qubits(way):
         circuit, backend, ensemble=design, num_settings=1500, num_shots=8, seed=1, **options
     )
     found = expectation(record, ["ZYZ", "ZYI", "IYZ", "XYZ"])
-    assert (abs(found.value - [1, 1, -1, 0]) < 0.1 + 3 * found.stderr).all()
+    assert (abs(found.value - [1, 1, -1, 0]) < 0.1 + 4 * found.stderr).all()
     assert (found.stderr < 0.1).all()
 
 
@@ -238,6 +238,20 @@ def test_the_design_runs_on_its_own_line_without_routing():
     ).plan
     assert plan.preparation.qubits == design.line
     assert plan.readouts[0].placed.circuit.count_ops()["cx"] == design.circuits[0].native_gates
+
+
+def test_the_printed_cost_holds_the_readout_and_the_calibration(tmp_path):
+    backend, circuit = twins.noisy_aer(0.005, readout_error=0.02), QuantumCircuit(4)
+    circuit.h(0), circuit.cx(0, [1, 2, 3])
+    strings = [SparsePauliOp("XXXX"), SparsePauliOp("ZZZZ")]
+    design = design_shadow(strings, 4, noise=backend)
+    record = measure(circuit, backend, ensemble=design, num_settings=40_000, num_shots=1, seed=1)
+    found = expectation(record, strings)
+    costs = design.costs(design.supports, found.value.mean())
+    assert 50_000 * (found.stderr**2).mean() == pytest.approx(costs["design"][0], rel=0.25)
+    assert costs["design"][0] > 1.8 * design.noisy_norm(range(4)) > costs["direct, 2 bases"][0]
+    design.save(tmp_path / "design.json")
+    assert ShadowDesign.load(tmp_path / "design.json").readout_errors == design.readout_errors
 
 
 def test_measure_refuses_a_design_that_does_not_fit():

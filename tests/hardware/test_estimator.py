@@ -32,6 +32,7 @@ def test_pubs_broadcast_as_in_qiskit_and_each_operator_is_scheduled_once(monkeyp
     ours = Estimator(seed=1)
     assert isinstance(ours, BaseEstimatorV2)
     results = ours.run(pubs, precision=0.02).result()
+    pubs[2][1][1] = SparsePauliOp.from_sparse_observable(pubs[2][1][1])
     exact = StatevectorEstimator().run([pub[:3] for pub in pubs]).result()
     for found, expected in zip(results, exact, strict=True):
         assert found.data.evs.shape == found.data.stds.shape == expected.data.evs.shape

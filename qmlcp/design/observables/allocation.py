@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qmlcp.design.circuits import ONE_QUBIT
 from qmlcp.design.observables.growth import Terms, grow, noise_factors
 from qmlcp.design.observables.splitting import Information, Precision
 
@@ -25,7 +26,7 @@ _STEP = 0.75
 # A group is dropped once it gives none of its terms this part of their shots.
 _LEAST_PART = 0.05
 
-# The calibration is planned for as half as long as the run, and each of its shots as noisy.
+# In planning, the calibration is taken to have half the shots of the run.
 _CALIBRATION_WEIGHT = 2.0
 
 
@@ -56,7 +57,7 @@ class Problem:
     def covariance(self, members: np.ndarray, steps: np.ndarray, *, planning: bool) -> np.ndarray:
         """That of the outcomes of a setting's terms in the guess, with their damping divided out.
 
-        For ``planning`` it includes the doubt about the guess, and the error of the calibration.
+        For ``planning`` it includes the doubt about the guess, and the gates' calibration.
         """
         doubted = self.terms.covariance[members[:, None], members].astype(float)
         ideal = (
@@ -68,10 +69,12 @@ class Problem:
             return ideal
         means, owners = self.means[members], self.owners[members]
         products = np.outer(means, means) * (owners[:, None] == owners)
-        moments = ideal + products * (1 + planning * _CALIBRATION_WEIGHT)
-        return ideal + moments * (
-            noise_factors(self.terms.letters[members], steps, *self.noise) - 1
-        )
+        letters, (gates, readout) = self.terms.letters[members], self.noise
+        noisy = ideal + (ideal + products) * (noise_factors(letters, steps, gates, readout) - 1)
+        if planning and (steps[:, 0] != ONE_QUBIT).any():
+            added = noise_factors(letters, steps, gates, np.ones_like(readout)) - 1
+            noisy += _CALIBRATION_WEIGHT * products * added
+        return noisy
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ MAX_TERMS = 16_000
 
 # A guess's covariance is shrunk this far toward the identity, so that no term is neglected. The
 # first is for a rigid guess, such as Hartree-Fock's, in which every <PQ> is 0, 1 or -1.
-_RIGID_DOUBT, _DOUBT = 0.03, 0.005
+_RIGID_DOUBT, _DOUBT = 0.03, 0.002
 
 
 def check_terms(count: int) -> None:

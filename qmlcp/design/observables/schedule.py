@@ -31,7 +31,7 @@ OWN = "this schedule"
 """The name of a schedule's own cost."""
 
 # A run has at least this many settings, so that its twirls average out.
-_LEAST_SETTINGS = 64
+_LEAST_SETTINGS = 100
 
 # Settings are split until whole numbers of them raise the variance by no more than this factor.
 _ROUNDING = 1.03
