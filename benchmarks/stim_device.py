@@ -71,9 +71,10 @@ class Preparation:
     def shots(self, settings: LocalSettings, count: int, rng: Rng) -> np.ndarray:
         """The bits of the ideal state."""
         bits = np.empty((len(settings), count, self.size), bool)
-        names = np.array(["\nMX ", "\nMY ", "\nM "], object)[settings.codes % 3]
-        for row, lines in enumerate(names + np.arange(self.size).astype(str).astype(object)):
-            circuit = self.ideal + stim.Circuit("".join(lines))
+        names = np.arange(self.size).astype(str).astype(object)
+        for row, letters in enumerate(settings.codes % 3):
+            x, y, every = (" ".join(on) for on in (names[letters == 0], names[letters == 1], names))
+            circuit = self.ideal + stim.Circuit(f"H {x}\nH_YZ {y}\nM {every}")
             bits[row] = circuit.compile_sampler(seed=int(rng.integers(2**63))).sample(count)
         return bits ^ (settings.codes > 2)[:, None]
 

@@ -96,9 +96,21 @@ class CliffordForm:
         if abs(values).min() < 1 - 1e-9:
             return self
         letters, values = self._conjugated(self._padded(letters, rng), values)
-        signed = [_string(row) * round(value) for row, value in zip(letters, values, strict=True)]
+        signed = [s * round(value) for s, value in zip(_strings(letters), values, strict=True)]
         clifford = stim.Tableau.from_stabilizers(signed, allow_redundant=True)
         return CliffordForm(clifford, frame=self.frame)
+
+    def on_first(self, size: int) -> CliffordForm | None:
+        """A stabilizer state without its other qubits, which must not be entangled with these."""
+        if not self.is_stabilizer:
+            return None
+        # Each generator is a stabilizer of these qubits times one of the others, whose sign counts.
+        simulator = stim.TableauSimulator()
+        simulator.do_tableau(self.clifford, range(self.num_qubits))
+        parts = [generator[:size] for generator in self.generators]
+        signed = [part * simulator.peek_observable_expectation(part) for part in parts]
+        clifford = stim.Tableau.from_stabilizers(signed, allow_redundant=True)
+        return CliffordForm(clifford, frame=None if self.frame is None else self.frame[:size])
 
     def draw(
         self, count: int, pool: int, rng: np.random.Generator
@@ -192,7 +204,7 @@ class CliffordForm:
 
     @cached_property
     def _generator_letters(self) -> np.ndarray:
-        return np.array([_letters(generator) for generator in self.generators])
+        return _letters(self.generators)
 
     def _behind_frame(self, axes: np.ndarray) -> np.ndarray:
         if self.frame is None:
@@ -218,14 +230,20 @@ def _conjugated(
     clifford: stim.Tableau, letters: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The letters of each C P C^dagger, and the values with its sign."""
-    images = [clifford(_string(row)) for row in letters]
-    return np.array([*map(_letters, images)]), values * [image.sign.real for image in images]
+    images = [*map(clifford, _strings(letters))]
+    return _letters(images), values * [image.sign.real for image in images]
 
 
-def _string(letters: np.ndarray) -> stim.PauliString:
-    return stim.PauliString.from_numpy(xs=letters % 3 > 0, zs=letters > 1)
+def _strings(letters: np.ndarray) -> list[stim.PauliString]:
+    xs, zs = (np.packbits(bits, axis=1, bitorder="little") for bits in (letters % 3, letters > 1))
+    size = letters.shape[1]
+    return [
+        stim.PauliString.from_numpy(xs=x, zs=z, num_qubits=size)
+        for x, z in zip(xs, zs, strict=True)
+    ]
 
 
-def _letters(string: stim.PauliString) -> np.ndarray:
-    x, z = string.to_numpy()
-    return x.view(np.uint8) ^ 3 * z.view(np.uint8)
+def _letters(strings: list[stim.PauliString]) -> np.ndarray:
+    packed = np.array([string.to_numpy(bit_packed=True) for string in strings])
+    bits = np.unpackbits(packed, axis=2, count=len(strings[0]), bitorder="little")
+    return bits[:, 0] ^ 3 * bits[:, 1]

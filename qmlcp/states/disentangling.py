@@ -17,13 +17,14 @@ from qmlcp.records import PAULIS
 from qmlcp.states.clifford_form import CliffordForm
 from qmlcp.states.limits import NotExact
 from qmlcp.states.pauli_chains import PauliChain
+from qmlcp.states.steps import Process
 
 MAX_CORE_QUBITS = 16
 
 _MAX_GATE_QUBITS, _MAX_OTHER_GATES = 4, 256
 
 # Admits angles that were printed to five digits. The fidelity changes by its square.
-_TOLERANCE = 1e-5
+_TOLERANCE = 2e-5
 
 _TOO_MANY = "too many gates are not Clifford gates"
 
@@ -136,11 +137,8 @@ def _inverse_clifford(matrix: np.ndarray) -> stim.Tableau | None:
 @lru_cache(1024)
 def _inverse_of_bytes(data: bytes, size: int) -> stim.Tableau | None:
     matrix = np.frombuffer(data, complex).reshape(size, size)
-    try:
-        tableau = stim.Tableau.from_unitary_matrix(matrix, endian="little")
-    except ValueError:
+    # Stim would round any nearly Clifford matrix to a Clifford one.
+    transfer = Process(matrix).transfer
+    if abs(transfer - transfer.round()).max() > _TOLERANCE:
         return None
-    # Stim rounds any nearly Clifford matrix to a Clifford one.
-    exact = tableau.to_unitary_matrix(endian="little")
-    phase = np.vdot(exact, matrix) / size
-    return tableau.inverse() if abs(matrix - phase * exact).max() < _TOLERANCE else None
+    return stim.Tableau.from_unitary_matrix(matrix, endian="little").inverse()

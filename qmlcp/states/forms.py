@@ -112,7 +112,8 @@ def largest_schmidt_weight(state: State) -> float | None:
 def _alone(state: State) -> State:
     """Some of a circuit's qubits as a circuit, which is pure if no gate ties them to the rest."""
     if isinstance(state, ChosenQubits) and isinstance(whole := state.whole, CircuitState):
-        return CircuitState(whole.steps, [whole.wires[qubit] for qubit in state.qubits])
+        ancillas = whole.wires[whole.num_qubits :] if state.pure else ()
+        return CircuitState(whole.steps, [whole.wires[q] for q in state.qubits], ancillas=ancillas)
     return state
 
 
@@ -121,7 +122,8 @@ def _of_gates(state: State, *, framed: bool) -> CliffordForm | None:
         return None if state.tableau is None else CliffordForm(state.tableau)
     places = {wire: place for place, wire in enumerate(state.wires)}
     gates = [(action.unitary, [places[wire] for wire in wires]) for action, wires in state.steps]
-    return circuit_form(gates, state.num_qubits, framed=framed)
+    form = circuit_form(gates, len(places), framed=framed)
+    return form if len(places) == state.num_qubits else form.simplified().on_first(state.num_qubits)
 
 
 def _of_amplitudes(state: State) -> CliffordForm | None:

@@ -98,6 +98,16 @@ def test_a_transpiled_circuit_is_its_own_target():
     assert (len(record), qmlcp.fidelity(record, circuit).value) == (60, pytest.approx(1))
 
 
+@pytest.mark.parametrize("last", ["h", "t"])
+def test_a_circuit_may_be_routed_through_other_qubits(last):
+    circuit = doped(6, [], 3)
+    getattr(circuit, last)(range(6))
+    line, layout = CouplingMap.from_line(9), [0, 1, 2, 6, 7, 8]
+    routed = transpile(circuit, coupling_map=line, initial_layout=layout, seed_transpiler=0)
+    assert agrees(qmlcp.fidelity(on_state(circuit, routed, 2000), routed), 1)
+    assert last == "t" or qmlcp.schedule(routed).cost == 1
+
+
 def test_a_stopped_run_resumes_with_its_settings(tmp_path):
     circuit, journal = Preparation.ghz(4).circuit, tmp_path / "run.journal"
     options = {"ensemble": "target", "total_shots": 400, "seed": 1, "journal": journal}

@@ -106,6 +106,14 @@ def test_a_wide_chain_of_a_large_bond_has_no_form():
     assert forms.cheapest_form(as_target(random_statevector(2**12, seed=0))) is None
 
 
+def test_a_lattice_of_other_gates_has_no_form():
+    circuit = QuantumCircuit(100)
+    circuit.ry(0.8, range(100))
+    circuit.rzz(0.7, range(90), range(10, 100))
+    circuit.rzz(0.7, range(99), range(1, 100))
+    assert forms.cheapest_form(as_target(circuit)) is None
+
+
 def test_a_cat_state_is_read_off_a_vector():
     vector = np.zeros(16, complex)
     vector[[0b0110, 0b1001]] = 0.6, 0.8j
