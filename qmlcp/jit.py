@@ -6,7 +6,7 @@ from typing import Any
 import numba
 
 
-def njit(**options: bool | str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def njit(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """``numba.njit``, which gives up ``cache=True`` where no folder can be written.
 
     numba tries NUMBA_CACHE_DIR, the package and the user's cache. Without any of them, each process

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from qmlcp.design.circuits import Layers
+from qmlcp.design.cliffords import UNITARIES
+from qmlcp.errors import InputError
 from qmlcp.records import Settings, arrays
 from qmlcp.records.pauli_strings import Strings
 from qmlcp.records.settings import Readings
@@ -42,6 +44,18 @@ class CircuitSettings(Settings):
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.choices), self.circuits[0].num_qubits
+
+    @property
+    def entangles(self) -> bool:
+        """Whether any of the circuits has a layer of two-qubit gates."""
+        return any(len(circuit.gates) for circuit in self.circuits)
+
+    @property
+    def axes(self) -> np.ndarray:
+        """As for one-qubit settings, which those of depth 0 are."""
+        if self.entangles:
+            raise InputError("these settings have two-qubit gates; choose them with depth=0")
+        return Settings.from_unitaries(UNITARIES[self.cliffords]).axes
 
     def readings(self, strings: Strings) -> Iterator[Readings]:
         return circuit_readings(self.circuits, self.choices, self.cliffords, strings)

@@ -10,7 +10,7 @@ from qiskit import QuantumCircuit, qasm2
 from qiskit.circuit.library import RGate
 from qiskit.quantum_info import SparsePauliOp, Statevector
 
-from qmlcp import expectation, fidelity, load, measure, schedule
+from qmlcp import design_shadow, expectation, fidelity, load, measure, schedule
 
 CONVERT = ["convert", "shots.csv", "record.npz", "--bit-order", "q0-right", "--cells", "integers"]
 CONVERT += ["--settings-file", "run.npz"]
@@ -85,6 +85,16 @@ def test_a_schedule_for_a_target(cli):
     assert cli(*CONVERT).status == 0
     assert load("record.npz").settings.origin == "target"
     assert near(fidelity(load("record.npz"), CIRCUIT), 1)
+
+
+def test_a_shadow_design(cli):
+    design_shadow([[0, 1]], 2, depth=1).save("design.json")
+    options = ["--ensemble", "design.json", "--num-settings", 1000]
+    assert cli("settings", "run.npz", *options, "--calibration-settings", 0).status == 0
+    run_in_the_lab("run", STATE, "shots.csv", 3)
+    assert cli(*CONVERT).status == 0
+    estimate = expectation(load("record.npz"), OBSERVABLE)
+    assert abs(estimate.value - TRUTH) < 4 * estimate.stderr < 2.5
 
 
 def test_the_settings_are_those_of_measure_or_of_a_record(cli):

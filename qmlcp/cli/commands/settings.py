@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Draw settings for your own control system, and save them with their pulse angles."""
     from qmlcp import files
-    from qmlcp.design.pulses import entangles, pulse_table, readout_programs
+    from qmlcp.design.pulses import exported
     from qmlcp.records.formats.settings_files import write_settings
 
     runs.check_npz_output(output, overwrite)
@@ -51,18 +51,17 @@ def command(
         runs.check_output(zeros := output.with_stem(f"{output.stem}-calibration"), overwrite)
         drawn[zeros] = settings.calibration(calibration_settings, rng)
         convert += ["--calibration", "CALIBRATION_SHOTS", "--calibration-settings-file", str(zeros)]
-    ending, written = "angles.csv", pulse_table
-    if entangles(settings):
-        ending, written = "circuits.json", readout_programs
-    beside = {path: path.with_name(f"{path.stem}-{ending}") for path in drawn}
-    for path in beside.values():
-        runs.check_output(path, overwrite)
-    shots = "" if num_shots is None else f" x {num_shots} shots"
+    beside = {}
     for path, each in drawn.items():
-        with files.atomic_write(beside[path]) as file:
-            file.write(written(each).encode())
-            write_settings(each, path)
-        typer.echo(f"{path}: {width} qubits, {len(each)} settings{shots}; run {beside[path]}")
+        ending, text = exported(each)
+        runs.check_output(table := path.with_name(f"{path.stem}-{ending}"), overwrite)
+        beside[path] = table, text
+    shots = "" if num_shots is None else f" x {num_shots} shots"
+    for path, (table, text) in beside.items():
+        with files.atomic_write(table) as file:
+            file.write(text.encode())
+            write_settings(drawn[path], path)
+        typer.echo(f"{path}: {width} qubits, {len(drawn[path])} settings{shots}; run {table}")
     typer.echo(f"Next: qmlcp convert SHOTS RECORD.npz {shlex.join(convert)}", err=True)
 
 

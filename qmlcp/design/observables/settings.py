@@ -17,7 +17,6 @@ from qmlcp.design.cliffords import (
     NUM_CLIFFORDS,
     ONE_QUBIT_IMAGES,
     TWO_QUBIT_IMAGES,
-    UNITARIES,
 )
 from qmlcp.design.observables.table import SettingTable
 from qmlcp.design.schedule import Schedule
@@ -141,13 +140,6 @@ class ScheduledSettings(CircuitSettings):
                     )
             paulis[rows] = part.T
         return FOLLOWED_BY[self.turns, paulis]
-
-    @property
-    def axes(self) -> np.ndarray:
-        """As for one-qubit settings, which those of depth 0 are."""
-        if any(len(circuit.gates) for circuit in self.circuits):
-            raise InputError("these settings have two-qubit gates; make the schedule with depth=0")
-        return Settings.from_unitaries(UNITARIES[self.cliffords]).axes
 
     @property
     def source(self) -> str:

@@ -48,7 +48,7 @@ def read_settings(content: Json) -> Settings:
     return settings
 
 
-def settings_from_members(members: Mapping[str, object]) -> Settings | None:
+def settings_from_members(members: Mapping[str, Json]) -> Settings | None:
     """The unitaries or Pauli bases among the members, if there are any."""
     found = [
         _unitaries(members[name]) if name in UNITARIES else Settings.from_bases(members[name])
