@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numba
@@ -38,6 +39,7 @@ MAX_ANGLE = 1000.0
 """The most radians that a chain's largest coupling or detuning may turn through."""
 
 _MAX_THREADS = 8
+_HEADROOM = 1.15
 
 
 def fit(
@@ -88,15 +90,22 @@ def fit(
             f"a fit takes at most {MAX_PARAMETERS} parameters, got {len(freedom)}; name fewer "
             "groups in free, such as ['scale', 'fields', 'readout']"
         )
-    windows = choose_windows(model, model.nominal, max(seconds), freedom.mixes)
-    shots = Shots(records, seconds)
+    shots, cones = Shots(records, seconds), partial(choose_windows, model, mixes=freedom.mixes)
+    values = model.nominal
     with _threads() as pool:
-        likelihood = Likelihood(model, shots, windows, freedom.mixes, pool, progress or _silent)
-        summit = (
-            search.chosen(likelihood, options)
-            if names is None
-            else search.fitted(likelihood, freedom)
-        )
+        # The light cones leave room for stronger couplings, and are redrawn if it is too little.
+        for _ in range(2):
+            windows = cones(values, _HEADROOM * max(seconds))
+            likelihood = Likelihood(model, shots, windows, freedom.mixes, pool, progress or _silent)
+            summit = (
+                search.chosen(likelihood, options)
+                if names is None
+                else search.fitted(likelihood, freedom)
+            )
+            values = summit.point.values
+            needed = zip(cones(values, max(seconds)), windows, strict=True)
+            if all(len(new.region) <= len(old.region) for new, old in needed):
+                break
         tests, found = goodness(likelihood, summit), departures(summit)
         softness = np.ones(len(summit.freedom))
         if tests.p_value < REJECTED:

@@ -94,7 +94,8 @@ class Model:
         self.highest = np.where(probability, _MAX_PROBABILITY, np.inf)
         if (self.nominal > self.highest).any():
             raise InputError("a fit needs chances of preparation and readout errors below 0.49")
-        self.blind = quench.classical and "added" not in self.groups
+        generic = np.where(self.is_noise, 0, np.sqrt(np.arange(len(self.entries)) + 2))
+        self.blind = self.quench(generic, range(self.num_qubits)).classical
         self.collective = {parameter.name: parameter for parameter in self._collective()}
         self._places = {entry.name: index for index, entry in enumerate(self.entries)}
 

@@ -22,6 +22,8 @@ _MARGIN = 1.0
 # Free noise starts here, in natural units, since Newton's method is slow to leave zero.
 _FIRST_NOISE = 0.005
 _FIRST_SETTINGS = 48
+# The log-likelihood by which a peak must beat the one nearest to the nominal chain.
+_DECISIVE = 5.0
 # Curvature is measured this many standard errors out. Where the Fisher information overstates it
 # by over a tenth, kept slopes mislead, and serve only a twentieth as far.
 _REACH, _SOFT, _STRICT = 3.0, 1.1, _FRESH / 20
@@ -190,8 +192,8 @@ def _first_guess(
     """The Hamiltonian's free names, and entries near the summit, from pure states and few shots.
 
     The likelihood has side peaks at late times, so the scale is scanned at the earliest, and the
-    later times are added as they double. Early times alone can mislead, so each later climb has a
-    rival from the nominal chain. Windows need no guess, since their times are short.
+    later times are added as they double. Either can mislead, so it has to beat a climb from the
+    nominal chain. Windows need no guess, since their times are short.
     """
     model, shots = likelihood.model, likelihood.shots
     names = [name for name in names if not model.is_noisy(name)]
@@ -211,9 +213,11 @@ def _first_guess(
         quick = replace(likelihood, shots=Shots(records, times), mixes=False)
         if end == ends[0] and freedom.moves[model.groups == "couplings"].all():
             values = _scanned(quick, values, end)
-        starts = [values] if end == ends[0] else [values, nominal]
-        summits = (climb(quick, freedom, start, "Guessing") for start in starts)
-        here = max(summits, key=lambda summit: summit.point.log_likelihood)
+        here = climb(quick, freedom, nominal, "Guessing")
+        if not np.allclose(values, nominal):
+            rival = climb(quick, freedom, values, "Guessing")
+            if rival.point.log_likelihood > here.point.log_likelihood + _DECISIVE:
+                here = rival
         if choosing and (likelihood.mixes and end in (ends[0], ends[-1])):
             here = _surveyed(quick, [*names, "uniform readout"], freedom, here.point.values)
         freedom, values = here.freedom, here.point.values

@@ -16,8 +16,6 @@ WIDTH, _STRIDE = 4, 2
 # A wider light cone must move a window's state by less than this trace distance, which a fit
 # resolves only from about a million shots.
 _CUT_ERROR = 1e-3
-# The light cones leave room for couplings that turn out stronger by this factor.
-_HEADROOM = 1.1
 
 
 class Window(NamedTuple):
@@ -49,7 +47,7 @@ def choose_windows(model: Model, values: np.ndarray, duration: float, mixes: boo
         simpler = ", or give and free no noise but readout" if mixes else ""
         raise InputError(
             f"a fit {'with this noise ' if mixes else ''}simulates at most {limit} qubits "
-            f"together, but by t = {duration:g} s more than that affect {WIDTH} neighbours "
+            f"together, but by the last time more than that affect {WIDTH} neighbours "
             f"of these {size}; fit earlier times{simpler}"
         )
     return [window for window in windows if window]
@@ -66,12 +64,12 @@ def _light_cone(
 
     def state(window: Window) -> np.ndarray:
         quench = model.quench(values, window.region)
-        (vector,) = unitary.whole_vectors(quench, np.array([_HEADROOM * duration]))
+        (vector,) = unitary.whole_vectors(quench, np.array([duration]))
         return window.reduced(vector)
 
     # Every term that touches the window has to lie inside its region.
     touching = [t.qubits for e in model.entries for t in e.terms if set(t.qubits) & set(qubits)]
-    margin = max(1, *(max(qubits.start - q[0], q[-1] + 1 - qubits.stop) for q in touching))
+    margin = max([1, *(max(qubits.start - q[0], q[-1] + 1 - qubits.stop) for q in touching)])
     inner = None
     while len(widened(margin).region) <= limit:
         inner = state(widened(margin)) if inner is None else inner

@@ -1,6 +1,6 @@
 """Noise that acts on each spin independently."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ class Noise:
     measurement_shrink: Any = 1.0
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
+        for name, value in dict(vars(self)).items():
             array = real_array(value, name)
             rate = name.endswith("_rate")
             if array.ndim > 1 or (array < 0).any() or (not rate and (array > 1).any()):
@@ -49,4 +49,4 @@ class Noise:
 
     def on(self, num_qubits: int) -> dict[str, np.ndarray]:
         """Every field as an array with one value for each qubit."""
-        return {name: per_qubit(value, num_qubits, name) for name, value in asdict(self).items()}
+        return {name: per_qubit(value, num_qubits, name) for name, value in vars(self).items()}

@@ -181,3 +181,23 @@ WIDE = [Record.from_paulis(np.zeros((1, 12), int), np.zeros((1, 12), int))]
 def test_bad_input_names_its_cause(changes, message):
     with pytest.raises(InputError, match=message):
         fit(**{"records": RECORDS, "times": TIMES, "chain": CHAIN} | changes)
+
+
+def test_of_equal_peaks_the_one_nearest_to_nominal_is_taken():
+    """Two qubits cannot tell J t = 6.6 from 6.6 + pi."""
+    records = measured(XYChain([440.0]), times=[0.015])
+    found = fit(records, [0.015], XYChain([430.0]), noise=READOUT, free=["scale"])
+    assert_near(found.parameters["scale"], 440 / 430)
+
+
+def test_couplings_far_from_nominal_are_found_from_a_late_time():
+    records = measured(XYChain(1.4 * CHAIN.couplings), times=[0.012])
+    assert_near(
+        fit(records, [0.012], CHAIN, noise=READOUT, free=["scale"]).parameters["scale"], 1.4
+    )
+
+
+def test_a_transverse_field_that_is_nominally_off_is_found():
+    records = measured(IsingChain([200.0] * 2, 40))
+    found = fit(records, TIMES, IsingChain([200.0] * 2), noise=READOUT, free=["fields"])
+    assert_near(found.parameters["fields"], 40)
