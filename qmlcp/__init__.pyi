@@ -13,6 +13,7 @@ from .errors import InputError as InputError
 from .estimators import density_matrix as density_matrix
 from .estimators import expectation as expectation
 from .estimators import fidelity as fidelity
+from .estimators import local_errors as local_errors
 from .estimators import max_fidelity as max_fidelity
 from .estimators import max_fidelity_matrix as max_fidelity_matrix
 from .estimators import mutual_information as mutual_information

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from qmlcp import estimators
 from qmlcp.certificates.variants import usable_calibration
@@ -186,7 +186,10 @@ class Claim:
 def target_claim(record: Record, target: State, qubits: list[int], question: Question) -> Claim:
     """The fidelity to a pure target, or F_max to one that is mixed on ``qubits``."""
     purity = target.purities([qubits])[0]
-    function = estimators.fidelity if purity > PURE else estimators.max_fidelity
+    # Whether to correct is the claim's own choice.
+    others = [name for name in question.assume if name != "calibration"]
+    pure = partial(estimators.fidelity, assume=others)
+    function = pure if purity > PURE else estimators.max_fidelity
     claim = Claim(
         "The fidelity to the target" if purity > PURE else "F_max to the target",
         [record],

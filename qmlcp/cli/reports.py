@@ -42,7 +42,13 @@ Qubits = Annotated[
 Raw = Annotated[bool, typer.Option("--raw", help="Ignore the record's calibration.")]
 Assume = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="Take for granted: calibration, to go by corrected values."),
+    typer.Option(
+        metavar="NAME",
+        help=(
+            "Take for granted: calibration, to go by corrected values, or short-range, to go by "
+            "products over windows."
+        ),
+    ),
 ]
 ModelName = Annotated[
     str, typer.Option(metavar="NAME", help="The learned model: auto, none, a name or a file.")

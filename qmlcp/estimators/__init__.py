@@ -9,6 +9,7 @@ from qmlcp.estimators.entropies import (
     renyi_entropies,
     renyi_entropy,
 )
+from qmlcp.estimators.error_maps import local_errors
 from qmlcp.estimators.fidelities import fidelity
 from qmlcp.estimators.observables import expectation
 from qmlcp.estimators.overlaps import max_fidelity, max_fidelity_matrix, overlap
@@ -27,6 +28,7 @@ __all__ = [
     "entropy_of",
     "expectation",
     "fidelity",
+    "local_errors",
     "max_fidelity",
     "max_fidelity_matrix",
     "mutual_information",

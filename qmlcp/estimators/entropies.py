@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators.assumptions import Assumptions, granted
+from qmlcp.estimators import short_range
+from qmlcp.estimators.assumptions import SHORT_RANGE, Assumptions, assumed, granted
 from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.readout import Calibration, Spins, readout_errors
 from qmlcp.estimators.uncertainty.intervals import estimate
@@ -20,6 +22,7 @@ from qmlcp.records.arrays import slices
 from qmlcp.records.estimate import Values
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import Subsystems, disjoint_masks, subsystem_masks
+from qmlcp.states.targets import target_for
 
 if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
@@ -47,12 +50,32 @@ def purities(
         calibration: a record of |0...0> from which to correct measurement errors, or True for
             ``record.calibration``.
         assume: names of assumptions, as for ``certify``. "calibration" uses the record's own.
+            "short-range" gives subsystems of over 8 qubits as products over windows, which slide
+            along the chain of ``theory``, or without one along the qubits in their order.
 
     >>> purities(Record([[[0, 0], [0, 0]], [[0, 0], [0, 1]]]), "prefixes").value.tolist()
     [2.0, 1.0]
     """
     masks = subsystem_masks(subsystems, require_record(record).num_qubits)
-    run = Experiment.of([record], masks, theory, granted(calibration, assume)).paired()
+    calibration = granted(calibration, assume)
+    direct = _direct_purities(record, masks, theory, calibration)
+    if SHORT_RANGE not in assumed(assume):
+        return direct
+    wide = np.array([short_range.applies(mask.bit_count()) for mask in masks])
+    if not wide.any():
+        return direct
+    state = None if theory is None else target_for(theory, record)
+    products = short_range.factorised_purities(record, [*compress(masks, wide)], state, calibration)
+    found = direct.updated(wide, products)
+    # Where the product is withheld, a value that assumes nothing may still be there.
+    rescued = (found.reasons != "") & (direct.reasons == "")
+    return found.updated(rescued, direct[rescued])
+
+
+def _direct_purities(
+    record: Record, masks: Sequence[int], theory: StateLike | None, calibration: Calibration
+) -> Estimate[np.ndarray]:
+    run = Experiment.of([record], masks, theory, calibration).paired()
 
     def moments_of(run: Experiment, spins: Spins) -> Moments:
         if run.across:

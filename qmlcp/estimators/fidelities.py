@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators.assumptions import Assumptions, granted
+from qmlcp.estimators import short_range
+from qmlcp.estimators.assumptions import SHORT_RANGE, Assumptions, assumed, granted
 from qmlcp.estimators.chosen.direct import direct_fidelity
 from qmlcp.estimators.chosen.parity_scan import parity_fidelity
 from qmlcp.estimators.chosen.witness import witness_bounds
+from qmlcp.estimators.error_maps import error_map
 from qmlcp.estimators.kernels import CACHED_ENTRIES
 from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.pairs.hamming import SpinShots
@@ -53,6 +55,9 @@ def fidelity(
     the value is unresolved and its interval holds the worst case of those. At any width it comes
     from the settings of ``schedule(target)``, or from a GHZ state's parity oscillations.
 
+    Where none of that resolves it, a circuit's ``local_errors`` bound it. With
+    ``assume="short-range"`` a shallow target gives it at any width, as a product over windows.
+
     For a mixed target even a perfect copy gives only Tr(sigma^2); ``max_fidelity`` scales that
     to 1. ``target`` is anything that ``as_target`` takes, on all of the record's qubits, and
     ``subsystem`` compares the two reduced states. The options are those of ``purities``.
@@ -61,15 +66,36 @@ def fidelity(
     >>> round(fidelity(record, [1, 0]).value, 6)
     0.75
     """
-    run, exact = _experiment(record, target, subsystem, theory, granted(calibration, assume))
+    calibration = granted(calibration, assume)
+    run, exact = _experiment(record, target, subsystem, theory, calibration)
+    width, random = int(run.widths[0]), run.screened[0].random
+    factorises = SHORT_RANGE in assumed(assume) and short_range.applies(width)
+
+    def routes() -> Iterator[Estimate[float] | None]:
+        product = partial(short_range.factorised_fidelity, record, exact, run.masks[0], calibration)
+        yield product() if factorises and random else None
+        yield from _routes(run, exact)
+        yield product() if factorises and not random else None
+        if width == record.num_qubits and (errors := error_map(record, exact, calibration)):
+            yield run.vetted(errors.bounds)
+
     found = []
-    for each in filter(None, _routes(run, exact)):
+    for each in filter(None, routes()):
         if each.resolved:
             return at_most_one(each)
         found.append(each)
-    if limits := [each for each in found if each.slack]:
-        return at_most_one(intersection(limits))
-    return found[0] if found else run.vetted(_out_of_reach(run, exact))
+    values = [each for each in found if not each.slack]
+    if not (limits := [each for each in found if each.slack]):
+        return values[0] if values else run.vetted(_out_of_reach(run, exact))
+    return at_most_one(_narrowest(values, intersection(limits)))
+
+
+def _narrowest(values: Sequence[Estimate[float]], limits: Estimate[float]) -> Estimate[float]:
+    """Unresolved values may still say more than bounds. If not, they say why there is no more."""
+    best = min([*values, limits], key=lambda each: np.ptp(np.clip(each.interval(), 0, 1)))
+    if best is limits and values and not limits.resolved:
+        return limits.replace(reason=f"{values[0].reason}, and {limits.reason}")
+    return best
 
 
 def _routes(run: Experiment, target: State) -> Iterator[Estimate[float] | None]:

@@ -128,6 +128,11 @@ class Estimate(Generic[Values]):
         *fields, below, above = (np.concatenate(p, axis=None) for p in zip(*parts, strict=True))
         return Estimate(*fields, bounds=partial(_joined_bounds, estimates), slack=(below, above))
 
+    def updated(self, where: np.ndarray, values: Estimate[np.ndarray]) -> Estimate[np.ndarray]:
+        """A flat array with ``values``, in their order, in the places ``where`` is true."""
+        index = np.where(where, len(where) + where.cumsum() - 1, np.arange(len(where)))
+        return Estimate.joined([self, values])[index]
+
     def replace(
         self,
         *,

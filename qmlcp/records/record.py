@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import html
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -201,12 +201,12 @@ class Record:
             digest.update(self.calibration.digest.encode())
         return digest.hexdigest()
 
-    def derived(self, function: Callable[[Record], _Result]) -> _Result:
-        """``function(self)``, worked out once. It must not depend on the provenance."""
-        results = vars(self).setdefault("_derived", {})
-        if function not in results:
-            results[function] = function(self)
-        return results[function]
+    def derived(self, function: Callable[..., _Result], *arguments: Hashable) -> _Result:
+        """``function(self, *arguments)``, worked out once. It must not use the provenance."""
+        results, key = vars(self).setdefault("_derived", {}), (function, *arguments)
+        if key not in results:
+            results[key] = function(self, *arguments)
+        return results[key]
 
     def keep_shots(self, kept: np.ndarray) -> Record:
         """The shots where ``kept`` (total shots,) is true, in the settings that still have any."""

@@ -6,11 +6,15 @@ from qmlcp.certificates.sections.entanglement import Entanglement
 from qmlcp.certificates.sections.entropies import Entropies
 from qmlcp.certificates.sections.fidelities import Fidelities
 from qmlcp.certificates.sections.learned import Learned
+from qmlcp.certificates.sections.local_errors import LocalErrors
 from qmlcp.certificates.sections.section import Section
+from qmlcp.certificates.sections.short_range import ShortRange
 
 SECTIONS: tuple[type[Section], ...] = (
     Fidelities,
     Entanglement,
+    ShortRange,
+    LocalErrors,
     Entropies,
     Checks,
     Calibrated,

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress, zip_longest
 
 import numpy as np
 
 from qmlcp import estimators
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.certificates.variants import distinct, variant_entries
+from qmlcp.estimators.short_range import chain_of
+from qmlcp.estimators.windows import Chain, has_cheap_parts, sliding
 from qmlcp.records import Estimate
 from qmlcp.report import notation
 from qmlcp.report.document import Document, estimate_entries, measured
@@ -25,6 +28,7 @@ from qmlcp.report.layout import (
 )
 from qmlcp.report.notation import qubit_ranges
 from qmlcp.states.limits import NotExact
+from qmlcp.states.state import State
 
 # The map of mutual information covers the first so many qubits.
 _MAPPED_QUBITS = 32
@@ -32,7 +36,11 @@ _MAPPED_QUBITS = 32
 # Past this width, reducing the target to each pair would cost more than the whole certificate.
 _MAPPED_WITH_THEORY = 16
 
+_THEORY_WHEN_WIDE = 8
+
 _ALWAYS_CORRECTED = 10
+
+_WINDOW = 4
 
 
 @dataclass(frozen=True)
@@ -42,24 +50,24 @@ class Entropies(Section):
     Attributes:
         purities: by variant: "raw", "with_theory" if there is a target, and "corrected" if there
             is a calibration.
+        windows: for a wide record, stretches of the chain, with their ``window_purities``.
     """
 
     subsystems: list[list[int]]
     purities: Mapping[str, Estimate[np.ndarray]]
     mutual_information: Estimate[np.ndarray] | None
+    windows: list[Chain]
+    window_purities: Estimate[np.ndarray] | None
 
     @classmethod
     def of(cls, subject: Subject) -> Entropies:
-        record, theory = subject.record, subject.theory
+        record, theory = subject.record, _helpful_theory(subject)
         subsystems = [list(range(k + 1)) for k in range(record.num_qubits)]
         if subject.qubits not in subsystems:
             subsystems.append(subject.qubits)
-        purities = distinct(
-            {
-                "raw": estimators.purities(record, subsystems),
-                "with_theory": theory and estimators.purities(record, subsystems, theory=theory),
-            }
-        )
+        raw = estimators.purities(record, subsystems)
+        with_theory = theory and _with_theory(subject, subsystems, raw)
+        purities = distinct({"raw": raw, "with_theory": with_theory})
         if subject.corrects:
             purities["corrected"] = _corrected(subject, subsystems, [*purities.values()][-1])
         pairs = None
@@ -70,7 +78,11 @@ class Entropies(Section):
                 theory=theory if record.num_qubits <= _MAPPED_WITH_THEORY else None,
                 calibration=subject.calibration,
             )
-        return cls(subsystems, purities, pairs)
+        if record.num_qubits <= 2 * _WINDOW:
+            return cls(subsystems, purities, pairs, [], None)
+        windows = sliding(chain_of(2**record.num_qubits - 1, subject.target), _WINDOW)
+        along = estimators.purities(record, windows, theory=theory, calibration=subject.calibration)
+        return cls(subsystems, purities, pairs, windows, along)
 
     def entries(self, subject: Subject) -> Document:
         question = subject.question
@@ -81,17 +93,26 @@ class Entropies(Section):
             if (learned := getattr(subject.prediction, name, None)) is not None:
                 columns[f"{name}_learned"] = estimate_entries(learned, question.confidence)
         if subject.target is not None:
-            exact = columns["purity_target"] = []
-            # The wider parts of a wide, deep circuit are out of reach, and are left blank.
-            with suppress(NotExact):
-                for subsystem in self.subsystems:
-                    exact.append(subject.target.purity(subsystem))
+            exact = _exact_purities(subject.target, self.subsystems)
+            columns["purity_target"] = exact.tolist()
             columns["entropy_target"] = (0.0 - np.log2(exact)).tolist()
         rows = [
             {key: column[i] for key, column in columns.items() if i < len(column)}
             for i in range(len(self.subsystems))
         ]
-        return {"subsystems": rows, "mutual_information": [*self._pairs(question.confidence)]}
+        return {
+            "subsystems": rows,
+            "mutual_information": [*self._pairs(question.confidence)],
+            "windows": [*self._windows(subject)],
+        }
+
+    def _windows(self, subject: Subject) -> Iterator[Document]:
+        if self.window_purities is not None:
+            entropies = estimators.entropy_of(self.window_purities)
+            entries = estimate_entries(entropies, subject.question.confidence)
+            exact = (0.0 - np.log2(_exact_purities(subject.target, self.windows))).tolist()
+            for qubits, entry, target in zip_longest(self.windows, entries, exact):
+                yield {"qubits": list(qubits), "entropy": entry, "entropy_target": target}
 
     def _pairs(self, confidence: float) -> Iterator[Document]:
         if self.mutual_information is not None:
@@ -112,10 +133,33 @@ class Entropies(Section):
             for row in rows
         )
         plots = {"entropy_profile": f"The entropy of the first k qubits. {bars_note(document)}"}
+        if note := _windows_note(document.get("windows", [])):
+            notes.append(note)
+            caption = f"The entropy of {_WINDOW} neighbours along the chain. {note}"
+            plots = {"qmlcp.report.chip_plots:entropy_windows": caption} | plots
         if pairs:
             plots["mutual_information"] = _map_caption(pairs, document["record"]["num_qubits"])
         table = without_long_runs(measured_table(names, rows, titles))
         return Block("Entropy and purity", [table], notes, plots)
+
+
+def _helpful_theory(subject: Subject) -> State | None:
+    """The target, unless its small parts are costly or, in a wide and deep circuit, unknown."""
+    theory, size = subject.theory, subject.record.num_qubits
+    if theory is None or size <= _MAPPED_WITH_THEORY:
+        return theory
+    parts = [range(_THEORY_WHEN_WIDE), *sliding(tuple(theory.chain), _WINDOW)]
+    return theory if len(_exact_purities(theory, parts)) == len(parts) else None
+
+
+def _with_theory(
+    subject: Subject, subsystems: list[list[int]], raw: Estimate[np.ndarray]
+) -> Estimate[np.ndarray]:
+    """A theory helps only on few qubits, and in a wide record it is not worth its cost on more."""
+    reach = _THEORY_WHEN_WIDE if subject.record.num_qubits > _MAPPED_WITH_THEORY else np.inf
+    kept = np.less_equal([*map(len, subsystems)], reach)
+    chosen = [*compress(subsystems, kept)]
+    return raw.updated(kept, estimators.purities(subject.record, chosen, theory=subject.theory))
 
 
 def _corrected(
@@ -125,12 +169,41 @@ def _corrected(
 
     So a wide subsystem that is unresolved without it stays unresolved, and has no corrected value.
     """
-    kept = before.resolved | np.less_equal([*map(len, subsystems)], _ALWAYS_CORRECTED)
-    chosen = [qubits for qubits, keep in zip(subsystems, kept, strict=True) if keep]
-    after = estimators.purities(subject.record, chosen, theory=subject.theory, calibration=True)
+    widths = np.array([*map(len, subsystems)])
+    narrow = (widths <= _ALWAYS_CORRECTED) & (
+        (before.slack == 0) | (len(widths) <= _ALWAYS_CORRECTED)
+    )
+    kept = before.resolved | narrow | (widths == 1)
+    chosen = [*compress(subsystems, kept)]
+    theory = _helpful_theory(subject)
+    after = estimators.purities(subject.record, chosen, theory=theory, calibration=True)
     skipped = Estimate(np.full(len(kept), np.inf), np.inf, after.methods[-1], before.reasons)
-    index = np.where(kept, len(kept) + kept.cumsum() - 1, np.arange(len(kept)))
-    return Estimate.joined([skipped, after])[index]
+    return skipped.updated(kept, after)
+
+
+def _exact_purities(state: State | None, subsystems: Sequence[Sequence[int]]) -> np.ndarray:
+    """Up to the first that is out of reach, as the wider parts of a wide, deep circuit are."""
+    found: list[float] = []
+    if state is not None:
+        with suppress(NotExact):
+            found.extend(
+                map(state.purity, subsystems if has_cheap_parts(state) else subsystems[:1])
+            )
+    return np.array(found)
+
+
+def _windows_note(windows: list[Document]) -> str:
+    """The range of the entropies, and where they exceed the target's the most."""
+    if not (known := [row for row in windows if row["entropy"]["resolved"]]):
+        return ""
+    values = [row["entropy"]["value"] for row in known]
+    worst = max(known, key=lambda row: row["entropy"]["value"] - (row["entropy_target"] or 0))
+    exact, place = worst["entropy_target"], notation.named_qubits(sorted(worst["qubits"]))
+    note = f"On windows of {_WINDOW} qubits, S2 runs from {min(values):z.2f} to {max(values):z.2f}."
+    if exact is None:
+        return f"{note} It is highest on {place}."
+    value = notation.concise(worst["entropy"])
+    return f"{note} It is highest against the target on {place}: {value} for {exact:z.3f}."
 
 
 def _map_caption(pairs: list[Document], num_qubits: int) -> str:

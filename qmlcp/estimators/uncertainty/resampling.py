@@ -122,6 +122,11 @@ class Sample:
         parts = tuple(part[:, index] for part in self.parts)
         return Sample(self.value[index], parts, self.pairs[:, index])
 
+    def __matmul__(self, weights: np.ndarray) -> Sample:
+        """Weighted sums of the values, one for each column of ``weights``."""
+        parts = tuple(part @ weights for part in self.parts)
+        return Sample(self.value @ weights, parts, self.pairs @ weights)
+
     def combined(self, other: Sample, value: np.ndarray, own: Numbers, others: Numbers) -> Sample:
         """A function of both samples, from its ``value`` and its derivative by each."""
         parts = tuple(own * a + others * b for a, b in zip(self.parts, other.parts, strict=True))

@@ -1,0 +1,122 @@
+"""Classical shadows that measure only how far each spin departs from a target's Bloch vector.
+
+A shot with spin s along the axis n stands for the Bloch vector r + 3 n (s - n . r), where r is the
+target's. That is unbiased for any state, as 3 n n^T averages to the identity over random settings,
+and it scatters less than 3 n s wherever the target's qubits are polarised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qmlcp.estimators.pairs.experiment import Experiment
+from qmlcp.estimators.pairs.hamming import SpinShots, subset_sums
+from qmlcp.estimators.pairs.shadows import within
+from qmlcp.estimators.readout import Spins, readout_errors, spin_matrices
+from qmlcp.estimators.uncertainty.resampling import Sample, controlled
+from qmlcp.records import LocalSettings, Record
+from qmlcp.records.arrays import slices
+from qmlcp.records.subsystems import qubits_of
+from qmlcp.states.kernels import contract
+
+# More settings than this are resampled in groups, which bounds the memory.
+_MAX_DEVIATIONS = 1024
+
+
+@dataclass(frozen=True)
+class LocalOperators:
+    """Operators on a few qubits, with the target's state there.
+
+    Attributes:
+        state: the target's Pauli tensor on ``qubits``.
+        terms: by the mask of its qubits, counted within ``qubits``, the coefficients of an
+            operator's Pauli strings.
+    """
+
+    qubits: Sequence[int]
+    state: np.ndarray
+    terms: dict[int, np.ndarray]
+
+    @classmethod
+    def reduced_states(
+        cls, qubits: Sequence[int], state: np.ndarray, subsets: Sequence[int]
+    ) -> LocalOperators:
+        """The target's own density matrices on the subsets, whose means are overlaps."""
+        return cls(qubits, state, {s: within(state, s) / 2 ** s.bit_count() for s in subsets})
+
+    def sample(self, run: Experiment) -> Sample:
+        """Their means. A perfect copy's miss in each setting is the control variate."""
+        spins, rows, own = run.corrections[0].spins, [], []
+        for part in self._parts(run.record):
+            shadows = _Shadows(part, self)
+            rows.append(shadows.values(shadows.means(spins)))
+            own.append(shadows.values(shadows.exact))
+        exact = [terms @ within(self.state, subset) for subset, terms in self.terms.items()]
+        sample = Sample.of_mean(controlled(np.vstack(rows), np.vstack(own) - exact))
+        groups = np.arange(0, len(run.record), -(-len(run.record) // _MAX_DEVIATIONS))
+        sample = replace(sample, parts=(np.add.reduceat(sample.parts[0], groups),))
+        if spins is None:
+            return sample
+        few = _Shadows(self._parts(run.thinned.record)[0], self)
+        errors = readout_errors(lambda s: few.values(few.means(s)).mean(axis=0), *run.corrections)
+        return sample.with_errors(errors)
+
+    def plain_excess(self, record: Record, spins: Spins) -> np.ndarray:
+        """(settings, subsets): the shot noise that plain shadows add to overlaps. Its mean is 0."""
+        rows = []
+        for part in self._parts(record):
+            shadows = _Shadows(part, self)
+            misses = shadows.means(spins) - shadows.exact
+            plain = subset_sums(shadows.exact * misses)[[*self.terms]].T
+            rows.append(plain - shadows.values(misses))
+        return np.vstack(rows)
+
+    def _parts(self, record: Record) -> list[Record]:
+        """The record, cut so that a table of all outcomes in all settings stays small."""
+        blocks = slices(len(record), 1 << len(self.qubits), 2**20)
+        return [record[block] for block in blocks] if blocks[1:] else [record]
+
+
+class _Shadows:
+    """Tables (2^k, settings) hold the mean product of the spins on each subset.
+
+    Attributes:
+        exact: that table for a perfect copy of the target, with endless shots.
+    """
+
+    def __init__(self, record: Record, operators: LocalOperators) -> None:
+        assert isinstance(record.settings, LocalSettings)
+        self._shots, self._qubits = SpinShots(record), operators.qubits
+        self._outcomes = self._shots.outcomes(self._qubits)
+        axes = record.settings.axes_on(self._qubits)
+        blochs = operators.state[np.outer(4 ** np.arange(len(self._qubits)), [1, 2, 3])]
+        self._centres = np.einsum("sqp,qp->qs", axes, blochs)
+        self.exact = contract(operators.state, axes)
+        self._weights = {}
+        for subset, terms in operators.terms.items():
+            places, centred = list(qubits_of(subset)), terms.copy()
+            for digit, bloch in enumerate(blochs[places]):
+                letters = centred.reshape(-1, 4, 4**digit)
+                letters[:, 0] += bloch @ letters[:, 1:]
+            self._weights[subset] = contract(centred, 3 * axes.take(places, axis=1))
+
+    def means(self, spins: Spins) -> np.ndarray:
+        """The table of the shots."""
+        whole = slice(0, len(self._shots.record))
+        return self._shots.means(self._outcomes, whole, spin_matrices(spins, self._qubits))
+
+    def values(self, means: np.ndarray) -> np.ndarray:
+        """(settings, operators): the estimates from a table."""
+        means, subsets = means.copy(), np.arange(len(means))
+        for q, centre in enumerate(self._centres):
+            halves = means.reshape(-1, 2, 1 << q, len(centre))
+            halves[:, 1] -= centre * halves[:, 0]
+        return np.column_stack(
+            [
+                np.einsum("as,as->s", weights, means[subsets & ~subset == 0])
+                for subset, weights in self._weights.items()
+            ]
+        )
