@@ -76,26 +76,26 @@ def fidelity(
         yield product() if factorises and random else None
         yield from _routes(run, exact)
         yield product() if factorises and not random else None
-        if width == record.num_qubits and (errors := error_map(record, exact, calibration)):
-            yield run.vetted(errors.bounds)
 
     found = []
     for each in filter(None, routes()):
         if each.resolved:
             return at_most_one(each)
         found.append(each)
-    values = [each for each in found if not each.slack]
-    if not (limits := [each for each in found if each.slack]):
-        return values[0] if values else run.vetted(_out_of_reach(run, exact))
-    return at_most_one(_narrowest(values, intersection(limits)))
+    limits = [each for each in found if each.slack]
+    best = intersection(limits) if limits else next(iter(found), None)
+    errors = error_map(record, exact, calibration) if width == record.num_qubits else None
+    if errors and (local := run.vetted(errors.bounds)).slack:
+        both = intersection([*limits, local])
+        if best is None or _reach(both) < _reach(best):
+            why = f"{(best or _out_of_reach(run, exact)).reason}, and {local.reason}"
+            best = both if both.resolved else both.replace(reason=why)
+    return at_most_one(best) if best else run.vetted(_out_of_reach(run, exact))
 
 
-def _narrowest(values: Sequence[Estimate[float]], limits: Estimate[float]) -> Estimate[float]:
-    """Unresolved values may still say more than bounds. If not, they say why there is no more."""
-    best = min([*values, limits], key=lambda each: np.ptp(np.clip(each.interval(), 0, 1)))
-    if best is limits and values and not limits.resolved:
-        return limits.replace(reason=f"{values[0].reason}, and {limits.reason}")
-    return best
+def _reach(found: Estimate[float]) -> float:
+    """How much of the range from 0 to 1 an interval leaves open. A withheld one counts as more."""
+    return np.ptp(np.clip(found.interval(), 0, 1)) + np.isinf(found.value)
 
 
 def _routes(run: Experiment, target: State) -> Iterator[Estimate[float] | None]:

@@ -126,6 +126,6 @@ def test_the_demo(cli):
     assert document["record"]["total_shots"] == 500 * 150
     assert 0.6 < document["target"]["fidelity_corrected"]["value"] < 0.8
     assert document["model"]["in_domain"]
-    assert Path("qmlcp-demo/certificate.html").read_text().count("<svg") == 4
+    assert Path("qmlcp-demo/certificate.html").read_text().count("<svg") == 5
     suggested = outcome.err.splitlines()[-1].partition(": qmlcp ")[2]
     assert cli(*suggested.split()).status == 3
