@@ -4,8 +4,9 @@
 
 qmlcp's time includes its transpilation and 125 calibration settings. Aer gets the same compiled
 circuit, a noise model cut down to its qubits, and the matrix product state, its fastest method
-here. It would take an hour or so, so its time is scaled up from what two more settings add to a
-job of one. ``--ours`` leaves Aer out, adds other circuits, and takes under a minute.
+here. It follows one trajectory for each shot, which would take hours, so its time is scaled up from
+what 30 more shots add to a job of one.
+``--ours`` leaves Aer out, adds other circuits, and takes under a minute.
 """
 
 import sys
@@ -64,11 +65,11 @@ def aers(circuit: QuantumCircuit) -> float:
         SamplerV2.from_backend(backend),
     )
 
-    def job(count: int) -> None:
-        sampler.run([(whole, readout.values[:count])], shots=SIZES["num_shots"]).result()
+    def job(num_shots: int) -> None:
+        sampler.run([(whole, readout.values[0])], shots=num_shots).result()
 
-    one, three = (seconds(partial(job, count), 1, warm_up=False) for count in (1, 3))
-    return (three - one) / 2 * SIZES["num_settings"]
+    few, more = (seconds(partial(job, count), 1, warm_up=False) for count in (1, 31))
+    return (more - few) / 30 * SIZES["num_settings"] * SIZES["num_shots"]
 
 
 def rows() -> Iterator[Row]:

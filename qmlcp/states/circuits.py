@@ -32,6 +32,8 @@ Report = Callable[[float], object]
 _DENSE_FIRST = 10
 # Past that, a matrix product is tried first, for as long as its bond stays within this.
 _MODEST_BOND = 32
+# A certificate asks a wide target for a hundred purities, so each gets a fraction of a second.
+_PURITY_WORK = 2**28
 
 
 def _quiet(part: float) -> None: ...
@@ -178,12 +180,13 @@ class CircuitState(State):
         return chosen(state, range(self.num_qubits))
 
     def _matrix_product(self, max_bond: int) -> State:
-        kind = MatrixProductState if self.unitary else MatrixProductOperator
         if self.unitary and not self.pure:
             order, sites = self._order, self._contracted(self._order, max_bond)
         else:
             order, sites = self.chain, self._own_sites(self.chain, max_bond)
-        return chosen(kind(sites), np.argsort(order)[: self.num_qubits].tolist())
+        work = _PURITY_WORK if len(self.wires) > MAX_VECTOR_QUBITS else np.inf
+        state = MatrixProductState(sites, work) if self.unitary else MatrixProductOperator(sites)
+        return chosen(state, np.argsort(order)[: self.num_qubits].tolist())
 
     def _own_sites(self, order: Sequence[int], max_bond: int) -> Sites:
         everything, others = matrix_products.among(order, self._order)

@@ -38,7 +38,7 @@ def chain_order(steps: Sequence[Step], wires: Sequence[int]) -> list[int]:
 
     graph = csr_array((np.ones(len(pairs)), tuple(pairs.T)), (len(wires),) * 2)
     best = min(np.arange(len(wires)), reverse_cuthill_mckee(graph), key=cuts)
-    return [wires[i] for i in best]
+    return [wires[i] for i in best.tolist()]
 
 
 def from_steps(
@@ -128,7 +128,7 @@ def overlap(first: Sites, second: Sites, places: Collection[int]) -> float:
         first, second = without(in_paulis(first), traced), without(in_paulis(second), traced)
     gram = np.eye(1)
     for a, b in zip(first, second, strict=True):
-        gram = np.tensordot(np.tensordot(gram, a, (0, 0)), b.conj(), [(0, 1)] * 2)
+        gram = np.tensordot(np.tensordot(gram, a, (0, 0)), b.conj(), ([0, 1], [0, 1]))
     return abs(gram.item()) ** 2 if vectors else gram.item() / 2 ** len(places)
 
 
@@ -157,7 +157,7 @@ def _sweep_right(
     for place in range(first, last + 1):
         site = np.tensordot(carried, sites[place], 1)
         if factors and place in factors:
-            site = np.tensordot(site, factors[place], [(1, 2), (0, 2)]).transpose(0, 2, 3, 1)
+            site = np.tensordot(site, factors[place], ([1, 2], [0, 2])).transpose(0, 2, 3, 1)
         else:
             site = site.swapaxes(1, 2)
         if place == last:
@@ -188,7 +188,7 @@ def _split(matrix: np.ndarray, cutoff: float, max_bond: int) -> tuple[np.ndarray
         left, values, right = np.linalg.svd(matrix, full_matrices=False)
     except np.linalg.LinAlgError:
         left, values, right = svd(matrix, full_matrices=False, lapack_driver="gesvd")
-    rank = np.count_nonzero(values > cutoff * values[0])
+    rank = int(np.count_nonzero(values > cutoff * values[0]))
     _check_bond(rank, max_bond)
     return left[:, :rank] * values[:rank], right[:rank]
 

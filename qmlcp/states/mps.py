@@ -16,12 +16,16 @@ _ENTRIES = 2**24
 
 
 class MatrixProductState(State):
-    """A pure state of right-canonical ``tensors``, each shaped (left bond, 2, right bond)."""
+    """A pure state of right-canonical ``tensors``, each shaped (left bond, 2, right bond).
+
+    A purity that would take more than ``max_work`` multiplications raises NotExact.
+    """
 
     name = "a matrix product state"
     pure = True
 
-    def __init__(self, tensors: list[np.ndarray]) -> None:
+    def __init__(self, tensors: list[np.ndarray], max_work: float = np.inf) -> None:
+        self._max_work = max_work
         self.num_qubits = len(tensors)
         norm = np.sqrt(_grams(tensors, tensors)[-1].real)
         self.tensors = [tensors[0] / norm, *tensors[1:]]
@@ -51,7 +55,8 @@ class MatrixProductState(State):
         cut = sites[half] - sites[0]
         left = _opened(self._grams[sites[0]], onwards[:cut])
         backwards = [(tensor.T, kept) for tensor, kept in onwards[cut:][::-1]]
-        matrix = np.tensordot(left, _opened(np.eye(len(backwards[0][0])), backwards), [(2, 3)] * 2)
+        right = _opened(np.eye(len(backwards[0][0])), backwards)
+        matrix = np.tensordot(left, right, ([2, 3], [2, 3]))
         order = sites[:half][::-1] + sites[half:]
         axes = [order.index(qubit) for qubit in reversed(qubits)]
         matrix = matrix.transpose(0, 2, 1, 3).reshape([2] * 2 * len(axes))
@@ -69,8 +74,16 @@ class MatrixProductState(State):
     def shrunk_purity(self, qubits: list[int], shrinks: np.ndarray) -> float:
         """The mean, on two copies, of shrink^2 SWAP + (1 - shrink^2) / 2 for each of ``qubits``."""
         span = self.tensors[qubits[0] : qubits[-1] + 1]
-        bond = max(max(tensor.shape[::2]) for tensor in span)
-        if 2 ** len(qubits) <= bond or bond**4 > _ENTRIES:
+        bonds = [max(tensor.shape[::2]) for tensor in span]
+        as_matrix, as_copies = 4 ** len(qubits) * max(bonds) ** 2, 8 * sum(b**5 for b in bonds)
+        if min(as_matrix, as_copies) > self._max_work:
+            raise NotExact(
+                f"the purity of these {len(qubits)} qubits is too costly at bond dimension "
+                f"{max(bonds)}; ask for fewer, or for one end of the chain"
+            )
+        if max(bonds) ** 4 > _ENTRIES or (
+            as_matrix < as_copies and len(qubits) <= self._widest_part
+        ):
             return super().shrunk_purity(qubits, shrinks)
         swaps = dict(zip(qubits, shrinks**2, strict=True))
         both = np.multiply.outer(self._grams[qubits[0]], self._grams[qubits[0]])

@@ -53,7 +53,7 @@ def by_qubits(
     axes = [num_qubits - 1 - qubit for qubit in reversed(qubits)]
     tensor = np.moveaxis(array.reshape((size,) * num_qubits), axes, range(count))
     if traced:
-        return tensor[(..., *[0] * (num_qubits - count))].ravel()
+        return tensor[(slice(None),) * count + (0,) * (num_qubits - count)].ravel()
     return tensor.reshape(size**count, -1)
 
 

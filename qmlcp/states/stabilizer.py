@@ -147,6 +147,7 @@ def stim_text(steps: Sequence[Step], index: dict[int, int]) -> str:
     """``steps`` as Stim reads them. ``index`` numbers the qubits, and gains those it lacks."""
     lines = []
     for process, qubits in steps:
+        assert isinstance(process, Process)
         targets = [str(index.setdefault(qubit, len(index))) for qubit in qubits]
         lines += [" ".join([name, *(targets[k] for k in on)]) for name, on in _translated(process)]
     return "\n".join(lines)

@@ -118,7 +118,7 @@ class State(ABC):
         masks = [sum(1 << q for q in np.flatnonzero(row).tolist()) for row in strings]
         acting = np.flatnonzero(strings.any(axis=1))
         for qubits, rows, _ in hosts([masks[i] for i in acting], _NARROW):
-            indices = strings[np.ix_(acting[rows], qubits)] @ 4 ** np.arange(len(qubits))
+            indices = strings[acting[rows]][:, qubits] @ 4 ** np.arange(len(qubits))
             values[acting[rows]] = self.pauli_tensor(qubits)[indices]
         return values
 

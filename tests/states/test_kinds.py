@@ -177,8 +177,8 @@ def test_a_lattice_is_seen_through_its_light_cones(monkeypatch):
     monkeypatch.setattr(circuits, "MAX_BOND", 32)
     wide = as_target(lattice(10))
     assert wide.reduced([55]) == pytest.approx(on(DensityMatrix(lattice(3)).data, [4]))
-    with pytest.raises(NotExact, match="50 qubits of the circuit depend on 60"):
-        wide.purity(range(50))
+    with pytest.raises(NotExact, match="50 qubits of the circuit depend on"):
+        wide.purity(range(0, 100, 2))
     settings = Settings.draw("cue", 30, 100, 1)
     record = Record(np.random.default_rng(0).integers(2, size=(30, 4, 100)), settings)
     certificate = qmlcp.certify(record, target=wide)

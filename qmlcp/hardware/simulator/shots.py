@@ -132,10 +132,9 @@ class _Simulator:
         with suppress(NotExact):
             return "stabilizer", entangling.sample_clifford(self._steps, readout, *rest)
         if len(measured) > MAX_TENSOR_QUBITS:
+            before, after = self._twirled(self._steps), self._twirled(readout)
             with suppress(NotExact):
-                words = entangling.sample_clifford(
-                    *map(self._twirled, (self._steps, readout)), *rest
-                )
+                words = entangling.sample_clifford(before, after, *rest)
                 self.twirled = True
                 return "stabilizer", words
         state, words = entangling.sample_dense(

@@ -69,8 +69,11 @@ def _run(
     # Each instance is transpiled with its values, which decide how many noisy gates are left.
     preparation = compile_preparation(bound, _device(backend), layout=layout)
     state = DeviceState(ScaledDevice(_device(backend), preparation, scale))
-    drawn = {"circuit_parameters": values, "noise_scale": scale, "measurement_shrink": state.shrink}
-    return state, drawn
+    return state, {
+        "circuit_parameters": values,
+        "noise_scale": scale,
+        "measurement_shrink": state.shrink,
+    }
 
 
 def _draws(given: dict[str, Distribution], names: list[str]) -> list[Distribution]:
