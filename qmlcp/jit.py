@@ -12,11 +12,12 @@ def njit(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     numba tries NUMBA_CACHE_DIR, the package and the user's cache. Without any of them, each process
     compiles again.
     """
+    uncached: dict[str, Any] = {**options, "cache": False}
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return numba.njit(**options)(function)  # noqa: TID251
         except RuntimeError:
-            return numba.njit(**options | {"cache": False})(function)  # noqa: TID251
+            return numba.njit(**uncached)(function)  # noqa: TID251
 
     return decorate
