@@ -14,12 +14,12 @@ from qiskit import QuantumCircuit
 from qiskit.primitives import (
     BaseEstimatorV2,
     DataBin,
-    EstimatorPub,
     EstimatorPubLike,
     PrimitiveJob,
     PrimitiveResult,
     PubResult,
 )
+from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.quantum_info import PauliList, SparseObservable, SparsePauliOp
 
 from qmlcp.errors import InputError, positive_integer
