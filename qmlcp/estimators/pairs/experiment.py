@@ -238,7 +238,10 @@ class Experiment:
         # A string's square v, from n shots, has the variance 4 v / n; n is about N / 3^k.
         step = 4 * 1.5**widths / min(a.sum(), b.sum())
         if all(self.screened[i].pooled for i in (first, second)):
-            return Tails(step, below=0.0, floor=step)
+            # An overlap is linear in each record's values, and can lie on either side.
+            return Tails(step, below=0.0, floor=step) if same else Tails(step / 2, floor=step)
+        # Each setting enters both factors of a product of shadows, so a part hides twice as well.
+        tails = replace(tails, step=2 * tails.step, rarity=2 * tails.rarity)
         floor = np.sqrt((1 + same) * (7.0**widths - 1) / a.sum() / b.sum())
         if same and (step > tails.step).all():
             tails = Tails(step)
@@ -324,6 +327,6 @@ class Experiment:
 
 
 _UNPAIRED = (
-    "one shot per setting gives a purity only from 4 or more settings with known unitaries; load "
-    "the settings too, or take at least 2 shots per setting"
+    "one shot per setting gives a purity only from 4 or more settings with known unitaries; take "
+    "more settings or at least 2 shots in each, and load the record with its settings"
 )
