@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from qmlcp.estimators.uncertainty.resolution import MAX_STDERR
 from qmlcp.records import Estimate
 
 # Bounds that are this close to their middle, and within its standard error, resolve it.
@@ -44,15 +45,13 @@ def within(
     lowers, uppers = _contenders(lowers, -1), _contenders(uppers, 1)
     low = _end(lowers[0], -1) if lowers else 0.0
     high = _end(uppers[0], 1) if uppers else max(low, 1)
-    half, stderr = (
-        max((high - low) / 2, 1e-12),
-        max([0, *(e.stderr for e in lowers[:1] + uppers[:1])]),
-    )
+    half = max((high - low) / 2, 1e-12)
+    stderr = max((each.stderr for each in lowers[:1] + uppers[:1]), default=0.0)
     return Estimate(
         (low + high) / 2,
         stderr,
         method,
-        "" if half <= min(stderr, _CLOSE) else reason,
+        "" if half <= min(stderr, _CLOSE) and stderr <= MAX_STDERR else reason,
         bounds=partial(_ends, lowers, uppers, half),
         slack=(half, half),
     )
