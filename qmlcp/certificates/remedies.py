@@ -1,11 +1,12 @@
 """What to change where the settings, or the target's phase, stand in the way of a fidelity."""
 
-import math
+import numpy as np
 
 from qmlcp.certificates.sections.section import Subject
 from qmlcp.certificates.verdict import judge
 from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError
+from qmlcp.estimators.assumptions import SHORT_RANGE
 from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.chosen.parity_scan import phase_offset
 from qmlcp.estimators.pairs.experiment import Experiment
@@ -37,7 +38,7 @@ def remedy(subject: Subject) -> str:
     except InputError:
         if found.resolved:
             return ""
-        short = screened.random and "short-range" not in question.assume
+        short = screened.random and SHORT_RANGE not in question.assume
         return "Judge a few qubits with qmlcp certify --subsystem" + (
             ", or all with --assume short-range if that is true of the device." if short else "."
         )
@@ -46,7 +47,7 @@ def remedy(subject: Subject) -> str:
     ):
         return ""
     stderr = _COSTLY_STDERR if schedule.cost > _COSTLY else _STDERR
-    shots = math.ceil(rounded_up(schedule.shots(stderr)))
+    shots = int(rounded_up(np.array(schedule.shots(stderr))))
     return (
         f"Measure in settings chosen for the target, for a standard error of {stderr:g}: qmlcp "
         f"measure CIRCUIT --ensemble target --total-shots {shots}"

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
+from qmlcp.estimators import short_range
+from qmlcp.estimators.assumptions import SHORT_RANGE, Assumptions, assumed
 from qmlcp.estimators.checks.screening import screen, shot_batches, split_shots
 from qmlcp.estimators.chosen.sizing import MIN_SETTINGS, SIZES, Size, pilot_variances
 from qmlcp.estimators.entropies import purity, renyi_entropy
@@ -17,7 +19,7 @@ from qmlcp.estimators.fidelities import TargetShadows, fidelity
 from qmlcp.estimators.observables import expectation, setting_expectations
 from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.pairs.hamming import SpinShots, setting_overlaps
-from qmlcp.records import Estimate, Record, Seed, Subsystem
+from qmlcp.records import Estimate, LocalSettings, Record, Seed, Subsystem
 from qmlcp.records.pauli_strings import Strings
 from qmlcp.records.seeds import settings_and_shots
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
@@ -31,6 +33,7 @@ QUANTITIES = ("entropy", "purity", "fidelity", "expectation")
 # A pilot says little about the scatter between settings that its own shot noise hides.
 _MAX_GROWTH = 4
 _MIN_PILOT_SETTINGS, _MIN_PILOT_SHOTS, _MAX_SIMULATED_SHOTS = 20, 8, 4096
+_FACTORISED_SHOTS = 150
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ def plan(
     num_shots: int | None = None,
     setting_cost: float = 100,
     ensemble: str | None = None,
+    assume: Assumptions = (),
     seed: Seed = 0,
 ) -> Plan:
     """The cheapest experiment that estimates a quantity with the standard error ``stderr``.
@@ -84,6 +88,7 @@ def plan(
         setting_cost: the time that a change of setting takes, counted in shots.
         ensemble: for a state, "cue" or "pauli"; for its fidelity also "target", or "parity" for
             a GHZ state. The default is "cue" while that can give it. A record sets its own.
+        assume: with "short-range", plan for the value that is factorised from random settings.
 
     >>> plan([1, 0], 0.01, quantity="purity", num_shots=100).num_settings // 500 * 500
     2000
@@ -108,14 +113,27 @@ def plan(
         else:
             target = as_target(state if target is None else target, state.num_qubits)
 
+    def estimator(pilot: Record, mask: int) -> Estimate[float]:
+        if quantity == "expectation":
+            return expectation(pilot, observable)
+        options = {"entropy": renyi_entropy, "purity": purity}
+        function = options.get(quantity) or partial(fidelity, target=target)
+        return function(pilot, subsystem=qubits_of(mask), assume=assume)
+
+    if state is None and ensemble is not None:
+        raise InputError("a pilot record is planned with its own ensemble; leave ensemble out")
+    if set(assumed(assume)) - {SHORT_RANGE}:
+        raise InputError(f"a plan is for the raw value, and can assume only {SHORT_RANGE!r}")
     whole = quantity == "fidelity" and mask.bit_count() == (state or source).num_qubits
-    if state is None:
-        if ensemble is not None:
-            raise InputError("a pilot record is planned with its own ensemble; leave ensemble out")
-        if whole and (protocol := screen(source, ()).protocol):
-            size = _from_chosen_pilot(source, target, protocol, stderr, num_shots, setting_cost)
-            return Plan(quantity, protocol, *size)
-    elif whole and ensemble is None and state.num_qubits > MAX_ROTATED_QUBITS:
+    if whole and state is None and (protocol := screen(source, ()).protocol):
+        size = _from_chosen_pilot(source, target, protocol, stderr, num_shots, setting_cost)
+        return Plan(quantity, protocol, *size)
+    factorised = assume and observable is None and short_range.applies(mask.bit_count())
+    if factorised and ensemble not in SIZES:
+        shots = num_shots or _FACTORISED_SHOTS
+        pilot = source if state is None else _simulate(state, None, ensemble or "cue", shots, seed)
+        return _repeated(quantity, pilot, estimator(pilot, mask), stderr, num_shots)
+    if whole and ensemble is None and state is not None and state.num_qubits > MAX_ROTATED_QUBITS:
         ensemble = "target"
     if ensemble in SIZES:
         if not whole:
@@ -135,17 +153,10 @@ def plan(
         found = Plan(quantity, "pauli" if run.screened[0].pauli else "cue", *size)
         if not run.screened[0].has_bases:
             return found
-        qubits = qubits_of(mask)
-        estimator: Callable[[Record], Estimate[float]] = {
-            "entropy": partial(renyi_entropy, subsystem=qubits),
-            "purity": partial(purity, subsystem=qubits),
-            "fidelity": partial(fidelity, target=target, subsystem=qubits),
-            "expectation": partial(expectation, observables=observable),
-        }[quantity]
-        width = len(qubits)
+        width = mask.bit_count()
         if observable is not None:
             width = Strings.of([observable], pilot.num_qubits).weights.max(initial=1)
-        pooled = _pooled_plan(found, pilot, estimator, width, stderr, num_shots)
+        pooled = _pooled_plan(found, pilot, partial(estimator, mask=mask), width, stderr, num_shots)
         if pooled is None:
             return found
         costs = [each.num_settings * (setting_cost + each.num_shots) for each in (pooled, found)]
@@ -189,6 +200,22 @@ def _cheapest(
     return Size(
         int(settings[best]), int(shots[best]), float(variances[best] / settings[best]) ** 0.5
     )
+
+
+def _repeated(
+    quantity: str, pilot: Record, found: Estimate[float], stderr: float, num_shots: int | None
+) -> Plan:
+    """As many settings like the pilot's as bring the error that it ``found`` to ``stderr``."""
+    shots = round(pilot.shots.mean())
+    if num_shots not in (None, shots):
+        raise InputError(
+            f"this plan keeps the pilot's {shots} shots a setting; leave num_shots out"
+        )
+    if not found.resolved:
+        raise InputError(f"the pilot does not resolve the {quantity}: {found.reason}")
+    variance = np.array([len(pilot) * found.stderr**2])
+    size = _cheapest(variance, np.array([shots]), stderr, 0, 0)
+    return Plan(quantity, "pauli" if screen(pilot, ()).pauli else "cue", *size)
 
 
 def _from_chosen_pilot(
@@ -320,6 +347,7 @@ def _simulate(state: State, mask: int | None, ensemble: str, shots: int, seed: S
         state = MixedState(state.pauli_tensor(qubits))
     count = max(200, min(2**21 // shots, 2**25 >> state.num_qubits))
     settings, rng = settings_and_shots(ensemble, count, state.num_qubits, seed)
+    assert isinstance(settings, LocalSettings)
     try:
         words = state.sample(settings.axes, shots, rng)
     except NotExact as reason:

@@ -342,7 +342,10 @@ def _check_simulator(device: Device) -> None:
 
 
 def _settings(
-    ensemble: Ensemble, num_settings: int | None, num_qubits: int, seed: Seed
+    ensemble: str | ShadowDesign | Record | Settings,
+    num_settings: int | None,
+    num_qubits: int,
+    seed: Seed,
 ) -> tuple[Settings, np.random.Generator]:
     if isinstance(ensemble, ShadowDesign):
         check_width(ensemble.num_qubits, num_qubits)

@@ -84,7 +84,7 @@ class TargetSettings(LocalSettings):
         flipped = np.random.default_rng(seed).random((num_settings, self.shape[1], 1, 1)) < 0.5
         return Settings.from_unitaries(np.where(flipped, np.eye(2)[::-1], np.eye(2)))
 
-    def __getitem__(self, index: int | slice | np.ndarray | tuple) -> LocalSettings:
+    def __getitem__(self, index: int | slice | np.ndarray | tuple) -> LocalSettings:  # type: ignore[override]
         """A stretch of the settings is still a draw for the target, and no other choice is."""
         local = super().__getitem__(index)
         if isinstance(index, tuple):

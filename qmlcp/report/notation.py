@@ -98,7 +98,7 @@ def size(record: Document) -> str:
     chosen = {"target": "chosen for a target", "parity": "a scan of the parity"}
     return (
         f"{count(record['num_qubits'], 'qubit')}, {count(record['num_settings'], 'setting')}"
-        f" x {shots}, {chosen.get(record.get('origin')) or names[record['ensemble']]}"
+        f" x {shots}, {chosen.get(record.get('origin', '')) or names[record['ensemble']]}"
     )
 
 

@@ -121,7 +121,10 @@ def _of_gates(state: State, *, framed: bool) -> CliffordForm | None:
     if not isinstance(state, CircuitState):
         return None if state.tableau is None else CliffordForm(state.tableau)
     places = {wire: place for place, wire in enumerate(state.wires)}
-    gates = [(action.unitary, [places[wire] for wire in wires]) for action, wires in state.steps]
+    gates = [
+        (np.asarray(action.unitary), [places[wire] for wire in wires])
+        for action, wires in state.steps
+    ]
     form = circuit_form(gates, len(places), framed=framed)
     return form if len(places) == state.num_qubits else form.simplified().on_first(state.num_qubits)
 

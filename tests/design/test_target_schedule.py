@@ -203,6 +203,15 @@ def test_a_plan_for_parity_oscillations_holds():
     assert qmlcp.plan(pilot, 0.005, target=GHZ).total_shots == pytest.approx(22_600, rel=0.1)
 
 
+def test_a_plan_for_a_factorised_fidelity_holds():
+    circuit = kicked(24)
+    planned = qmlcp.plan(circuit, 0.01, quantity="fidelity", assume="short-range")
+    size = {"num_settings": planned.num_settings, "num_shots": planned.num_shots}
+    record = qmlcp.measure(circuit, seed=1, **size)
+    found = qmlcp.fidelity(record, circuit, assume="short-range")
+    assert planned.ensemble == "cue" and found.stderr == pytest.approx(0.01, rel=0.35)
+
+
 def test_a_pilot_shows_the_scatter_that_one_likely_error_causes():
     cluster = Preparation.cluster(8).circuit
     wrong = cluster.copy()

@@ -49,6 +49,9 @@ def command(
         str | None,
         option("KIND", "For --state: cue or pauli; for a fidelity also target or parity."),
     ] = None,
+    assume: Annotated[
+        list[str] | None, option("NAME", "short-range, to plan for a factorised value.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
 ) -> None:
     """Find the settings and shots that reach a wanted precision."""
@@ -72,6 +75,7 @@ def command(
         num_shots=num_shots,
         setting_cost=setting_cost,
         ensemble=ensemble,
+        assume=assume or (),
     )
     typer.echo(json.dumps(asdict(result)) if as_json else str(result))
     if result.ensemble == "target":

@@ -98,7 +98,7 @@ def _reason(moments: Moments, tails: Tails, num_settings: int) -> str:
     if stderr <= MAX_STDERR and tails.blind_spot() <= 2 * MAX_STDERR:
         return ""
     factor = max((stderr / 0.1) ** 2 if stderr < np.inf else 0, 100 * tails.rarity, 2)
-    needed = in_figures(rounded_up(np.array(factor * num_settings)))
+    needed = in_figures(float(rounded_up(np.array(factor * num_settings))))
     return f"too few settings: about {needed} like these would bring the error to 0.1"
 
 

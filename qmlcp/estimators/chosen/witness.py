@@ -55,7 +55,8 @@ def witness_bounds(run: Experiment, target: State) -> Estimate[float] | None:
     screened, method = run.screened[0], run.method(METHOD)
     record, (bases, flips) = screened.record, form.bases(screened.settings.axes)
     scale = error_scale(screened.misfits, screened.qubits)
-    uppers, failures, rank = [], [], 0
+    uppers: list[Estimate[float]] = []
+    failures, rank = [], 0
     for rows, every, new in _cover(form, bases, record.shots):
         passes = partial(_passes, record, rows, flips, correction=run.corrections[0])
         if len(uppers) < _MAX_UPPER_BOUNDS:

@@ -114,7 +114,7 @@ def test_two_settings_bound_a_cluster_state_closely():
     )
     each = 0.99 ** (SIZE // 2)
     assert found.interval(1e-9) == pytest.approx((2 * each - 1, each), abs=4 * found.stderr)
-    assert found.stderr < 0.01 and found.method == "stabilizer witness, raw"
+    assert found.stderr < 0.01 and found.method.startswith("stabilizer witness, raw")
 
 
 def test_the_bounds_of_a_dephased_ghz_state_meet():
