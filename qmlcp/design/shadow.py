@@ -121,22 +121,22 @@ class ShadowDesign:
         kept = np.broadcast_to(kept, self.num_qubits).clip(0)
         local = np.array([kept[list(support)].prod() ** 2 for support in supports])
         squares = norms / self.norms(supports, self.error_rates) * self._read(supports, kept) ** 2
-        # For each way: the variance of a shot, its squared damping, and the calibration's norm.
+        # For each way: the variance of a shot, and the relative one of a shot of its calibration.
+        # That of Pauli shadows fits each qubit's bias from the two shots in three that are not Z.
         with np.errstate(divide="ignore"):
             ways = {
-                "design": (norms / squares - value**2, squares, norms),
-                "Pauli": (3.0**sizes * (1 / local - value**2), local, 3),
-                "random Clifford": (2.0**sizes + 1 - value**2, local, 0),
-                direct: (bases * (1 / local - value**2), local, 1),
+                "design": (norms / squares - value**2, norms * (1 / squares - 1)),
+                "Pauli": (3.0**sizes * (1 / local - value**2), 3 * (1 / local - 1) + 1.5 * sizes),
+                "random Clifford": (2.0**sizes + 1 - value**2, 0),
+                direct: (bases * (1 / local - value**2), 1 / local - 1),
             }
-            if self.error_rates is None:
-                return {name: variance for name, (variance, _, _) in ways.items()}
-            del ways["random Clifford"]
-            return {
-                name: (1 + _CALIBRATION)
-                * (variance + (value and value**2 * norm * (1 / d2 - 1) / _CALIBRATION))
-                for name, (variance, d2, norm) in ways.items()
-            }
+        if self.error_rates is None:
+            return {name: variance for name, (variance, _) in ways.items()}
+        del ways["random Clifford"]
+        return {
+            name: (1 + _CALIBRATION) * (variance + (value and value**2 * relative / _CALIBRATION))
+            for name, (variance, relative) in ways.items()
+        }
 
     def _read(self, supports: Sequence[Support], kept: np.ndarray) -> np.ndarray:
         """What the readout leaves of a string on each support, if it leaves ``kept`` of a qubit."""

@@ -15,7 +15,13 @@ from qiskit.quantum_info import DensityMatrix, SparsePauliOp, Statevector
 from qmlcp.design.circuits import native_damping
 from qmlcp.design.supports import checked_width
 from qmlcp.errors import InputError
+from qmlcp.hardware.circuits import state_preparation
+from qmlcp.hardware.compilation import compile_preparation
+from qmlcp.hardware.devices import resolve
+from qmlcp.hardware.entangling_readout import ending_on
 from qmlcp.hardware.line_errors import LineErrors, line_errors, unlined_errors
+from qmlcp.hardware.lines import noisy_device
+from qmlcp.hardware.measurement import prepared_state
 from qmlcp.records import Record
 from qmlcp.records.pauli_strings import Strings
 
@@ -31,6 +37,7 @@ _ANY_DEPTH = 10**6
 _LEAST_SIGNAL = 0.05
 
 # On a noisy device, gates must promise this factor on the shots to be worth their risk.
+# The line that they need may add as much to the gates of the preparation.
 _MARGIN = 0.9
 
 # Up to this width, a noisy preparation is simulated in about a second.
@@ -84,25 +91,35 @@ def schedule_observables(
     if not layers:
         return shallow
     errors = line_errors(noise, width)
+    if circuit is not None and errors.line and _harmed_by_line(circuit, noise, errors.line):
+        return shallow
     deep = on(errors, _as_prepared(circuit, noise, errors.line) or guess, layers)
     if not deep.depth or deep.own_cost >= _MARGIN * shallow.own_cost:
         return shallow
     return replace(deep, predictions=shallow.costs | {OWN: deep.own_cost})
 
 
+def _harmed_by_line(circuit: QuantumCircuit, noise: NoiseLike, line: tuple[int, ...]) -> bool:
+    """Whether ending on the line costs the preparation gates, whose noise nothing can correct."""
+    if circuit.layout is not None:
+        return False
+    device, bare = noisy_device(noise), state_preparation(circuit)
+    lined = compile_preparation(ending_on(bare, line, device), device, layout=line).circuit
+    free = compile_preparation(bare, device).circuit
+    return _MARGIN * lined.num_nonlocal_gates() > free.num_nonlocal_gates()
+
+
 def _as_prepared(
     circuit: QuantumCircuit | None, noise: NoiseLike, line: tuple[int, ...] | None = None
 ) -> Statevector | DensityMatrix | None:
     """What the backend makes of a circuit, if it is a simulator that can tell quickly."""
-    from qmlcp.hardware.devices import resolve
-    from qmlcp.hardware.entangling_readout import ending_on
-    from qmlcp.hardware.measurement import prepared_state
-
     if circuit is not None and circuit.num_qubits <= _SIMULATED_QUBITS:
         with suppress(InputError):
             if line is None or circuit.layout is not None:
                 return prepared_state(circuit, noise)
-            return prepared_state(ending_on(circuit, line, resolve(noise)), noise, layout=line)
+            return prepared_state(
+                ending_on(state_preparation(circuit), line, resolve(noise)), noise, layout=line
+            )
     return None
 
 

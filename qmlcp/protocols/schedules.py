@@ -10,7 +10,6 @@ from qiskit.quantum_info import Pauli, SparsePauliOp
 from qmlcp.design.schedule import Schedule
 from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError
-from qmlcp.hardware.scheduling import schedule_observables
 from qmlcp.states.targets import as_target
 
 if TYPE_CHECKING:
@@ -42,6 +41,8 @@ def schedule(
     <Schedule: 2 qubits, 3 terms, 1 setting of depth 1, with no guess>
     """
     if (observables := _observables(goal)) is not None:
+        from qmlcp.hardware.scheduling import schedule_observables
+
         return schedule_observables(observables, guess, depth, noise)
     if guess is not None or depth != 0 or noise is not None:
         raise InputError("guess, depth and noise go with observables, and the goal is a state")

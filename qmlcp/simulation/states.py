@@ -46,6 +46,8 @@ class EvolvedState(ShrunkState):
 
         One seed gives every state the same settings, and different states independent shots.
         """
+        if isinstance(ensemble, Record):
+            ensemble.local_settings("measuring a simulated state")
         source = (self._quench.digest, self.engine, repr(self.time))
         settings, rng = settings_and_shots(ensemble, num_settings, self.num_qubits, seed, *source)
         if (axes := getattr(settings, "axes", None)) is None:

@@ -182,7 +182,7 @@ def test_a_version_1_file_opens():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"format": "other"}, "not a qmlcp.design"),
         ({"circuits": []}, "circuits"),
         ({"circuits": [{"probability": 0.5, "blocks": []}]}, "sum to 0.5"),

@@ -18,6 +18,7 @@ from benchmarks.schedules import group_deviations, heisenberg, schwinger
 from qmlcp import InputError, Schedule
 from qmlcp.design.observables import guesses
 from qmlcp.design.observables.settings import apportioned
+from qmlcp.hardware import get_backend
 from qmlcp.records.pauli_strings import Strings
 from tests.design.observables import samples
 
@@ -120,6 +121,15 @@ def test_gates_are_used_only_where_they_pay():
     bonds = np.concatenate([c.gates for c in broken.setting_table.circuits]).any(axis=0)
     assert bonds[[0, 4]].all()
     assert not bonds[2]
+
+
+def test_a_line_is_not_forced_on_a_preparation_that_it_would_harm():
+    backend, star, chain = get_backend("fake_jakarta"), QuantumCircuit(4), QuantumCircuit(4)
+    star.ry(1, range(4)), star.cz([0, 0, 0], [1, 2, 3])
+    chain.ry(1, range(4)), chain.cz([0, 1, 2], [1, 2, 3])
+    options = {"depth": 1, "noise": backend}
+    assert qmlcp.schedule(heisenberg(4), guess=chain, **options).depth == 1
+    assert qmlcp.schedule(heisenberg(4), guess=star, **options).line is None
 
 
 @pytest.mark.parametrize("total", [None, 2001, 100_000])
