@@ -184,22 +184,25 @@ def lattices():
             print(f"Heisenberg, 100 qubits, {name} guess, depth {depth}: {ratio:.3f}")
 
 
-def coverage(runs=500):
+CELLS = [
+    ("h2", "ground", True, 0, 2000),
+    ("h2", "ground", False, 0, 2000),
+    ("h2", "ground", False, 0, 20_000),
+    ("h2", "ground", True, None, 2000),
+    ("h2", "far", True, 0, 2000),
+    ("h2", "far", True, 1, 20_000),
+    ("h2", "nearly fixed", True, None, 2000),
+    ("lih", "ground", True, 0, 2000),
+    ("h2o", "ground", True, 0, 2000),
+]
+
+
+def coverage(runs=500, cells=CELLS):
     print(
         f"Over {runs} runs: the mean error in its standard errors, scatter / stderr, and coverage"
     )
     rng = np.random.default_rng(2)
-    for name, kind, guessed, depth, shots in [
-        ("h2", "ground", True, 0, 2000),
-        ("h2", "ground", False, 0, 2000),
-        ("h2", "ground", False, 0, 20_000),
-        ("h2", "ground", True, None, 2000),
-        ("h2", "far", True, 0, 2000),
-        ("h2", "far", True, 1, 20_000),
-        ("h2", "nearly fixed", True, None, 2000),
-        ("lih", "ground", True, 0, 2000),
-        ("h2o", "ground", True, 0, 2000),
-    ]:
+    for name, kind, guessed, depth, shots in cells:
         operator, label, state = molecule(name)
         if kind == "far":
             state = Statevector(rng.normal(size=(state.dim, 2)) @ [1, 1j])

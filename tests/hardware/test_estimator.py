@@ -36,7 +36,7 @@ def test_pubs_broadcast_as_in_qiskit_and_each_operator_is_scheduled_once(monkeyp
     exact = StatevectorEstimator().run([pub[:3] for pub in pubs]).result()
     for found, expected in zip(results, exact, strict=True):
         assert found.data.evs.shape == found.data.stds.shape == expected.data.evs.shape
-        assert (abs(found.data.evs - expected.data.evs) <= 4.5 * found.data.stds).all()
+        assert (abs(found.data.evs - expected.data.evs) <= 4.5 * found.data.stds + 1e-12).all()
         assert found.data.stds.max() < 1.2 * found.metadata["target_precision"]
     assert results[1].data.stds > 0.035
     assert len(calls) == 3
