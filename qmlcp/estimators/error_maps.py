@@ -69,7 +69,8 @@ def local_errors(
     if found is None:
         raise InputError(
             "local errors need the circuit that prepares the state from |0...0>, made of gates on "
-            "a few qubits each, with no noise or reset, and on the measured qubits alone"
+            "a few qubits each, with no noise or reset, and on the measured qubits alone; give a "
+            "routed circuit as it was before transpiling"
         )
     return found.errors
 
@@ -98,21 +99,21 @@ class ErrorMap:
         return between(lower, upper, method, "the errors of its qubits give only bounds")
 
     def suspect(self, level: float) -> tuple[int, ...] | None:
-        """The qubits of the gates that best explain how the errors exceed the median, if they do.
+        """The qubit, or the gate's qubits, that best explain any clear excess over the median.
 
-        It is a matched filter: each gate's pattern is the share of each operator that passes it.
+        It is a matched filter: a place's pattern is the share of each operator that passes it.
         """
         known = np.flatnonzero(self.errors.resolved)
-        gates = sorted({qubits for q in known for qubits in self.terms[q].exposure if qubits[1:]})
-        if not gates:
+        places = sorted({qubits for q in known for qubits in self.terms[q].exposure})
+        if not places:
             return None
-        patterns = np.array([[self.terms[q].exposure.get(g, 0) for q in known] for g in gates])
+        patterns = np.array([[self.terms[q].exposure.get(g, 0) for q in known] for g in places])
         values, stderrs = self.errors.value[known], self.errors.stderr[known]
         excess = patterns @ (values - np.median(values))
         best = np.argmax(excess / np.linalg.norm(patterns, axis=1))
         # The errors of a pattern share their shots, so their noise may add up in full.
-        limit = NormalDist().inv_cdf(1 - (1 - level) / len(gates)) * patterns[best] @ stderrs
-        return gates[best] if excess[best] > limit / 2**0.5 else None
+        limit = NormalDist().inv_cdf(1 - (1 - level) / len(places)) * patterns[best] @ stderrs
+        return places[best] if excess[best] > limit / 2**0.5 else None
 
 
 def error_map(record: Record, target: State, calibration: Calibration) -> ErrorMap | None:

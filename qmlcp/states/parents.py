@@ -6,10 +6,11 @@ Hamiltonian. Each lives on the light cone of its qubit, and is one string if U i
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -37,7 +38,8 @@ class ParentTerm:
         strings: the coefficients, the largest first. Digit q of a key in base 4 is 0, 1, 2, 3
             for I, X, Y, Z on qubit q.
         dropped: a bound on the norm of the part that is left out.
-        exposure: for each group of qubits with gates, how much of the operator passed them.
+        exposure: how much of the operator passes the gates on each group of qubits, and the
+            readout of each single one.
     """
 
     strings: dict[int, float]
@@ -47,7 +49,7 @@ class ParentTerm:
     @cached_property
     def qubits(self) -> tuple[int, ...]:
         """Those on which any string acts."""
-        return _support(np.bitwise_or.reduce(np.array([0, *self.strings], object)))
+        return _support(reduce(operator.or_, self.strings, 0))
 
     def letters(self, qubits: Sequence[int]) -> np.ndarray:
         """(strings, qubits) of 0 to 3."""
@@ -72,7 +74,7 @@ def gates_of(state: State) -> list[Step] | None:
     steps: Sequence[Step] | None = None
     if isinstance(state, ChosenQubits) and state.pure:
         steps, wires = gates_of(state.whole), state.qubits
-    elif isinstance(state, CircuitState) and state.pure:
+    elif isinstance(state, CircuitState) and state.unitary and len(state.wires) == state.num_qubits:
         steps, wires = state.steps, state.wires
     if steps is None:
         return None
@@ -99,12 +101,15 @@ def _propagated(qubit: int, gates: Sequence[tuple[tuple[int, ...], _Images]]) ->
             index = sum((string >> 2 * q & 3) << 2 * place for place, q in enumerate(qubits))
             for image, factor in images[index]:
                 after[string & others | image] += value * factor
-            if index:
+            if index and qubits[1:]:
                 exposure[tuple(sorted(qubits))] += value**2
             products += len(images[index])
         if products > _MAX_PRODUCTS:
             return ParentTerm({}, 1.0, {})
         strings = {string: value for string, value in after.items() if abs(value) > _ROUNDING}
+    for string, value in strings.items():
+        for read in _support(string):
+            exposure[read,] += value**2
     ranked = sorted(strings.items(), key=lambda item: -abs(item[1]))
     dropped = sum(abs(value) for _, value in ranked[_MAX_STRINGS:])
     return _part(dict(ranked[:_MAX_STRINGS]), dropped, dict(exposure))
@@ -129,4 +134,6 @@ def _images(transfer: np.ndarray, qubits: Sequence[int]) -> _Images:
 
 
 def _support(string: int) -> tuple[int, ...]:
-    return tuple(q for q in range(-(-string.bit_length() // 2)) if string >> 2 * q & 3)
+    lowest = (string & -string).bit_length() - 1
+    places = range(max(lowest, 0) // 2, (string.bit_length() + 1) // 2)
+    return tuple(q for q in places if string >> 2 * q & 3)

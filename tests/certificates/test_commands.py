@@ -127,5 +127,7 @@ def test_the_demo(cli):
     assert 0.6 < document["target"]["fidelity_corrected"]["value"] < 0.8
     assert document["model"]["in_domain"]
     assert Path("qmlcp-demo/certificate.html").read_text().count("<svg") == 5
+    chip = strict(Path("qmlcp-demo/chip.json").read_text())
+    assert chip["verdict"]["outcome"] == "pass" and len(chip["local_errors"]["qubits"]) == 100
     suggested = outcome.err.splitlines()[-1].partition(": qmlcp ")[2]
     assert cli(*suggested.split()).status == 3

@@ -12,9 +12,10 @@ import numpy as np
 from qmlcp import estimators
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.certificates.variants import distinct, variant_entries
+from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.short_range import chain_of
 from qmlcp.estimators.windows import Chain, has_cheap_parts, sliding
-from qmlcp.records import Estimate
+from qmlcp.records import Estimate, Record
 from qmlcp.report import notation
 from qmlcp.report.document import Document, estimate_entries, measured
 from qmlcp.report.layout import (
@@ -70,18 +71,11 @@ class Entropies(Section):
         purities = distinct({"raw": raw, "with_theory": with_theory})
         if subject.corrects:
             purities["corrected"] = _corrected(subject, subsystems, [*purities.values()][-1])
-        pairs = None
-        if record.num_qubits > 1:
-            pairs = estimators.mutual_information_matrix(
-                record,
-                range(min(record.num_qubits, _MAPPED_QUBITS)),
-                theory=theory if record.num_qubits <= _MAPPED_WITH_THEORY else None,
-                calibration=subject.calibration,
-            )
+        pairs = _mutual_information(subject) if record.num_qubits > 1 else None
         if record.num_qubits <= 2 * _WINDOW:
             return cls(subsystems, purities, pairs, [], None)
         windows = sliding(chain_of(2**record.num_qubits - 1, subject.target), _WINDOW)
-        along = estimators.purities(record, windows, theory=theory, calibration=subject.calibration)
+        along = estimators.purities(record, windows, theory=theory)
         return cls(subsystems, purities, pairs, windows, along)
 
     def entries(self, subject: Subject) -> Document:
@@ -135,7 +129,7 @@ class Entropies(Section):
         plots = {"entropy_profile": f"The entropy of the first k qubits. {bars_note(document)}"}
         if note := _windows_note(document.get("windows", [])):
             notes.append(note)
-            caption = f"The entropy of {_WINDOW} neighbours along the chain. {note}"
+            caption = f"The entropy along the chain. {note}"
             plots = {"qmlcp.report.chip_plots:entropy_windows": caption} | plots
         if pairs:
             plots["mutual_information"] = _map_caption(pairs, document["record"]["num_qubits"])
@@ -143,11 +137,31 @@ class Entropies(Section):
         return Block("Entropy and purity", [table], notes, plots)
 
 
+def _mutual_information(subject: Subject) -> Estimate[np.ndarray]:
+    record = subject.record
+    if _is_wide_and_chosen(record):
+        return estimators.mutual_information_matrix(record, range(_MAPPED_WITH_THEORY))
+    return estimators.mutual_information_matrix(
+        record,
+        range(min(record.num_qubits, _MAPPED_QUBITS)),
+        theory=subject.theory if record.num_qubits <= _MAPPED_WITH_THEORY else None,
+        calibration=subject.calibration,
+    )
+
+
+def _is_wide_and_chosen(record: Record) -> bool:
+    """Such bases are pooled anew for each subsystem, which is slow and gains nothing by theory."""
+    size = record.num_qubits
+    return size > _MAPPED_WITH_THEORY and not screen(record, range(size)).random
+
+
 def _helpful_theory(subject: Subject) -> State | None:
     """The target, unless its small parts are costly or, in a wide and deep circuit, unknown."""
     theory, size = subject.theory, subject.record.num_qubits
     if theory is None or size <= _MAPPED_WITH_THEORY:
         return theory
+    if _is_wide_and_chosen(subject.record):
+        return None
     parts = [range(_THEORY_WHEN_WIDE), *sliding(tuple(theory.chain), _WINDOW)]
     return theory if len(_exact_purities(theory, parts)) == len(parts) else None
 

@@ -56,7 +56,7 @@ class LocalErrors(Section):
                 "qubits": rows,
                 "sum": estimate_entries(found.total, level),
                 "fidelity_bounds": estimate_entries(found.bounds, level),
-                "suspect_gate": suspect and list(suspect),
+                "suspect": suspect and list(suspect),
                 "couplers": couplers,
             }
         }
@@ -73,21 +73,22 @@ class LocalErrors(Section):
             for row in known[:_NUM_NAMED]
         ]
         notes = [f"{_MEANING} The median is {median:z.3f}, and the sum is {concise(part['sum'])}."]
-        if part["suspect_gate"]:
-            named = _named([rows[qubit] for qubit in part["suspect_gate"]])
-            notes.append(f"A fault on {named}, or in the gates there, best explains the excess.")
+        if part["suspect"]:
+            named = _named([rows[qubit] for qubit in part["suspect"]])
+            where = "the gates on" if part["suspect"][1:] else "the last gates or the readout of"
+            notes.append(f"A fault in {where} {named} best explains the excess over that median.")
         notes.append(
             "The fidelity is at least 1 less their sum, and at most 1 less the largest. With "
             f"{level} confidence that gives {notation.interval(part['fidelity_bounds'])}."
         )
         notes += [method_note(rows), *unresolved_note((f"That of {_named([r])}", r) for r in rows)]
         numbers = "the circuit's" if rows[0]["physical_qubit"] is None else "physical"
+        grey = "" if len(known) == len(rows) else " Unresolved qubits are grey."
         plots = {
             "qmlcp.report.chip_plots:error_map": (
                 f"The local errors on the coupling map, by {numbers} qubit. The largest is "
                 f"{concise(known[0])}, on {_named(known[:1])}, and the median is {median:z.3f}."
-                + " Unresolved qubits are grey."
-                * (len(known) < len(rows))
+                + grey
             ),
             "qmlcp.report.chip_plots:error_profile": (
                 f"The same errors in the circuit's order. {bars_note(document)}"
@@ -97,14 +98,14 @@ class LocalErrors(Section):
 
 
 def _named(rows: list[Document]) -> str:
-    """Qubits in words, by their physical numbers too where those are known and differ."""
+    """Qubits in words, by their physical numbers where those are known."""
     own, physical = (
         " and ".join(str(row[key]) for row in rows) for key in ("qubit", "physical_qubit")
     )
     noun = "qubits" if rows[1:] else "qubit"
-    if rows[0]["physical_qubit"] is None or own == physical:
+    if rows[0]["physical_qubit"] is None:
         return f"{noun} {own}"
-    return f"physical {noun} {physical} (the circuit's {own})"
+    return f"physical {noun} {physical}" + ("" if own == physical else f" (the circuit's {own})")
 
 
 def _physical_qubits(record: Record) -> list[int] | None:
