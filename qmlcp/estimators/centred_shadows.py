@@ -54,8 +54,7 @@ class LocalOperators:
             shadows = _Shadows(part, self)
             rows.append(shadows.values(shadows.means(spins)))
             own.append(shadows.values(shadows.exact))
-        exact = [terms @ within(self.state, subset) for subset, terms in self.terms.items()]
-        sample = Sample.of_mean(controlled(np.vstack(rows), np.vstack(own) - exact))
+        sample = Sample.of_mean(controlled(np.vstack(rows), np.vstack(own) - self._exact))
         groups = np.arange(0, len(run.record), -(-len(run.record) // _MAX_DEVIATIONS))
         sample = replace(sample, parts=(np.add.reduceat(sample.parts[0], groups),))
         if spins is None:
@@ -64,15 +63,25 @@ class LocalOperators:
         errors = readout_errors(lambda s: few.values(few.means(s)).mean(axis=0), *run.corrections)
         return sample.with_errors(errors)
 
-    def plain_excess(self, record: Record, spins: Spins) -> np.ndarray:
-        """(settings, subsets): the shot noise that plain shadows add to overlaps. Its mean is 0."""
-        rows = []
+    def purity_controls(self, record: Record, spins: Spins) -> np.ndarray:
+        """(2, settings, subsets): two parts of the error of a purity, each with the mean 0.
+
+        The first is a perfect copy's miss. The second is the shot noise that centred shadows avoid
+        in the first term of Tr(rho^2) = 2 Tr(rho sigma) - Tr(sigma^2) + Tr((rho - sigma)^2).
+        """
+        subsets, rows = [*self.terms], []
         for part in self._parts(record):
             shadows = _Shadows(part, self)
             misses = shadows.means(spins) - shadows.exact
-            plain = subset_sums(shadows.exact * misses)[[*self.terms]].T
-            rows.append(plain - shadows.values(misses))
-        return np.vstack(rows)
+            own, plain = (
+                subset_sums(shadows.exact * x)[subsets].T for x in (shadows.exact, misses)
+            )
+            rows.append([own - self._exact, 2 * (plain - shadows.values(misses))])
+        return np.concatenate(rows, axis=1)
+
+    @property
+    def _exact(self) -> list[float]:
+        return [terms @ within(self.state, subset) for subset, terms in self.terms.items()]
 
     def _parts(self, record: Record) -> list[Record]:
         """The record, cut so that a table of all outcomes in all settings stays small."""

@@ -31,6 +31,8 @@ from qmlcp.states.state import State
 
 METHOD = "factorised"
 
+_SELF = [(0, 0)]
+
 # A step in the window, or a correlation, counts once it passes so many standard errors.
 _SIGMAS = 3.5
 
@@ -239,13 +241,11 @@ def _purities(run: Experiment) -> _Overlaps:
     run = run.paired()
     if not run.across:
         check_size(64 * len(run.record) * len(run.masks), "the purities of every setting")
-    errors = readout_errors(lambda s: run.thinned.sample([(0, 0)], [s]).value, *run.corrections)
-    arguments = [(0, 0)], [run.corrections[0].spins]
+    errors = readout_errors(lambda s: run.thinned.sample(_SELF, [s]).value, *run.corrections)
     if run.theory is None:
-        sample = run.sample(*arguments).with_errors(errors)
+        sample = run.sample(_SELF, [run.corrections[0].spins]).with_errors(errors)
     else:
-        rows = controlled(run.rows(*arguments), _plain_excess(run, run.theory))
-        sample = Sample.of_mean(rows).with_errors(errors)
+        sample = _controlled_purities(run, run.theory).with_errors(errors)
     each = run.overlap_estimate(sample.moments())
     gaps = np.where((each.slack > 0) | np.isinf(each.value), each.reasons, "")
     gaps[(each.slack > 0) & (gaps == "")] = "the bases leave out some strings of a window"
@@ -270,16 +270,14 @@ def _target_overlaps(run: Experiment, target: State) -> _Overlaps:
     return _Overlaps(columns, sample, np.array(gaps, object), method, run.record.total_shots)
 
 
-def _plain_excess(run: Experiment, theory: State) -> np.ndarray:
-    """(settings, masks): the shot noise in a purity that centred shadows avoid.
-
-    Tr(rho^2) = 2 Tr(rho sigma) - Tr(sigma^2) + Tr((rho - sigma)^2), and the first term has most.
-    """
-    table, spins = np.empty((len(run.record), len(run.masks))), run.corrections[0].spins
+def _controlled_purities(run: Experiment, theory: State) -> Sample:
+    spins = run.corrections[0].spins
+    rows = replace(run, theory=None).rows(_SELF, [spins])
     for qubits, positions, served in hosts(run.masks, MAX_WINDOW + 1):
         windows = LocalOperators.reduced_states(qubits, local_tensor(theory, qubits), served)
-        table[:, positions] = 2 * windows.plain_excess(run.record, spins)
-    return table
+        for control in windows.purity_controls(run.record, spins):
+            rows[:, positions] = controlled(rows[:, positions], control)
+    return Sample.of_mean(rows)
 
 
 def _pooled_overlaps(

@@ -130,7 +130,7 @@ def test_centred_shadows_are_unbiased_even_around_the_wrong_state():
     device = as_target(kicked_ising([(2, 0), (0, 1)], 1, Noise(over=0.7)))
     record = run(device, Settings.from_bases(tiled_bases(3, 3)), shots=20_000)
     windows = LocalOperators.reduced_states((0, 1, 2), guess.pauli_tensor([0, 1, 2]), [7, 5])
-    assert windows.plain_excess(record, None).mean(axis=0) == pytest.approx(0, abs=0.01)
+    assert windows.purity_controls(record, None).mean(axis=1) == pytest.approx(0, abs=0.02)
     found = windows.sample(Experiment.of([run(device, count=3000)], [7], None, None)).moments()
     exact = [device.overlap(guess), device.overlap(guess, [0, 2])]
     assert np.all(abs(found.value - exact) < 4 * np.sqrt(found.variance))
