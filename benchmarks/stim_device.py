@@ -46,7 +46,8 @@ class Preparation:
     @cached_property
     def circuit(self) -> QuantumCircuit:
         circuit = QuantumCircuit(self.size)
-        circuit.h(self.roots)
+        for root in self.roots:
+            circuit.h(root)
         for edge in self.edges:
             getattr(circuit, self.gate)(*edge)
         return circuit
