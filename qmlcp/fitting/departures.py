@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from qmlcp.fitting.climbing import Summit
 from qmlcp.fitting.parameters import Freedom
-from qmlcp.fitting.search import Summit
 
 _MOST = 6
 _FALSE_ALARM = 0.01

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.replays import check_fresh
 from qmlcp.fitting import search
+from qmlcp.fitting.climbing import polished
 from qmlcp.fitting.departures import departures
 from qmlcp.fitting.goodness import REJECTED, goodness
 from qmlcp.fitting.likelihood import Likelihood, Progress
@@ -109,7 +110,7 @@ def fit(
         tests, found = goodness(likelihood, summit), departures(summit)
         softness = np.ones(len(summit.freedom))
         if tests.p_value < REJECTED:
-            summit, softness = search.polished(likelihood, summit)
+            summit, softness = polished(likelihood, summit)
     return Fit(
         records,
         seconds,

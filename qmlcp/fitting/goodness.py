@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from qmlcp.fitting.climbing import Summit
 from qmlcp.fitting.likelihood import Likelihood
 from qmlcp.fitting.missing_terms import term_scores
-from qmlcp.fitting.search import Summit
 from qmlcp.fitting.shots import Batch
 from qmlcp.records import Estimate
 from qmlcp.simulation.hamiltonians import Term

@@ -66,8 +66,7 @@ def _summary(document: Document) -> str:
     first = document["departures"][0]
     value = f"{_number(first['value'])} {first['unit']}".strip()
     return (
-        f"The clearest departure from the nominal model is {first['name']}: "
-        f"{value} in place of "
+        f"The clearest departure from the nominal model is {first['name']}: {value} in place of "
         f"{_number(first['nominal'])}. {verdict}"
     )
 
@@ -176,14 +175,7 @@ def _against_time(document: Document) -> Block:
 
 
 def _misfits(document: Document) -> Block:
-    rows = [
-        [
-            m["label"],
-            f"{m['time']:g}",
-            concise(m["excess"]),
-        ]
-        for m in document["misfits"]
-    ]
+    rows = [[m["label"], f"{m['time']:g}", concise(m["excess"])] for m in document["misfits"]]
     note = (
         "The p-value tests the correlators of one or two qubits, the likelihood, and added terms. "
         "Among hundreds of correlators, the worst lies three standard errors off by chance."

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from qmlcp.estimators.uncertainty.resolution import MAX_STDERR
+from qmlcp.fitting.climbing import Summit
 from qmlcp.fitting.parameters import Freedom
-from qmlcp.fitting.search import Summit
 from qmlcp.fitting.shots import Shots
 from qmlcp.records import Estimate
 

@@ -201,3 +201,10 @@ def test_a_transverse_field_that_is_nominally_off_is_found():
     records = measured(IsingChain([200.0] * 2, 40))
     found = fit(records, TIMES, IsingChain([200.0] * 2), noise=READOUT, free=["fields"])
     assert_near(found.parameters["fields"], 40)
+
+
+@pytest.mark.parametrize("noise", [None, NOISE])
+def test_the_default_fit_needs_no_nominal_noise(noise):
+    found = fit(measured(OTHER, noise, num_settings=16), TIMES, CHAIN)
+    assert_near(found.parameters["scale"], 370 / 420)
+    assert found.p_value > 1e-4
