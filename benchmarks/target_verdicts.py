@@ -24,6 +24,7 @@ from qmlcp.records import LocalSettings, Record, Settings
 
 SIZE = 24
 GHZ, CLUSTER = Preparation.ghz(SIZE), Preparation.cluster(SIZE)
+ZEROS = Preparation(SIZE, [], "cz", [])
 
 Cell = tuple[float, Callable[[Rng, Question], Claim]]
 Chooser = Callable[[Rng], tuple[LocalSettings, int]]
@@ -70,14 +71,14 @@ def damped_ghz(decay: float) -> Cell:
     return judged(truth, GHZ, partial(on_device, GHZ, scheduled(GHZ), spoil))
 
 
-def stuck(choose: Chooser) -> Cell:
-    """One qubit of |0...0> is in |1> one time in five, and always reads 0."""
-    zeros = Preparation(SIZE, [], "cz", [])
+def stuck(device: Preparation, choose: Chooser) -> Cell:
+    """One qubit always reads 0, and that hides an error that it has one time in five."""
+    noisy = device.ideal + stim.Circuit("Y_ERROR(0.2) 2")
 
-    def run(rng: Rng) -> Record:
-        return on_device(zeros, choose(zeros), lambda bits, *_: bits & (np.arange(SIZE) != 2), rng)
+    def spoil(bits: np.ndarray, settings: LocalSettings, rng: Rng) -> np.ndarray:
+        return with_pauli_errors(bits, settings, noisy, rng) & (np.arange(SIZE) != 2)
 
-    return judged(0.8, zeros, run)
+    return judged(0.8, device, partial(on_device, device, choose, spoil))
 
 
 def misread(assume: tuple[str, ...]) -> Cell:
@@ -129,7 +130,7 @@ def cells() -> dict[str, Callable[[], Cell]]:
         "target: the whole chain, 10 settings": lambda: pauli_noise(
             CLUSTER, scheduled(CLUSTER, 10, 200), everywhere
         ),
-        "target: a stuck qubit": partial(stuck, scheduled),
+        "target: a stuck qubit": lambda: stuck(ZEROS, scheduled(ZEROS)),
         "target: calibrated": partial(misread, ()),
         "target: calibrated and assumed": partial(misread, ("calibration",)),
         "target: chosen for another": another_target,
@@ -141,5 +142,5 @@ def cells() -> dict[str, Callable[[], Cell]]:
         "witness: the whole chain at once": partial(
             pauli_noise, CLUSTER, bases("XZ", "ZX"), everywhere
         ),
-        "witness: a stuck qubit": partial(stuck, lambda device: bases("Z")),
+        "witness: a stuck qubit": partial(stuck, CLUSTER, bases("XZ", "ZX")),
     }

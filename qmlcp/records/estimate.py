@@ -97,6 +97,11 @@ class Estimate(Generic[Values]):
         """How much of each interval's width is the worst case of parts that were not measured."""
         return _plain(self._slack[0] + self._slack[1])
 
+    @property
+    def limits(self) -> tuple[Values, Values]:
+        """The value less and plus its slack: the ends of an interval without any noise."""
+        return _plain(self._value - self._slack[0]), _plain(self._value + self._slack[1])
+
     def interval(self, level: float = 0.95) -> tuple[Values, Values]:
         """The (low, high) ends of a two-sided confidence interval.
 

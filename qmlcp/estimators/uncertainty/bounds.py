@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,9 +11,6 @@ from qmlcp.records import Estimate
 
 # Bounds that are this close to their middle, and within its standard error, resolve it.
 _CLOSE = 0.01
-
-# An interval of this level holds nothing but the slack.
-_NO_LEVEL = 1e-9
 
 
 def between(
@@ -43,8 +41,8 @@ def within(
 ) -> Estimate[float]:
     """``between`` the best of several bounds on each side, which share the risk of an interval."""
     lowers, uppers = _contenders(lowers, -1), _contenders(uppers, 1)
-    low = _end(lowers[0], -1) if lowers else 0.0
-    high = _end(uppers[0], 1) if uppers else max(low, 1)
+    low = lowers[0].limits[0] if lowers else 0.0
+    high = uppers[0].limits[1] if uppers else max(low, 1)
     half = max((high - low) / 2, 1e-12)
     stderr = max((each.stderr for each in lowers[:1] + uppers[:1]), default=0.0)
     return Estimate(
@@ -57,14 +55,11 @@ def within(
     )
 
 
-def _end(found: Estimate[float], side: int) -> float:
-    return found.interval(_NO_LEVEL)[side > 0]
-
-
 def _contenders(found: Sequence[Estimate[float]], side: int) -> list[Estimate[float]]:
     """The distinct bounds that may end an interval on a side, the likeliest first."""
     trivial = max(side, 0)
-    ends = {round(side * _end(each, side), 7): each for each in found}
+    known = [each for each in found if math.isfinite(each.value)]
+    ends = {round(side * each.limits[side > 0], 7): each for each in known}
     best = min([trivial, *(end + 2 * each.stderr for end, each in ends.items())])
     kept = [end for end in ends if end <= best and end < trivial]
     return [ends[end] for end in sorted(kept, key=lambda end: end + 2 * ends[end].stderr)]

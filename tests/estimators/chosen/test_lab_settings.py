@@ -113,7 +113,7 @@ def test_two_settings_bound_a_cluster_state_closely():
         two_settings(CLUSTER, ["XZ", "ZX"], on_all("Z_ERROR(0.01)", SIZE)), CLUSTER.circuit
     )
     each = 0.99 ** (SIZE // 2)
-    assert found.interval(1e-9) == pytest.approx((2 * each - 1, each), abs=4 * found.stderr)
+    assert found.limits == pytest.approx((2 * each - 1, each), abs=4 * found.stderr)
     assert found.stderr < 0.01 and found.method.startswith("stabilizer witness, raw")
 
 
@@ -126,7 +126,7 @@ def test_one_setting_gives_only_an_upper_bound():
     found = qmlcp.fidelity(
         two_settings(CLUSTER, ["XZ"], on_all("Z_ERROR(0.05)", SIZE)), CLUSTER.circuit
     )
-    assert found.interval(1e-9) == pytest.approx((0, 0.95**15), abs=4 * found.stderr)
+    assert found.limits == pytest.approx((0, 0.95**15), abs=4 * found.stderr)
     assert "only 15 of the target's 30" in found.reason
 
 
@@ -135,5 +135,5 @@ def test_the_witness_is_corrected_from_a_calibration():
     record = misread(record, 0.01, np.random.default_rng(3))
     assert qmlcp.fidelity(record, CLUSTER.circuit).interval()[1] < 0.75
     found, each = qmlcp.fidelity(record, CLUSTER.circuit, assume="calibration"), 0.995**15
-    assert found.interval(1e-9) == pytest.approx((2 * each - 1, each), abs=4 * found.stderr)
+    assert found.limits == pytest.approx((2 * each - 1, each), abs=4 * found.stderr)
     assert found.stderr < 0.03
