@@ -3,9 +3,10 @@
     OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/wide_simulation.py [--ours]
 
 qmlcp's time includes its transpilation and 125 calibration settings. Aer gets the same compiled
-circuit, a noise model cut down to its qubits, and the matrix product state, its fastest method
-here. It follows one trajectory for each shot, which would take hours, so its time is scaled up from
-what 30 more shots add to a job of one.
+circuit and noise, and its matrix product state, with the qubits numbered along the chain; in the
+device's own numbering it is far slower. It follows one trajectory for each shot, so its time is
+scaled up from what 150 more shots add to a job of one.
+
 ``--ours`` leaves Aer out, adds other circuits, and takes under a minute.
 """
 
@@ -16,11 +17,13 @@ from functools import partial
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
 from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime.fake_provider import FakeFez
 from timing import Row, duration, print_ratios, seconds
 
 from qmlcp.hardware import measure, prepare_run
+from qmlcp.hardware.aer_tables import after_noise_passes, gate_errors, readout_errors
 from qmlcp.hardware.compilation import joined
 
 SIZES = {"num_settings": 500, "num_shots": 150, "seed": 1}
@@ -59,17 +62,25 @@ def ours(circuit: QuantumCircuit, **options) -> float:
 def aers(circuit: QuantumCircuit) -> float:
     run = prepare_run(circuit, FEZ, **SIZES)
     readout, noise = run.plan.readouts[0], run.device.noise_on(run.plan.circuits)
-    backend = AerSimulator(method="matrix_product_state", noise_model=noise)
-    whole, sampler = (
-        joined(run.plan.preparation.circuit, readout.placed),
-        SamplerV2.from_backend(backend),
-    )
+    whole = after_noise_passes(noise, joined(run.plan.preparation.circuit, readout.placed))
+    site = {qubit: k for k, qubit in enumerate(run.plan.preparation.qubits)}
+    chain, model = QuantumCircuit(circuit.qubits, *whole.cregs), NoiseModel()
+    for item in whole.data:
+        if item.name not in ("barrier", "delay"):
+            on = [site[whole.find_bit(qubit).index] for qubit in item.qubits]
+            chain.append(item.operation, on, item.clbits)
+    for name, errors in gate_errors(noise).items():
+        for qubits, error in errors.items():
+            model.add_quantum_error(error, name, [site[qubit] for qubit in qubits])
+    for (qubit,), misreading in readout_errors(noise).items():
+        model.add_readout_error(misreading, [site[qubit]])
+    sampler = SamplerV2.from_backend(AerSimulator(method="matrix_product_state", noise_model=model))
 
     def job(num_shots: int) -> None:
-        sampler.run([(whole, readout.values[0])], shots=num_shots).result()
+        sampler.run([(chain, readout.values[0])], shots=num_shots).result()
 
-    few, more = (seconds(partial(job, count), 1, warm_up=False) for count in (1, 31))
-    return (more - few) / 30 * SIZES["num_settings"] * SIZES["num_shots"]
+    few, more = (seconds(partial(job, count), 1, warm_up=False) for count in (1, 151))
+    return (more - few) / 150 * SIZES["num_settings"] * SIZES["num_shots"]
 
 
 def rows() -> Iterator[Row]:
