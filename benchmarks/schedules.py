@@ -160,15 +160,21 @@ def heisenberg(sites):
 
 def lattices():
     print("Shots over those of Qiskit's qubit-wise groups with the best shares for the true state")
-    for name, operator in {"Hubbard": hubbard(5), "Schwinger": schwinger(10)}.items():
+    for name, operator, label in [
+        ("Hubbard", hubbard(5), "0101010101"),
+        ("Schwinger", schwinger(10), "0101010101"),
+        ("Heisenberg", heisenberg(10), "0101010101"),
+    ]:
         state = ground_state(operator)
         best = group_deviations(operator.group_commuting(qubit_wise=True), state).sum() ** 2
         for guess, depth in (None, 0), (state, 0), (state, 1):
-            ratio = cost(operator, state, 20, guess=guess, depth=depth) / best
+            ratio = cost(operator, state, 10, guess=guess, depth=depth) / best
             print(f"{name}, {'no' if guess is None else 'exact'} guess, depth {depth}: {ratio:.3f}")
+        ratio = cost(operator, state, 10, guess=label) / best
+        print(f"{name}, guess {label}, depth 0: {ratio:.3f}")
         plain = qmlcp.schedule(operator)
         pilot = IdealDevice(plain, state).record(2000, np.random.default_rng(0))
-        ratio = 1.02 * cost(operator, state, 20, guess=pilot) / best
+        ratio = 1.02 * cost(operator, state, 10, guess=pilot) / best
         print(f"{name}, no guess but a pilot of 2,000 shots, which are counted: {ratio:.3f}")
     # In 50 singlets, each of the 49 bonds between them has variance 1, and no covariance.
     operator, singlets = heisenberg(100), QuantumCircuit(100)
@@ -269,9 +275,7 @@ def noise(runs=3):
         options = {"ensemble": ensemble, "num_settings": 8000, "num_shots": 1}
         found, values = measured_cost(code, backend, stabilizers, runs, **options)
         predicted = design.costs(design.supports, values.mean())[name].mean()
-        print(
-            f"Steane, {name} of value {values.mean():.2f}: {predicted:.3g}, {found.mean():.3g}"
-        )
+        print(f"Steane, {name} of value {values.mean():.2f}: {predicted:.3g}, {found.mean():.3g}")
 
 
 def random_molecule(num_terms, num_qubits, rng):

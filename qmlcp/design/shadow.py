@@ -123,10 +123,11 @@ class ShadowDesign:
         squares = norms / self.norms(supports, self.error_rates) * self._read(supports, kept) ** 2
         # For each way: the variance of a shot, and the relative one of a shot of its calibration.
         # That of Pauli shadows fits each qubit's bias from the two shots in three that are not Z.
+        fitted = 1.5 * sizes if self.readout_errors else 0
         with np.errstate(divide="ignore"):
             ways = {
                 "design": (norms / squares - value**2, norms * (1 / squares - 1)),
-                "Pauli": (3.0**sizes * (1 / local - value**2), 3 * (1 / local - 1) + 1.5 * sizes),
+                "Pauli": (3.0**sizes * (1 / local - value**2), 3 * (1 / local - 1) + fitted),
                 "random Clifford": (2.0**sizes + 1 - value**2, 0),
                 direct: (bases * (1 / local - value**2), 1 / local - 1),
             }

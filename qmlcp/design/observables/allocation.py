@@ -133,12 +133,18 @@ def sorted_insertion(problem: Problem, depth: int) -> Allocation:
 
 
 def optimised(start: Allocation, depths: Sequence[int]) -> Allocation:
-    """Improve on ``start`` with settings of these depths."""
+    """Improve on ``start`` with settings of these depths, if they save more than a trifle."""
+    plain, improved = (_iterated(start, depths, rounds) for rounds in (0, _ROUNDS))
+    before, after = (found.variances(planning=True).sum() for found in (plain, improved))
+    return improved if after < 0.99 * before else plain
+
+
+def _iterated(start: Allocation, depths: Sequence[int], rounds: int) -> Allocation:
     problem = start.groups[0].problem
     weights, size = problem.weights, len(problem.weights)
     rng = np.random.default_rng(0)
     groups, shares, duals = list(start.groups), start.shares, None
-    for rounds_left in range(_ROUNDS, -2, -1):
+    for rounds_left in range(rounds, -2, -1):
         information = Information([group.precision for group in groups], size)
         duals = information.duals(shares, weights, duals, 12)
         for _ in range(_UPDATES):

@@ -23,9 +23,12 @@ if TYPE_CHECKING:
 MAX_TERMS = 16_000
 """The covariances of so many terms take 1 GB."""
 
-# A guess's covariance is shrunk this far toward the identity, so that no term is neglected. The
-# first is for a rigid guess, such as Hartree-Fock's, in which every <PQ> is 0, 1 or -1.
-_RIGID_DOUBT, _DOUBT = 0.03, 0.002
+# A guess's covariance is shrunk this far toward the identity, so that no term is neglected.
+_DOUBT = 0.002
+
+# A rigid guess, such as Hartree-Fock's, has every <PQ> at 0, 1 or -1. It is doubted as far as it is
+# from an eigenstate: by its variance over that of uncorrelated terms, within these limits.
+_RIGID_DOUBTS = 0.03, 0.8
 
 
 def check_terms(count: int) -> None:
@@ -89,11 +92,14 @@ def _problem(
     covariance, owners = second_moments(guess, letters), strings.owners
     means = covariance[-1, :-1].astype(float).round(6)
     rigid = all(abs(row - row.round()).max() < 1e-4 for row in covariance)
-    doubt = _RIGID_DOUBT if rigid else _DOUBT
+    weights, variance = strings.coefficients / unit, 0.0
     for t, row in enumerate(covariance[:-1, :-1]):
-        row[:] = (1 - doubt) * (row - means[t] * means) * (owners == owners[t])
+        row[:] = (row - means[t] * means) * (owners == owners[t])
         row[abs(row) < 1e-5] = 0
-        row[t] += doubt
+        variance += weights[t] * (row @ weights)
+    doubt = float(np.clip(variance / (weights @ weights), *_RIGID_DOUBTS)) if rigid else _DOUBT
+    covariance *= 1 - doubt
+    covariance[np.diag_indices(len(weights))] += doubt
     terms = Terms(
         letters,
         pair_depths(arrays.pack(letters % 3 > 0), arrays.pack(letters > 1)),
@@ -102,5 +108,5 @@ def _problem(
         np.zeros(letters.shape[1] - 1) if noise is None else -2 * np.log(noise.gates),
     )
     # A term that is all but absent must still get a setting.
-    sizes = np.maximum(abs(strings.coefficients) / unit, 1e-12)
-    return Problem(terms, np.copysign(sizes, strings.coefficients), owners, means, doubt, noise)
+    weights = np.copysign(np.maximum(abs(weights), 1e-12), weights)
+    return Problem(terms, weights, owners, means, doubt, noise)

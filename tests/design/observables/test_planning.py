@@ -74,6 +74,13 @@ def test_disjoint_groups_get_neymans_shares():
     assert len(qmlcp.schedule(heisenberg(100)).shares) == 3
 
 
+def test_a_guess_far_from_an_eigenstate_is_doubted():
+    """The Neel state has no variance in Z, and the ground state has as much as in X."""
+    np.testing.assert_allclose(
+        qmlcp.schedule(heisenberg(6), guess="01" * 3).shares, 1 / 3, atol=0.04
+    )
+
+
 def test_a_pilot_finds_the_shares_that_a_guess_would():
     operator, circuit = schwinger(4), QuantumCircuit(4)
     circuit.x([0, 2]), circuit.ry(0.2, range(4))
