@@ -12,7 +12,7 @@ from http import HTTPStatus
 from typing import TypeAlias
 
 import numpy as np
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 from qiskit import QuantumCircuit
 from qiskit.exceptions import QiskitError
 from qiskit.primitives import BasePrimitiveJob, SamplerPubResult
@@ -232,14 +232,12 @@ def _ambient_session(backend_name: str) -> Session | None:
     return session
 
 
-def _checked_options(options: SamplerOptionsLike) -> SamplerOptions:
-    if not isinstance(options, SamplerOptions):
-        try:
-            options = SamplerOptions(**(options or {}))
-        except (TypeError, ValueError) as error:
-            faults = error.errors() if hasattr(error, "errors") else []
-            named = "; ".join(f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in faults[:3])
-            raise InputError(f"sampler_options are not valid: {named or error}") from error
+def _checked_options(given: SamplerOptionsLike) -> SamplerOptions:
+    try:
+        options = SamplerOptions.model_validate(given or {})
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors()[:3])
+        raise InputError(f"sampler_options are not valid: {'; '.join(faults)}") from error
     if options.execution.meas_type != "classified":
         raise InputError("sampler_options: execution.meas_type must be 'classified', to give bits")
     if not options.execution.init_qubits:
