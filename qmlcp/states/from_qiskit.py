@@ -62,15 +62,15 @@ def circuit_digest(circuit: QuantumCircuit) -> str:
         for item in part.data:
             on = [places[qubit] for qubit in item.qubits]
             leaf = item.is_standard_gate() or item.name in _BY_PARAMETERS
-            if not leaf and (inner := getattr(item.operation, "definition", None)) is not None:
+            inner = None if leaf else getattr(item.operation, "definition", None)
+            if item.name in ("clifford", "annotated", "permutation"):
+                inner = synthesised(item.operation)
+            if inner is not None:
                 add(inner, on)
             elif item.name not in ("measure", "barrier", "delay"):
                 values = item.params if leaf else []
-                text = (
-                    repr(values).encode()
-                    if values and isinstance(values[0], str)
-                    else rounded_bytes(values)
-                )
+                labels = any(isinstance(value, str) for value in values[:1])
+                text = repr(values).encode() if labels else rounded_bytes(values)
                 gate = b" ".join([item.name.encode(), text, *(hashes[wire] for wire in on)])
                 for k, wire in enumerate(on):
                     hashes[wire] = hashlib.sha256(gate).digest() + str(k).encode()

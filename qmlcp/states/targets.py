@@ -24,8 +24,6 @@ StateLike: TypeAlias = (
     "State | QuantumCircuit | Statevector | DensityMatrix | StabilizerState | ArrayLike"
 )
 
-Target = State
-
 # Admits states stored in single precision.
 _TOLERANCE = 1e-5
 

@@ -224,5 +224,7 @@ def test_a_digest_tells_states_apart_but_not_ways_of_writing_them():
     assert as_target(again).digest == as_target(circuit).digest
     states = [make(circuit) for circuit, make in list(KINDS.values())[:-1]]
     states += [as_target(GATES.reverse_bits()), states[-1].held, states[-2].held]
+    for seed in 1, 2:
+        states.append(as_target(QuantumCircuit(2).compose(quantum_info.random_clifford(2, seed))))
     assert len({state.digest for state in states}) == len(states)
     assert states[0].named("psi.npy").name == "psi.npy" != states[0].name
