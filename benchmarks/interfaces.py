@@ -25,7 +25,8 @@ from typing import Any, NamedTuple
 import httpx
 import numpy as np
 import psutil
-from qiskit import qasm3
+from qiskit import QuantumCircuit, qasm2, qasm3
+from qiskit.quantum_info import SparsePauliOp
 from scipy.io import savemat
 from timing import duration
 
@@ -248,6 +249,95 @@ def _(scale: float) -> Job:
     supports = {tuple(sorted((start + rng.choice(7, 4, False)).tolist())) for start in starts}
     texts = " ".join(",".join(map(str, support)) for support in supports)
     return Job(lambda: qmlcp.design_shadow(list(supports), 30), f"design {texts} --num-qubits 30")
+
+
+def chain_circuit(num_qubits: int, clifford: bool) -> QuantumCircuit:
+    """A cluster state, or one step of a kicked Ising chain. It is saved as circuit.qasm."""
+    circuit = QuantumCircuit(num_qubits)
+    circuit.ry(np.pi / 2 if clifford else 0.6 + next(SEEDS) % 40 / 100, circuit.qubits)
+    for q in [*range(0, num_qubits - 1, 2), *range(1, num_qubits - 1, 2)]:
+        circuit.cz(q, q + 1)
+    Path("circuit.qasm").write_text(qasm2.dumps(circuit))
+    return circuit
+
+
+def wide_record(scale: float, clifford: bool) -> None:
+    circuit = chain_circuit(round(15 * scale), clifford)
+    size = {"ensemble": "target", "total_shots": 10_000} if clifford else {}
+    qmlcp.measure(circuit, "superconducting_chain", seed=next(SEEDS), **size).save("a.npz")
+
+
+@feature("measure a 15-qubit cluster state on fake_fez, for its target", scales=[1, 7])
+def _(scale: float) -> Job:
+    circuit = chain_circuit(round(15 * scale), clifford=True)
+    return Job(
+        lambda: qmlcp.measure(circuit, "fake_fez", ensemble="target", total_shots=10_000),
+        "measure circuit.qasm -b fake_fez --ensemble target --total-shots 10000",
+    )
+
+
+@feature("certify a 15-qubit cluster state as a page", scales=[1, 10])
+def _(scale: float) -> Job:
+    wide_record(scale, clifford=True)
+    return certifying("a.npz", "html", target=Path("circuit.qasm"), model="none")
+
+
+@feature("certify a 15-qubit kicked Ising state, 500 x 150", scales=[1, 10])
+def _(scale: float) -> Job:
+    wide_record(scale, clifford=False)
+    return certifying("a.npz", target=Path("circuit.qasm"), model="none")
+
+
+def fresh_operator(scale: float) -> SparsePauliOp:
+    """Random terms on four of 12 qubits. It is saved as terms.json."""
+    rng = np.random.default_rng(next(SEEDS))
+    terms = {
+        "".join(rng.permutation([*rng.choice([*"XYZ"], 4), *"I" * 8])): rng.normal()
+        for _ in range(round(200 * scale))
+    }
+    Path("terms.json").write_text(json.dumps(terms))
+    return SparsePauliOp.from_list(list(terms.items()))
+
+
+@feature("schedule 200 terms")
+def _(scale: float) -> Job:
+    operator = fresh_operator(scale)
+    return Job(lambda: qmlcp.schedule(operator), "schedule terms.json")
+
+
+@feature("the energy of 200 terms from 100,000 scheduled shots")
+def _(scale: float) -> Job:
+    operator = fresh_operator(scale)
+    size = {"ensemble": qmlcp.schedule(operator), "total_shots": 100_000}
+    qmlcp.measure(chain_circuit(12, clifford=False), **size).save("a.npz")
+    return Job(
+        lambda: qmlcp.expectation(qmlcp.load("a.npz"), operator), "expectation a.npz terms.json"
+    )
+
+
+@feature("an Estimator's first value of 200 terms, to 1% of their norm")
+def _(scale: float) -> Job:
+    pub = chain_circuit(12, clifford=False), fresh_operator(scale), None, 0.14 * scale**0.5
+    return Job(lambda: hardware.Estimator("aer").run([pub]).result())
+
+
+@feature("fit 6 ions at three times, 500 x 150", scales=[1, 10])
+def _(scale: float) -> Job:
+    times, size = [1e-3, 3e-3, 5e-3], {"num_settings": round(NUM_SETTINGS * scale)}
+    states = evolve(fresh_chain(6), times, noise=Noise(measurement_shrink=0.98))
+    for name, state in zip("abc", states, strict=True):
+        state.measure(**size, num_shots=NUM_SHOTS, seed=next(SEEDS)).save(f"{name}.npz")
+    Path("chain.toml").write_text('model = "xy"\ncoupling = 420\nalpha = 1.24')
+    nominal = XYChain.power_law(6, 420, 1.24)
+    return Job(
+        lambda: qmlcp.fit([qmlcp.load(f"{name}.npz") for name in "abc"], times, nominal).to_json(),
+        "fit a.npz b.npz c.npz --times 1e-3,3e-3,5e-3 --chain chain.toml --json -",
+    )
+
+
+@feature("export 500 settings of 10 qubits")
+def _(scale: float) -> Job:
+    return Job(None, f"settings s.csv --num-qubits 10 --num-settings {round(NUM_SETTINGS * scale)}")
 
 
 @feature("a data set of 50 circuits")

@@ -20,7 +20,7 @@ from qmlcp.certificates.variants import trusted, usable_calibration
 from qmlcp.certificates.verdict import Question, Verdict
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import Assumptions
-from qmlcp.estimators.checks.drift import Drift
+from qmlcp.estimators.drift import Drift
 from qmlcp.models.prediction import Prediction
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.records.record import require_record

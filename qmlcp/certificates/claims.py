@@ -15,8 +15,8 @@ from qmlcp.certificates.variants import usable_calibration
 from qmlcp.certificates.verdict import Question, Verdict, judge
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import MEANINGS
-from qmlcp.estimators.checks.drift import Drift, drift, halves
 from qmlcp.estimators.checks.screening import screen
+from qmlcp.estimators.drift import Drift, drift, halves
 from qmlcp.records import Estimate, LocalSettings, Record, arrays
 from qmlcp.report import notation
 from qmlcp.report.document import estimate_entries

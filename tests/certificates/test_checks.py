@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from qmlcp import Record, certify
-from qmlcp.estimators.checks.drift import drift
+from qmlcp.estimators.drift import drift
 from qmlcp.simulation import evolve
 from tests.certificates.samples import CHAIN, joined, measured
 

@@ -12,8 +12,8 @@ from qmlcp.certificates.claims import with_bits_reversed
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.consistency import Misfit
-from qmlcp.estimators.checks.drift import Drift, drift
 from qmlcp.estimators.checks.screening import screen
+from qmlcp.estimators.drift import Drift, drift
 from qmlcp.records import Estimate, Record
 from qmlcp.report.document import Document, estimate_entries
 from qmlcp.report.layout import Block, bars_note
