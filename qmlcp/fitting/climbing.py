@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qmlcp.fitting.likelihood import Likelihood, Point, Tangent
-from qmlcp.fitting.parameters import Freedom
+from qmlcp.fitting.parameters import PROBABILITIES, Freedom
 from qmlcp.fitting.quadratic import Quadratic
 
 # In natural units: the longest step, and how far slopes serve the answer and a further step.
@@ -43,8 +43,15 @@ class Summit:
 
     @property
     def drift(self) -> float:
-        """How far the point lies from where the slopes were taken, in natural units."""
-        return abs((self.point.values - self.tangent.point.values) / self.freedom.model.units).max()
+        """How far the point lies from where the slopes were taken, in natural units.
+
+        Noise on any qubit flattens every slope, so its changes add up.
+        """
+        model = self.freedom.model
+        changes = (self.point.values - self.tangent.point.values) / model.units
+        # A flipped bit costs twice what a jump does on average.
+        weights = model.is_noise + 1.0 * np.isin(model.groups, PROBABILITIES)
+        return max(abs(changes).max(), abs(changes @ weights))
 
 
 def climb(

@@ -45,7 +45,7 @@ def curves(
             purity = np.square(tensor[: 4**part]).sum(dtype=float) / 2**part
             line["entropy"].append(float(0.0 - np.log2(purity)))
             line["fidelity"].append(float(tensor @ pure / 2**size))
-        for index in np.flatnonzero(np.equal(times, time)):
+        for index in np.flatnonzero(np.equal(times, time)).tolist():
             measured[index] = _measured(records[index], target, part, level)
     qubits = {"entropy": list(range(part)), "fidelity": list(range(size))}
     return {"qubits": qubits, "times": grid.tolist(), **lines, "measured": measured}

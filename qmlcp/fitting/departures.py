@@ -39,7 +39,7 @@ def departures(summit: Summit) -> list[Departure]:
     """
     model, quadratic = summit.freedom.model, summit.quadratic
     known = abs(summit.in_basis(np.diag(model.units))).max(axis=0, initial=0) > 1 - 1e-6
-    options = [model.single(index) for index in np.flatnonzero(known)]
+    options = [model.single(index) for index in np.flatnonzero(known).tolist()]
     options += [
         p
         for name, p in model.collective.items()

@@ -28,6 +28,7 @@ from qmlcp.fitting.windows import MAX_NOISY_QUBITS, MAX_QUBITS, choose_windows
 from qmlcp.records import Record
 from qmlcp.records.record import require_record
 from qmlcp.simulation import Hamiltonian, Noise
+from qmlcp.simulation.chains import real_array
 from qmlcp.simulation.engines import check_angle, checked_times
 from qmlcp.simulation.hamiltonians import as_hamiltonian
 from qmlcp.simulation.quench import Quench
@@ -153,7 +154,7 @@ def _times(records: list[Record], times: ArrayLike | None) -> list[float]:
         if None in stored:
             raise InputError("the records do not say when they were taken; give times (--times)")
         times = stored
-    seconds = checked_times([times] if np.isscalar(times) else times)
+    seconds = checked_times(np.atleast_1d(real_array(times, "times")))
     if len(seconds) != len(records):
         raise InputError(f"got {len(seconds)} times for {len(records)} records; give one for each")
     return seconds.tolist()

@@ -70,9 +70,11 @@ def goodness(likelihood: Likelihood, summit: Summit) -> Goodness:
     residuals, variances, weights = np.array([correlators[key] for key in keys]).T
     sizes = _standardised(residuals, variances, 2.0)
     excesses = Estimate(residuals / weights, variances**0.5 / weights, "measured less fitted")
-    misfits = [Misfit(*keys[i], excesses[i]) for i in np.argsort(-sizes)[:_NUM_SHOWN].tolist()]
+    worst: list[int] = np.argsort(-sizes)[:_NUM_SHOWN].tolist()
+    misfits = [Misfit(keys[i][0], keys[i][1], excesses[i]) for i in worst]
     terms = term_scores(likelihood, summit.point)
-    families = [sizes, _standardised(*np.array(surprises).T, _LARGEST_SURPRISE)]
+    gaps, spreads = np.array(surprises).T
+    families = [sizes, _standardised(gaps, spreads, _LARGEST_SURPRISE)]
     families += [np.array([*terms.values()])] if terms else []
     chances = [2 * ndtr(-family) * len(family) * len(families) for family in families]
     wanted = [label for label, chance in zip(terms, chances[-1], strict=False) if chance < REJECTED]

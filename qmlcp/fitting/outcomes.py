@@ -21,19 +21,19 @@ def misreadings(shrink: np.ndarray) -> np.ndarray:
     return 0.5 + np.multiply.outer(shrink / 2, [[1, -1], [-1, 1]])
 
 
-def of_vector(vector: np.ndarray, axes: np.ndarray, shrink: np.ndarray) -> np.ndarray:
+def of_vector(vector: np.ndarray, axes: np.ndarray, shrink: np.ndarray, /) -> np.ndarray:
     """(2^N, settings) for a pure state, ``axes`` (settings, N, 3) and each qubit's ``shrink``."""
     table = rotated_probabilities(vector, rotations(axes))
     apply_local(table, misreadings(shrink))
     return table
 
 
-def of_tensor(tensor: np.ndarray, axes: np.ndarray, shrink: np.ndarray) -> np.ndarray:
+def of_tensor(tensor: np.ndarray, axes: np.ndarray, shrink: np.ndarray, /) -> np.ndarray:
     """The same for any state's Pauli tensor."""
     return outcome_table(tensor, axes * shrink[:, None])
 
 
-def of_sectors(matrix: np.ndarray, axes: np.ndarray, shrink: np.ndarray) -> np.ndarray:
+def of_sectors(matrix: np.ndarray, axes: np.ndarray, shrink: np.ndarray, /) -> np.ndarray:
     """The same for Re(rho) + Im(rho), where rho has no coherence between magnetisations.
 
     The mean product of the spins in a subset sums over the part of it that is flipped. Only flips

@@ -103,7 +103,9 @@ def _parameters(document: Document) -> Block | None:
     if not parameters:
         return None
     size, any_terms = document["records"][0]["num_qubits"], "terms" in document["parameters"]
-    single, strings, by_qubit = [], [], [["Qubit"], *([str(qubit)] for qubit in range(size))]
+    single: list[tuple[str, float, Document]] = []
+    strings: list[tuple[str, float, Document]] = []
+    by_qubit = [["Qubit"], *([str(qubit)] for qubit in range(size))]
     for name, p in parameters.items():
         title, shape = _titled(name, p), np.shape(p["nominal"])
         if not shape:

@@ -243,7 +243,7 @@ class Freedom:
             parameter
             for name, parameter in model.collective.items()
             if name in asked and parameter.vector[~alone].any()
-        ] + [model.single(index) for index in self.singles]
+        ] + [model.single(index) for index in self.singles.tolist()]
         vectors = np.array([p.vector for p in self.parameters]).reshape(-1, len(alone)).T
         self._relative = np.array([p.relative for p in self.parameters], bool)
         # An entry that is free on its own takes no part in its group's uniform noise.

@@ -34,6 +34,8 @@ def candidates(model: Model, mixes: bool) -> list[str]:
 def fitted(likelihood: Likelihood, freedom: Freedom) -> Summit:
     """The summit for a given freedom."""
     values = _first_guess(likelihood, list(freedom.names), choosing=False)[1]
+    if any(map(likelihood.model.is_noisy, freedom.whole)) and likelihood.mixes:
+        values = _uniform_noise(likelihood, values, [f"uniform {name}" for name in freedom.whole])
     return climb(likelihood, freedom, _with_noise(freedom, values), "Fitting")
 
 
@@ -45,11 +47,7 @@ def chosen(likelihood: Likelihood, names: list[str]) -> Summit:
     if {*favoured} <= {*together.names}:
         values = climb(likelihood, together, _with_noise(together, values), "Fitting").point.values
     else:
-        # The survey that follows takes the slopes of these groups, and moves them.
-        noise = Freedom(
-            model.about(values), [name for name in together.names if model.is_noisy(name)]
-        )
-        values = climb(likelihood, noise, _with_noise(noise, values), "Fitting").point.values
+        values = _uniform_noise(likelihood, values, together.names)
     return _surveyed(likelihood, names, Freedom(model, [*together.names, *favoured]), values)
 
 
@@ -115,6 +113,15 @@ def _first_guess(
         freedom, values = here.freedom, here.point.values
     favoured = [name for name in freedom.names if not model.is_noisy(name)]
     return favoured, np.where(model.is_noise, model.nominal, values)
+
+
+def _uniform_noise(
+    likelihood: Likelihood, values: np.ndarray, names: Collection[str]
+) -> np.ndarray:
+    """Fit only the noise among ``names``, so that the many slopes which follow are taken once."""
+    model = likelihood.model
+    freedom = Freedom(model.about(values), filter(model.is_noisy, names))
+    return climb(likelihood, freedom, _with_noise(freedom, values), "Fitting").point.values
 
 
 def _with_noise(freedom: Freedom, values: np.ndarray) -> np.ndarray:

@@ -61,7 +61,9 @@ def _chain_device(
     noise = _noise(recipe.noise_for(group), recipe.num_qubits, rng)
     spins = product_state(group.initial, recipe.num_qubits)
     if group.defects is not None:
-        spins = np.where(values["defects"][:, None], spins[:, ::-1].conj() * [-1, 1], spins)
+        spins = np.where(
+            np.reshape(values["defects"], (-1, 1)), spins[:, ::-1].conj() * [-1, 1], spins
+        )
     quench = Quench(chain, Noise(**noise), spins)
     if group.trotter is None:
         options = (recipe.engine_for(group), recipe.tolerance, recipe.max_bond)
@@ -69,7 +71,7 @@ def _chain_device(
     from qmlcp.models.datasets.trotter import trotter_state
 
     error = group.trotter.gate_error(rng)
-    formula = (values["trotter_steps"], group.trotter.order, error)
+    formula = (int(values["trotter_steps"]), group.trotter.order, error)
     return DrawnDevice(
         lambda times: (trotter_state(quench, time, *formula) for time in times),
         values | noise | {"gate_error": error},
@@ -77,12 +79,16 @@ def _chain_device(
 
 
 def _hamiltonian(group: ClassRecipe, values: Parameters) -> Hamiltonian:
-    options = values["anisotropy"], values.get("longitudinal", 0.0)
+    options = float(values["anisotropy"]), values.get("longitudinal", 0.0)
     chain = named_chain(group.model, values["couplings"], values["fields"], *options)
     if not group.terms:
         return chain
-    terms = parsed_terms(dict(zip(group.terms, values["terms"], strict=True)), chain.num_qubits)
-    scaled = [(p, qubits, c * values["scale"] if qubits[1:] else c) for p, qubits, c in terms]
+    terms = parsed_terms(
+        dict(zip(group.terms, np.ravel(values["terms"]), strict=True)), chain.num_qubits
+    )
+    scaled = [
+        (p, qubits, c * float(values["scale"]) if qubits[1:] else c) for p, qubits, c in terms
+    ]
     return Hamiltonian(chain.num_qubits, [*chain.terms, *scaled])
 
 
@@ -94,10 +100,10 @@ def _chain(group: ClassRecipe, num_qubits: int, rng: np.random.Generator) -> Par
         values["terms"] = np.array([coefficient(rng) for coefficient in group.terms.values()])
     if group.coupling is None:
         couplings = XYChain(group.couplings or np.zeros(num_qubits - 1)).couplings
-        values["coupling"] = abs(couplings if group.couplings else values["terms"]).max()
+        values["coupling"] = np.abs(couplings if group.couplings else values["terms"]).max()
     else:
         values["coupling"] = group.coupling(rng)
-        couplings = values["coupling"] * power_law_matrix(num_qubits, values["alpha"])
+        couplings = values["coupling"] * power_law_matrix(num_qubits, float(values["alpha"]))
     sites = np.arange(num_qubits)
     strengths = 1 - values["taper"] * np.linspace(-1, 1, num_qubits) ** 2
     beyond_neighbours = np.maximum(abs(sites[:, None] - sites) - 1, 0)
@@ -110,12 +116,12 @@ def _chain(group: ClassRecipe, num_qubits: int, rng: np.random.Generator) -> Par
         values = _scaled(values | {"scale": 1.0}, group.scale(rng) if group.scale else 1.0)
     if group.weak_link is not None:
         left = sites < rng.integers(1, num_qubits)
-        values["couplings"][left[:, None] != left] *= group.weak_link(rng)
+        values["couplings"] *= np.where(left[:, None] != left, group.weak_link(rng), 1.0)
     if group.defects is not None:
         values["defects"] = rng.random(num_qubits) < group.defects(rng)
     if group.trotter is not None:
         values["trotter_steps"] = round(group.trotter.steps(rng))
-    return _scattered(values, values["coupling_jitter"], values["disorder"], rng)
+    return _scattered(values, float(values["coupling_jitter"]), float(values["disorder"]), rng)
 
 
 def _mismatched(values: Parameters, pair: PairRecipe, rng: np.random.Generator) -> Parameters:
@@ -131,7 +137,7 @@ def _scaled(values: Parameters, factor: float) -> Parameters:
 def _scattered(
     values: Parameters, jitter: float, disorder: float, rng: np.random.Generator
 ) -> Parameters:
-    size = len(values["fields"])
+    size = np.size(values["fields"])
     factors = np.triu(1 - jitter * rng.uniform(-1, 1, (size, size)), 1)
     return values | {
         "couplings": values["couplings"] * (factors + factors.T),

@@ -139,7 +139,7 @@ class ClassRecipe(Table):
     def _by_label(cls, terms: object) -> object:
         if terms is None or isinstance(terms, dict | list | str | float | int):
             return terms
-        return {term.label: term.coefficient for term in as_hamiltonian(terms).terms}  # type: ignore[arg-type]
+        return {term.label: term.coefficient for term in as_hamiltonian(terms).terms}
 
     @model_validator(mode="after")
     def _one_chain(self) -> Self:
