@@ -106,6 +106,8 @@ class Claim:
         least, size = self.question.min_fidelity, self.records[0].num_qubits
         if least is None or size < 2 or not self.measured.value < least:
             return ""
+        if judge("", self.judged, self.question):
+            return ""
         # A misfit widens the errors, so it can turn such a fail into no verdict.
         misfit = any(screen(record, ()).misfits for record in self.records)
         if not misfit and self.measured.interval(self.question.confidence)[1] >= least:
@@ -113,7 +115,7 @@ class Claim:
         for what, record in _reversals(self.records[-1], against_target=len(self.records) == 1):
             other = replace(self, records=[*self.records[:-1], record])
             value = other.judged if other.like else other.measured
-            if judge("", value, self.question) and not judge("", self.judged, self.question):
+            if judge("", value, self.question):
                 return f"With {what} it would be {self._concise(value)} and pass."
         return ""
 

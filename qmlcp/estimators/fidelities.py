@@ -25,6 +25,7 @@ from qmlcp.estimators.uncertainty.bounds import intersection
 from qmlcp.estimators.uncertainty.intervals import Tails, bounds, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
 from qmlcp.estimators.uncertainty.resolution import at_most_one
+from qmlcp.estimators.vector_shadows import MIN_QUBITS, vector_rows
 from qmlcp.records import Estimate, Record, Subsystem
 from qmlcp.records.arrays import slices, split
 from qmlcp.records.record import require_record
@@ -223,6 +224,8 @@ class TargetShadows:
 
     def rows(self, record: Record, spins: Spins = None) -> np.ndarray:
         """(settings, 2): the estimate from the run's shots or a part, and a perfect copy's."""
+        if self._target.pure and len(self._qubits) == record.num_qubits >= MIN_QUBITS:
+            return vector_rows(record, self._target, spins)
         shots, matrices = SpinShots(record, spins), spin_matrices(spins, self._qubits)
         outcomes = shots.outcomes(self._qubits)
         rows = np.empty((len(record), 2))

@@ -28,7 +28,7 @@ from qmlcp.report.layout import (
     without_long_runs,
 )
 from qmlcp.report.notation import qubit_ranges
-from qmlcp.states.limits import NotExact
+from qmlcp.states.limits import MAX_VECTOR_QUBITS, NotExact
 from qmlcp.states.state import State
 
 # The map of mutual information covers the first so many qubits.
@@ -75,7 +75,9 @@ class Entropies(Section):
         if record.num_qubits <= 2 * _WINDOW:
             return cls(subsystems, purities, pairs, [], None)
         windows = sliding(chain_of(2**record.num_qubits - 1, subject.target), _WINDOW)
-        along = estimators.purities(record, windows, theory=theory)
+        # Each window of a large vector costs a pass over all of it.
+        costly = _MAPPED_WITH_THEORY < record.num_qubits <= MAX_VECTOR_QUBITS
+        along = estimators.purities(record, windows, theory=None if costly else theory)
         return cls(subsystems, purities, pairs, windows, along)
 
     def entries(self, subject: Subject) -> Document:
@@ -162,6 +164,8 @@ def _helpful_theory(subject: Subject) -> State | None:
         return theory
     if _is_wide_and_chosen(subject.record):
         return None
+    if size <= MAX_VECTOR_QUBITS:
+        return theory
     parts = [range(_THEORY_WHEN_WIDE), *sliding(tuple(theory.chain), _WINDOW)]
     return theory if len(_exact_purities(theory, parts)) == len(parts) else None
 

@@ -46,6 +46,9 @@ class ShortRange(Section):
                 return None
         elif len(qubits) <= _NARROW or not screen(record, qubits).random:
             return None
+        elif theory is not None and theory.circuit is None and theory.has_reduced(len(qubits)):
+            # A state vector is compared directly, and its windows would cost more than that.
+            return None
         (whole,) = subsystem_masks([qubits], record.num_qubits)
         half = short_range.chain_of(whole, theory)[: len(qubits) // 2]
         masks = subsystem_masks([qubits, half], record.num_qubits)
