@@ -1,7 +1,7 @@
 """Each shot's shadow of the overlap with a state vector that is too large for the cache.
 
 The vector is a square table in single precision. Its low qubits are rotated row by row, and its
-high ones in strips of columns, so that each part is fetched from memory once.
+high ones on whole rows, so that every loop is long enough to be vectorised.
 """
 
 from __future__ import annotations
@@ -20,8 +20,6 @@ from qmlcp.states.memo import per_state
 from qmlcp.states.state import State
 
 MIN_QUBITS = 14
-
-_STRIP = 64
 
 
 class _Shadows(NamedTuple):
@@ -126,15 +124,6 @@ def _apply(table: np.ndarray, matrices: np.ndarray) -> None:
                 target[j], target[half + j] = a * x + b * y, c * x + d * y
             source, target = target, source
         if low % 2:
-            table[i] = spare
-    strip = np.empty((height, _STRIP), table.dtype)
-    for start in range(0, width, _STRIP):
-        for i in range(height):
-            row = table[i, start:]
-            for j in range(_STRIP):
-                strip[i, j] = row[j]
-        apply_local(strip, matrices[low:])
-        for i in range(height):
-            row = table[i, start:]
-            for j in range(_STRIP):
-                row[j] = strip[i, j]
+            for j in range(width):
+                target[j] = source[j]
+    apply_local(table, matrices[low:])
