@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from qiskit.quantum_info import random_statevector
 
-from benchmarks import target_verdicts
+from benchmarks import chip_verdicts, target_verdicts
 from qmlcp.certificates.claims import Claim, pair_claim, target_claim
 from qmlcp.certificates.verdict import Question
 from qmlcp.estimators import as_target
@@ -250,7 +250,7 @@ def cells() -> dict[str, Callable[[], Cell]]:
             (12, 500, "cue"),
         ]
     }
-    for name, make in target_verdicts.cells().items():
+    for name, make in (target_verdicts.cells() | chip_verdicts.cells()).items():
         found[name] = lambda make=make: Cell(*make())
     return found | {
         "heavy tails: GHZ-10 at 0.87, 200 cue": good(10, drawn("cue", 200, 10), 50),
