@@ -83,12 +83,13 @@ def test_another_target_gets_only_bounds(gate, overlap):
     found = qmlcp.fidelity(on_stim(CLUSTER, on_all("Z_ERROR(0.0002)", SIZE)), other)
     low, high = found.interval(0.9999)
     assert low <= overlap * 0.9998 ** (SIZE - 1) <= high < overlap + 0.4
-    assert not found.resolved and "another target" in found.reason
+    assert found.slack > 0
 
 
 def test_a_good_copy_of_one_target_fails_as_another():
     record = on_stim(CLUSTER, on_all("Z_ERROR(0.001)", SIZE))
-    assert qmlcp.fidelity(record, GHZ.circuit).interval()[1] < 0.3
+    found = qmlcp.fidelity(record, GHZ.circuit)
+    assert found.interval()[1] < 0.3 and "another target" in found.reason
 
 
 def test_settings_picked_by_their_outcomes_are_not_taken_for_a_draw(dephased):
