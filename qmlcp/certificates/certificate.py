@@ -85,7 +85,7 @@ class Certificate(Reportable):
     @property
     def fidelity(self) -> Estimate[float] | None:
         """What a verdict judges: the fidelity to a pure target, or F_max to a mixed one."""
-        return self.subject.claim and self.subject.claim.judged
+        return None if self.subject.claim is None else self.subject.claim.judged
 
     @property
     def drift(self) -> Drift | None:

@@ -212,7 +212,9 @@ def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> C
         "F_max",
         [a, b],
         question,
-        lambda records, corrects: estimators.max_fidelity(*records, qubits, calibration=corrects),
+        lambda pair, corrects: estimators.max_fidelity(
+            pair[0], pair[1], qubits, calibration=corrects
+        ),
         corrects,
         like=all(done or _is_ideal(r) for r, done in zip((a, b), corrects, strict=True)),
         ratio=True,

@@ -137,10 +137,10 @@ class Comparison(Reportable):
 
         def table(shown: Sequence[Document | None]) -> Rows:
             """With the verdicts beside the values that they judge."""
-            values = [e and concise(e, beside_interval=True) for e in shown]
+            values = [concise(e, beside_interval=True) if e else "" for e in shown]
             level = f"{notation.percent(document['confidence'])} interval"
             rows = with_column(column, "F_max", values)
-            rows = with_column(rows, level, [e and notation.interval(e) for e in shown])
+            rows = with_column(rows, level, [notation.interval(e) if e else "" for e in shown])
             outcomes = [
                 pair["outcome"] if entry is chosen else None
                 for pair, entry, chosen in zip(pairs, shown, judged, strict=True)
@@ -200,7 +200,8 @@ def compare(
     >>> compare(a, late.measure(ensemble=a, num_shots=100), min_fidelity=0.8).verdict.outcome
     'fail'
     """
-    listed = [r for each in records for r in (each if isinstance(each, list | tuple) else [each])]
+    groups = [each if isinstance(each, list | tuple) else [each] for each in records]
+    listed = [require_record(record) for group in groups for record in group]
     if len(listed) < 2:
         raise InputError(f"a comparison needs at least 2 records, got {len(listed)}")
     names = distinct_labels(listed, labels)

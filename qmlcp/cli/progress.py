@@ -13,7 +13,7 @@ def progress_bar(description: str) -> Iterator[Callable[..., None]]:
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
 
-    columns = (*Progress.get_default_columns(), "left, after", TimeElapsedColumn())
+    columns: tuple = (*Progress.get_default_columns(), "left, after", TimeElapsedColumn())
     bar = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
     task = bar.add_task(description, total=None)
     with ExitStack() as stack:

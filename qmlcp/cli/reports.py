@@ -83,7 +83,7 @@ class Outputs:
         from qmlcp import files
 
         formats = ((self.json, result.to_json), (self.html, result.to_html))
-        texts = {path: render() for path, render in formats if path is not None}
+        texts = {path: str(render()) for path, render in formats if path is not None}
         printed = texts.pop(_STDOUT, None) or f"{result!r}\n"
         with ExitStack() as stack:
             for path, text in texts.items():

@@ -44,8 +44,8 @@ def images(
         for q in qubits:
             for i in range(count):
                 hits[i] &= paulis[q, i] % 3 == 0
-        for i in np.flatnonzero(hits):
-            found[i, string] = 1 - 2 * signs[i]
+        for hit in np.flatnonzero(hits):
+            found[hit, string] = 1 - 2 * signs[hit]
             for q in qubits:
                 masks[i, string, q // 64] |= np.uint64(paulis[q, i] & 1) << np.uint64(q % 64)
     return found, masks

@@ -330,7 +330,7 @@ class DesignedSettings(CircuitSettings):
         masks, supports = np.unique(strings.supports(self.shape[1]), axis=0, return_inverse=True)
         chances = self.design.weights(masks)[supports]
         if (blind := chances < 3.0**-MAX_WEIGHT / 2).any():
-            qubits = (strings.factors_of(blind.argmax()) // 3).tolist()
+            qubits = (strings.factors_of(int(blind.argmax())) // 3).tolist()
             raise InputError(
                 f"the design cannot see observable {strings.owners[blind.argmax()]}: no setting "
                 f"can measure its term on qubits {qubits}; design it again with that support "

@@ -101,7 +101,7 @@ def _has_order(record: Record, order: str) -> bool:
     if order == "shots":
         enough = record.settings is not None or len(record) >= _MIN_STEPS
         return enough and record.shots.min() >= _MIN_STEPS and keeps_shot_order(record)
-    return np.count_nonzero(record.shots > (record.settings is None)) >= _MIN_STEPS
+    return int(np.sum(record.shots > (record.settings is None))) >= _MIN_STEPS
 
 
 def _judged_test(
@@ -154,7 +154,7 @@ def _permutation_test(record: Record, order: str) -> Drift:
 
 @lru_cache(4)
 def _shuffles(half: int) -> np.ndarray:
-    signs = np.tile(np.repeat(np.float32([-1, 1]), half), (_NUM_SHUFFLES, 1))
+    signs = np.tile(np.repeat(np.array([-1, 1], np.float32), half), (_NUM_SHUFFLES, 1))
     return np.random.default_rng(0).permuted(signs, axis=1)
 
 

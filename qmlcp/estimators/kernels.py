@@ -1,6 +1,7 @@
 """The compiled loops over shots. Setting i owns the shots ``offsets[i]:offsets[i + 1]``."""
 
 from collections.abc import Callable
+from typing import cast
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def _popcount(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-popcount: Callable[[np.uint64], np.uint64] = _popcount
+popcount = cast("Callable[[np.uint64], np.uint64]", _popcount)
 """The number of set bits of an integer, as one machine instruction."""
 
 

@@ -182,7 +182,7 @@ def _aligned(a: Record, b: Record, mask: int) -> tuple[list[Record], bool]:
     if first.pooled or second.pooled:
         return [a, b], False
     keys = [randomness.setting_keys(each.settings) for each in (first, second)]
-    shared, i, j = np.intersect1d(*keys, return_indices=True)
+    shared, i, j = np.intersect1d(keys[0], keys[1], return_indices=True)
     counts = [len(np.unique(each)) for each in keys]
     chance = min(counts[1] * randomness.coincidence(first.settings), 1 - 1e-9)
     if randomness.excess(len(shared), counts[0], chance) <= randomness.DOUBT / 2:

@@ -19,6 +19,8 @@ Bounds = Callable[[float], tuple[ArrayLike, ArrayLike]]
 
 Values = TypeVar("Values", float, np.ndarray)
 
+_Index = int | slice | list[int] | np.ndarray | tuple
+
 _SHOWN_ROWS = 40
 
 
@@ -118,7 +120,7 @@ class Estimate(Generic[Values]):
     def __getitem__(
         self, index: slice | list[int] | np.ndarray | tuple
     ) -> Estimate[np.ndarray]: ...
-    def __getitem__(self, index: int | slice | list[int] | np.ndarray | tuple) -> Estimate:
+    def __getitem__(self, index: _Index) -> Estimate:
         """The chosen entries of an array of estimates."""
         return Estimate(
             *(part[index] for part in (self._value, self._stderr, self._methods, self._reasons)),
@@ -129,9 +131,13 @@ class Estimate(Generic[Values]):
     @staticmethod
     def joined(estimates: Sequence[Estimate]) -> Estimate[np.ndarray]:
         """One flat array of all the values."""
-        parts = [(e._value, e._stderr, e._methods, e._reasons, *e._slack) for e in estimates]
-        *fields, below, above = (np.concatenate(p, axis=None) for p in zip(*parts, strict=True))
-        return Estimate(*fields, bounds=partial(_joined_bounds, estimates), slack=(below, above))
+        parts = zip(*(each._arrays() for each in estimates), strict=True)
+        arrays = [np.concatenate(part, axis=None) for part in parts]
+        bounds = partial(_joined_bounds, estimates)
+        return Estimate(*arrays[:4], bounds=bounds, slack=(arrays[4], arrays[5]))
+
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self._value, self._stderr, self._methods, self._reasons, *self._slack
 
     def updated(self, where: np.ndarray, values: Estimate[np.ndarray]) -> Estimate[np.ndarray]:
         """A flat array with ``values``, in their order, in the places ``where`` is true."""
@@ -218,7 +224,7 @@ def _normal_bounds(value: np.ndarray, stderr: np.ndarray, level: float) -> _Ends
     return np.where(exists, value, 0.0) - width, np.where(exists, value, 0.0) + width
 
 
-def _chosen_bounds(bounds: Bounds, index: tuple, level: float) -> _Ends:
+def _chosen_bounds(bounds: Bounds, index: _Index, level: float) -> _Ends:
     low, high = bounds(level)
     return np.asarray(low)[index], np.asarray(high)[index]
 

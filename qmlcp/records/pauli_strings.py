@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from qmlcp.errors import InputError
 if TYPE_CHECKING:
     from qiskit.quantum_info import Pauli, SparsePauliOp
 
-    Observable = SparsePauliOp | Pauli | str
+    Observable: TypeAlias = SparsePauliOp | Pauli | str
 
 # A string of higher weight is never measured, and its variance 3^weight would overflow.
 MAX_WEIGHT = 100

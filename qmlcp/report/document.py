@@ -77,7 +77,7 @@ def record_entry(record: Record) -> Document:
 
 def measured(part: Document, key: str) -> Document:
     """The most precise estimate of ``key`` that assumes nothing."""
-    return part.get(f"{key}_with_theory", part[key])
+    return part.get(f"{key}_with_theory") or part[key]
 
 
 def best(part: Document, key: str) -> Document:

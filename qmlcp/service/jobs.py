@@ -85,7 +85,7 @@ def _result(job: Job, models: Models, limits: Limits) -> Reportable:
         subsystem = parse_qubits(options.subsystem)
         subsystem_qubits(subsystem, records[0].num_qubits)
     fitting = (model for model in models.values() if model.num_qubits == records[0].num_qubits)
-    shared = options.model_dump(include={"min_fidelity", "confidence", "assume", "raw"}) | {
+    shared: dict = options.model_dump(include={"min_fidelity", "confidence", "assume", "raw"}) | {
         "subsystem": subsystem,
         "model": next(fitting, None) if options.model == "auto" else models.get(options.model),
     }

@@ -124,7 +124,9 @@ def drift_warnings(found: Drift | None) -> list[str]:
 
 def drift_entry(found: Drift | None, confidence: float) -> Document | None:
     """The test for drift in a JSON document."""
-    return found and {
+    if found is None:
+        return None
+    return {
         "detected": found.detected,
         "p_value": float(found.p_value),
         "method": "the first half of the run against the second",

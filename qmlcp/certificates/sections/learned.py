@@ -34,7 +34,7 @@ class Learned(Section):
 
     @classmethod
     def of(cls, subject: Subject) -> Learned | None:
-        return subject.prediction and cls(subject.prediction)
+        return None if subject.prediction is None else cls(subject.prediction)
 
     def entries(self, subject: Subject) -> Document:
         return {"model": model_entry(self.prediction)}

@@ -49,7 +49,7 @@ def keeps_shot_order(record: Record) -> bool:
         return False
     runs = sum(1 + np.count_nonzero(np.diff(row, axis=0).any(axis=1)) for row in rows)
     distinct = sum(len(np.unique(row, axis=0)) for row in rows)
-    return runs > distinct or distinct == sum(map(len, rows))
+    return bool(runs > distinct) or distinct == sum(map(len, rows))
 
 
 def _rows(record: Record) -> np.ndarray:
@@ -96,7 +96,7 @@ def _padded(record: Record) -> bool:
     ends = record.offsets[1:][last]
     runs = np.minimum(ends - 1 - others[np.searchsorted(others, ends) - 1], record.shots[last])
     longest = np.max(-runs * np.log(shares[last])) - np.log(len(record))
-    return max(often, longest) > SURPRISE and keeps_shot_order(record)
+    return bool(max(often, longest) > SURPRISE) and keeps_shot_order(record)
 
 
 def _transposed(record: Record) -> bool:

@@ -94,5 +94,5 @@ def repeats(settings: LocalSettings) -> np.ndarray | None:
         return None
     chance = coincidence(settings)
     twins = excess((copies * (copies - 1)).sum() / 2, count * (count - 1) / 2, chance)
-    in_a_row = excess(np.count_nonzero(keys[1:] == keys[:-1]), count - 1, chance)
+    in_a_row = excess(np.sum(keys[1:] == keys[:-1]), count - 1, chance)
     return first[labels] if max(twins, in_a_row) > DOUBT else None

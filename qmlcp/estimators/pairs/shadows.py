@@ -59,7 +59,7 @@ def mean_shadow(record: Record, qubits: Sequence[int], spins: Spins) -> np.ndarr
 def within(tensors: np.ndarray, mask: int) -> np.ndarray:
     """The entries of Pauli tensors (..., 4^k) that belong to the qubits of ``mask``."""
     width, lead = tensors.shape[-1].bit_length() // 2, tensors.shape[:-1]
-    index = (..., *(slice(4 if mask >> q & 1 else 1) for q in reversed(range(width))))
+    index: tuple = (..., *(slice(4 if mask >> q & 1 else 1) for q in reversed(range(width))))
     return tensors.reshape(*lead, *[4] * width)[index].reshape(*lead, -1)
 
 
