@@ -1,8 +1,7 @@
 """The compiled loops over shots. Setting i owns the shots ``offsets[i]:offsets[i + 1]``."""
 
 from collections.abc import Callable
-from typing import cast
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba.extending import intrinsic
