@@ -117,11 +117,8 @@ def qiskit():
         circuit.initialize(state)
         estimator = BackendEstimatorV2(backend=(backend := Watched()))
         result = estimator.run([(circuit, operator)], precision=0.1).result()[0]
-        weights = dict(operator.to_list())
-        groups = [
-            SparsePauliOp(paulis, [weights[each] for each in paulis.to_labels()])
-            for paulis in (each.metadata["orig_paulis"] for each in backend.circuits)
-        ]
+        groups = operator[np.argsort(operator.paulis.to_labels())].group_commuting(qubit_wise=True)
+        assert len(groups) == len(backend.circuits)
         theirs.append(len(groups) * (group_deviations(groups, state) ** 2).sum())
         ours.append(cost(operator, state, guess=label))
         miss = result.data.evs - state.expectation_value(operator).real

@@ -47,5 +47,5 @@ def images(
         for hit in np.flatnonzero(hits):
             found[hit, string] = 1 - 2 * signs[hit]
             for q in qubits:
-                masks[i, string, q // 64] |= np.uint64(paulis[q, i] & 1) << np.uint64(q % 64)
+                masks[hit, string, q // 64] |= np.uint64(paulis[q, hit] & 1) << np.uint64(q % 64)
     return found, masks

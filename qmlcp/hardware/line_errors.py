@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from numbers import Number
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from qmlcp.hardware.devices import BackendLike, Device
 
-    NoiseLike = float | Iterable[float] | BackendLike | Target | NoiseModel
+    NoiseLike: TypeAlias = float | Iterable[float] | BackendLike | Target | NoiseModel
 
 
 class LineErrors(NamedTuple):

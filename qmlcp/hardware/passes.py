@@ -25,7 +25,7 @@ from qmlcp.hardware.compilation import REGISTER, Placed
 from qmlcp.hardware.entangling_readout import check_width
 from qmlcp.hardware.lines import find_line
 from qmlcp.hardware.readout import bound_readout
-from qmlcp.records import Record, Settings
+from qmlcp.records import LocalSettings, Record, Settings
 
 _REQUEST, _LINE = "qmlcp", "qmlcp_line"
 
@@ -140,6 +140,7 @@ def collect_record(results: Sequence[Any], settings: Settings, **details: Any) -
 def _groups(settings: Settings) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """For each circuit in use: its index, its settings, and the unitaries in their slots."""
     if not isinstance(settings, CircuitSettings):
+        assert isinstance(settings, LocalSettings)
         yield 0, np.arange(len(settings)), settings.unitaries
         return
     for index in np.unique(settings.choices).tolist():
@@ -147,7 +148,7 @@ def _groups(settings: Settings) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         yield index, rows, UNITARIES[settings.cliffords[rows]]
 
 
-def _request(design: ShadowDesign | Schedule, index: int) -> dict[str, object]:
+def _request(design: ShadowDesign | Schedule, index: int) -> dict[str, Any]:
     """One circuit of a design, in the few bytes that a circuit's metadata should hold."""
     if index not in range(len(circuits := _circuits(design))):
         raise InputError(f"index must be 0 to {len(circuits) - 1}, got {index!r}")

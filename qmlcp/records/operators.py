@@ -59,8 +59,10 @@ def _of_lines(text: str) -> list[tuple[str, complex]]:
         line = re.sub(r"(?<![\w.])([+-])\s+(?=[\d.])", r"\1", line.partition("#")[0])
         # A comma between two digits is a decimal one, as no label has digits.
         fields = [f for f in re.split(r"""[\s;|*"']+|,(?!\d)|(?<!\d),""", line) if f]
-        numbers = [_number(field) is not None for field in fields]
-        heading = not any(map(LABEL.fullmatch, fields)) and (len(fields) != 2 or not any(numbers))
+        # A title may end in a year, but a line with a label or a coefficient is meant as a term.
+        ends = [f for f in fields[:1] + fields[-1:] if _number(f) is not None]
+        weighted = any(len(fields) == 2 or not end.isdigit() for end in ends)
+        heading = not weighted and not any(map(LABEL.fullmatch, fields))
         if fields and (terms or not heading):
             terms.append(_term(fields, f"line {number}"))
     return terms
@@ -71,6 +73,10 @@ def _term(fields: list[str], place: str) -> tuple[str, complex]:
         label, text = fields if LABEL.fullmatch(fields[0]) else fields[::-1]
         if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
             raise InputError(f"{place}: the comma in {text} is ambiguous; write a point or none")
+        if text.startswith("(") and "j" not in text:
+            raise InputError(
+                f"{place}: a spreadsheet writes {text} for a negative; drop the brackets"
+            )
         if LABEL.fullmatch(label) and (value := _number(text)) is not None:
             return label.upper(), value
     raise InputError(f"{place}: {_EXAMPLE}, got {' '.join(fields)!r:.60}")

@@ -226,9 +226,9 @@ def noise_factors(
         paulis[t, : len(readout)] = image
     factors = np.ones((len(letters), len(letters)))
     for i in range(len(letters)):
-        for place in np.flatnonzero(paulis[i]):
-            inverse = 1 / kept[place]
+        for met in np.flatnonzero(paulis[i]):
+            inverse = 1 / kept[met]
             for j in range(len(letters)):
-                if paulis[j, place]:
-                    factors[i, j] *= inverse**2 if paulis[j, place] == paulis[i, place] else inverse
+                if paulis[j, met]:
+                    factors[i, j] *= inverse**2 if paulis[j, met] == paulis[i, met] else inverse
     return factors

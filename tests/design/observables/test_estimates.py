@@ -74,8 +74,9 @@ def test_other_observables_are_pooled_or_bounded():
     found = expectation(record, asked)
     assert_near(found, [STATE.expectation_value(each).real for each in asked])
     assert found.stderr[0] == pytest.approx(3 * expectation(record, OPERATOR).stderr, rel=1e-3)
+    options = {"total_shots": 100, "calibration_settings": 20}
+    record = measure(CIRCUIT, ensemble=qmlcp.schedule(["ZZZZ", "IIII"]), **options)
     assert expectation(record, "IIII").value == 1
-    record = measure(CIRCUIT, ensemble=qmlcp.schedule(["ZZZZ", "IIII"]), total_shots=100)
     assert "do not measure IIIX" in expectation(record, "IIIX").reason
     with pytest.raises(InputError, match="schedule for observables"):
         qmlcp.certify(record)
@@ -196,6 +197,8 @@ def test_an_operator_is_read_as_people_write_it(text, tmp_path):
     [
         ("XQ 0.5\nXX 1", "line 1"),
         ("XX 1\nZZ", "line 2"),
+        ("X X 0.5\nXX 1", "line 1"),
+        ("XX (0.5)", "brackets"),
         ("XX nan", "line 1"),
         ("XX 1\nZ 1", "pad with I"),
         ("XX;1,234", "ambiguous"),
