@@ -157,9 +157,8 @@ class CliffordForm:
     def bases(self, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The inverse of ``settings``, from their axes. An axis may be ``NO_AXIS``."""
         turned = self._behind_frame(axes)
-        along = abs(turned) > _AXIS_TOLERANCE
-        bases = np.where(along.sum(axis=-1) == 1, along.argmax(axis=-1), NO_AXIS)
-        return bases, turned.sum(axis=-1) < 0
+        x, y, z = np.moveaxis(abs(turned) > _AXIS_TOLERANCE, -1, 0).view(np.uint8)
+        return np.where(x + y + z == 1, y + 2 * z, NO_AXIS), turned @ np.ones(3) < 0
 
     def values(self, axes: np.ndarray, supports: np.ndarray) -> np.ndarray | None:
         """The mean product of the spins in each of ``supports``, measured along ``axes``.
@@ -175,7 +174,7 @@ class CliffordForm:
         signs = 1 - 2 * ((flips & supports).sum(axis=1) % 2)
         letters, signs = _conjugated(self.clifford.inverse(), (bases + 1) * supports, signs)
         core, rest = np.hsplit(letters, [len(self.core)])
-        return signs * (rest % 3 == 0).all(axis=1) * self.core.values(np.eye(4)[core])
+        return signs * ((rest == 0) | (rest == 3)).all(axis=1) * self.core.values(np.eye(4)[core])
 
     def measured_by(self, basis: np.ndarray) -> list[int]:
         """Independent products of ``generators``, as bit masks, that one of ``bases`` measures."""
@@ -235,7 +234,8 @@ def _conjugated(
 
 
 def _strings(letters: np.ndarray) -> list[stim.PauliString]:
-    xs, zs = (np.packbits(bits, axis=1, bitorder="little") for bits in (letters % 3, letters > 1))
+    flips = (letters == 1) | (letters == 2)
+    xs, zs = (np.packbits(bits, axis=1, bitorder="little") for bits in (flips, letters > 1))
     size = letters.shape[1]
     return [
         stim.PauliString.from_numpy(xs=x, zs=z, num_qubits=size)

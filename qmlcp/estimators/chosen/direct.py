@@ -7,7 +7,7 @@ to |<P>_target|, it is a norm times the mean of the measured parities, each with
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from qmlcp.estimators.uncertainty.bounds import between
 from qmlcp.estimators.uncertainty.intervals import Tails, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
 from qmlcp.estimators.uncertainty.resolution import MAX_STDERR, in_figures, rounded_up
-from qmlcp.records import Estimate, Record
+from qmlcp.records import Estimate, Record, arrays
 from qmlcp.records.target_settings import TargetSettings
 from qmlcp.states.forms import product_values
 from qmlcp.states.state import State
@@ -60,8 +60,12 @@ def parity_means(record: Record, correction: Correction) -> np.ndarray:
     """(settings, variants): the mean of each setting's string."""
     assert isinstance(record.settings, TargetSettings)
     supports = record.settings.supports
-    blocks = shot_blocks(record, np.arange(len(record)))
-    shots = np.vstack([parities(bits, supports[owners], correction) for owners, bits in blocks])
+    if correction.spins is None:
+        words = record.words & np.repeat(arrays.pack(supports), record.shots, axis=0)
+        shots = 1.0 - 2 * (np.bitwise_count(reduce(np.bitwise_xor, words.T))[:, None] & 1)
+    else:
+        blocks = shot_blocks(record, np.arange(len(record)))
+        shots = np.vstack([parities(bits, supports[rows], correction) for rows, bits in blocks])
     return np.add.reduceat(shots, record.offsets[:-1]) / record.shots[:, None]
 
 
