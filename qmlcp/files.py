@@ -46,6 +46,18 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
+def write_text(path: PathLike, text: str) -> None:
+    """Write a file in UTF-8, whole or not at all."""
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """A whole file, unless it is over the limit."""
+    check_size(Path(path).stat().st_size, "the file")
+    return Path(path).read_bytes()
+
+
 def check_size(num_bytes: int, what: str, max_bytes: int = MAX_BYTES) -> None:
     """Refuse data larger than ``max_bytes``, before any of it is allocated."""
     if num_bytes > max_bytes:

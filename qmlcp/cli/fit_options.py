@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from qmlcp.fitting import Fit
     from qmlcp.records import Record
 
-Times = Annotated[str | None, option("SECONDS", "The time of each file, such as 0,1e-3,3e-3.")]
+Seconds = Annotated[str | None, option("SECONDS", "The time of each file, such as 0,1e-3,3e-3.")]
 Free = Annotated[
     list[str] | None,
     option(

@@ -18,11 +18,11 @@ _EXIT_STATUS = {"fail": 3, "unresolved": 4}
 
 _STDOUT = Path("-")
 
-Json = Annotated[
+JsonFile = Annotated[
     Path | None,
     typer.Option("--json", metavar="FILE", help="Save as JSON; - is standard output."),
 ]
-Html = Annotated[
+HtmlFile = Annotated[
     Path | None,
     typer.Option("--html", metavar="FILE", help="Save as one HTML page; - is standard output."),
 ]

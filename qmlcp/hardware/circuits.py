@@ -5,11 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit, QuantumRegister, qpy
-from qiskit.circuit import CircuitInstruction
+from qiskit.circuit import CircuitInstruction, Parameter
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.transpiler import Layout, TranspileLayout
@@ -40,12 +39,17 @@ def read_circuit(
     with files.naming(path):
         circuit = state_preparation(loaded, parameters)
     circuit.name = Path(path).stem
-    transpiled = loaded.layout is not None
-    own = loaded.layout.final_index_layout() if transpiled else list(range(loaded.num_qubits))
+    own = logical_qubits(loaded)
     measured = _finally_measured(loaded) or (physical and _busy_wires(loaded)) or own
     if physical or measured != own:
-        _keep_wires(circuit, measured, TranspileLayout if transpiled else FileLayout)
+        _keep_wires(circuit, measured, FileLayout if loaded.layout is None else TranspileLayout)
     return circuit
+
+
+def logical_qubits(circuit: QuantumCircuit) -> list[int]:
+    """The wire on which each of the user's qubits ends, which transpiling may have changed."""
+    layout = circuit.layout
+    return list(range(circuit.num_qubits)) if layout is None else layout.final_index_layout()
 
 
 def chosen_qubits(circuit: QuantumCircuit, qubits: Subsystem) -> Subsystem:
@@ -89,19 +93,18 @@ def _keep_wires(circuit: QuantumCircuit, measured: list[int], kind: type[Transpi
 
 def load_circuit(path: files.PathLike) -> QuantumCircuit:
     """The one circuit in a file, with its parameters and measurements as they are written."""
-    source = Path(path)
     with files.naming(path):
-        files.check_size(source.stat().st_size, "the file")
-        content = source.read_bytes()
+        content = files.read_bytes(path)
         with _reporting_faults():
-            circuits = _parse(content, source.parent)
+            circuits = _parse(content, Path(path).parent)
         if len(circuits) != 1:
             raise InputError(f"the file holds {len(circuits)} circuits; save one to a file")
     return circuits[0]
 
 
 def state_preparation(
-    circuit: QuantumCircuit, parameters: Mapping[Any, float] | None = None
+    circuit: QuantumCircuit,
+    parameters: Mapping[str, float] | Mapping[str | Parameter, float] | None = None,
 ) -> QuantumCircuit:
     """A copy of ``circuit`` with ``parameters`` bound by name, and no final measurements."""
     if not isinstance(circuit, QuantumCircuit):

@@ -32,10 +32,10 @@ from qiskit.transpiler import (
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.amplitudes import with_checked_amplitudes
-from qmlcp.hardware.circuits import FileLayout, rewritten, used_qubits
+from qmlcp.hardware.circuits import FileLayout, logical_qubits, rewritten, used_qubits
 from qmlcp.hardware.devices import Device
+from qmlcp.hardware.gate_sets import entanglers, has_only_ry, noisy_gates, restricted
 from qmlcp.hardware.lines import chain_order, find_line
-from qmlcp.hardware.targets import entanglers, has_only_ry, noisy_gates, restricted
 from qmlcp.hardware.timing import with_aligned_delays, with_idle_time
 from qmlcp.records import Subsystem, subsystem_qubits
 
@@ -91,12 +91,6 @@ def compile_preparation(
             )
     circuit = with_checked_amplitudes(circuit, exact=device.ideal and "unitary" in device.target)
     return place(circuit, measured, device, layout, optimization_level, fresh=True)
-
-
-def logical_qubits(circuit: QuantumCircuit) -> list[int]:
-    """The wire on which each of the user's qubits ends, which transpiling may have changed."""
-    layout = circuit.layout
-    return list(range(circuit.num_qubits)) if layout is None else layout.final_index_layout()
 
 
 def place(

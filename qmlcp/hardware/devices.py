@@ -20,7 +20,7 @@ from qiskit_ibm_runtime import Sampler, Session
 from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
 from qmlcp.errors import InputError
-from qmlcp.hardware import aer_tables, targets
+from qmlcp.hardware import aer_tables, gate_sets
 from qmlcp.hardware.backends import IDEAL, get_backend
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.service import Service
@@ -67,18 +67,18 @@ class Device:
     @cached_property
     def dead_gates(self) -> set[tuple[str, tuple[int, ...]]]:
         """The names and qubits of its two-qubit gates that are out of order."""
-        return targets.dead_gates(self.target)
+        return gate_sets.dead_gates(self.target)
 
     def noise_on(self, circuits: Iterable[QuantumCircuit]) -> NoiseModel | None:
         """Aer's noise model, built only for the qubits that ``circuits`` use."""
         if not self.snapshot:
-            targets.check_pairs(circuits, self.noise, self.target)
+            gate_sets.check_pairs(circuits, self.noise, self.target)
             return self.noise
         groups = set().union(*map(used_qubits, circuits))
         qubits = {qubit for group in groups for qubit in group}
         # A wider group is a branch or a loop, which may use any pair inside it.
         pairs = {(a, b) for group in groups for a in group for b in group}
-        part = targets.restricted(
+        part = gate_sets.restricted(
             self.target, lambda on: on[0] in qubits if len(on) == 1 else on in pairs
         )
         with warnings.catch_warnings():
@@ -89,7 +89,7 @@ class Device:
 def resolve(backend: BackendLike) -> Device:
     """The Device behind None, a name, a backend, a sampler, a Batch, a Session or a Service."""
     if backend is None:
-        return Device(IDEAL, targets.simulator_target(None), local=True)
+        return Device(IDEAL, gate_sets.simulator_target(None), local=True)
     if isinstance(backend, str | os.PathLike):
         return resolve(get_backend(backend))
     if isinstance(backend, BackendV2):
@@ -116,14 +116,14 @@ def _from_sampler(sampler: BaseSamplerV2) -> Device:
     if isinstance(backend, BackendV2):
         return _from_backend(backend)
     local = isinstance(sampler, StatevectorSampler)
-    return Device(type(sampler).__name__, targets.portable_target(), local=local)
+    return Device(type(sampler).__name__, gate_sets.portable_target(), local=local)
 
 
 def _from_backend(backend: BackendV2) -> Device:
     if isinstance(backend, AerSimulator | QasmSimulator):
         return _from_aer(backend)
     if isinstance(backend, BasicSimulator):
-        return Device(backend.name, targets.portable_target(), backend, local=True)
+        return Device(backend.name, gate_sets.portable_target(), backend, local=True)
     fake = isinstance(backend, FakeBackendV2 | GenericBackendV2)
     return Device(backend.name, backend.target, backend, local=fake, snapshot=fake)
 
@@ -137,8 +137,8 @@ def _from_aer(backend: BackendV2, noise: NoiseModel | None = None) -> Device:
         )
     if backend._from_backend:
         target = backend.target
-        targets.check_noise_reaches(target, noise)
+        gate_sets.check_noise_reaches(target, noise)
     else:
         edges = backend.configuration().coupling_map
-        target = targets.simulator_target(noise, CouplingMap(edges) if edges else None)
+        target = gate_sets.simulator_target(noise, CouplingMap(edges) if edges else None)
     return Device(backend.name, target, backend, local=True, noise=noise)

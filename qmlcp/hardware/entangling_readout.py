@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -12,24 +11,15 @@ from qiskit.transpiler.passes import SabreSwap, Unroll3qOrMore
 from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import template
-from qmlcp.errors import InputError
 from qmlcp.hardware.amplitudes import with_checked_amplitudes
-from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits, place
+from qmlcp.hardware.circuits import logical_qubits
+from qmlcp.hardware.compilation import Placed, compile_preparation, place
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import couplers, find_line
 from qmlcp.hardware.readout import ReadoutCircuit, bound_readout
 from qmlcp.records import Settings, Subsystem, subsystem_qubits
 
 logger = logging.getLogger(__name__)
-
-
-def check_width(num_qubits: int, num_measured: int, what: str = "design") -> None:
-    """Refuse a design or a schedule for another number of qubits."""
-    if num_qubits != num_measured:
-        raise InputError(
-            f"the {what} is for {num_qubits} qubits, but {num_measured} are measured; "
-            f"make it for {num_measured}, or choose the measured ones with qubits="
-        )
 
 
 def line_preparation(
@@ -116,8 +106,10 @@ def entangling_readouts(
         for drawn, first in (settings, 0), (calibration, len(settings)):
             if drawn is not None and len(rows := np.flatnonzero(drawn.choices == index)):
                 placed = placed or place(template(circuit), range(len(qubits)), device, qubits)
-                readout = bound_readout(placed, first + rows, UNITARIES[drawn.cliffords[rows]])
-                readouts.append(replace(readout, calibrates=drawn is calibration))
+                unitaries, calibrates = UNITARIES[drawn.cliffords[rows]], drawn is calibration
+                readouts.append(
+                    bound_readout(placed, first + rows, unitaries, calibrates=calibrates)
+                )
     if any(readout.placed.qubits != tuple(qubits) for readout in readouts):
         logger.warning(
             "The measured qubits do not end along a line of %s, so the readout needs SWAPs that "

@@ -25,7 +25,7 @@ from qiskit.quantum_info import PauliList, SparseObservable, SparsePauliOp
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.estimators import expectation
 from qmlcp.hardware.backends import get_backend
-from qmlcp.hardware.compilation import logical_qubits
+from qmlcp.hardware.circuits import logical_qubits
 from qmlcp.hardware.devices import BackendLike, resolve
 from qmlcp.hardware.measurement import measure
 from qmlcp.hardware.scheduling import checked_depth, rebalanced, schedule_observables

@@ -15,7 +15,7 @@ from qiskit_aer.noise import NoiseModel
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import EVERYWHERE, gate_errors
 from qmlcp.hardware.devices import BackendLike, Device, resolve
-from qmlcp.hardware.targets import entanglers
+from qmlcp.hardware.gate_sets import entanglers
 
 Line = tuple[int, ...]
 

@@ -19,15 +19,15 @@ from qiskit.quantum_info import DensityMatrix, Statevector
 import qmlcp
 from qmlcp import files
 from qmlcp.design.circuit_settings import CircuitSettings
+from qmlcp.design.ensembles import Ensemble, run_settings
 from qmlcp.design.schedule import Schedule
-from qmlcp.design.shadow import ShadowDesign
 from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware import simulator
-from qmlcp.hardware.circuits import chosen_qubits, state_preparation
-from qmlcp.hardware.compilation import Placed, compile_preparation, logical_qubits
+from qmlcp.hardware.circuits import chosen_qubits, logical_qubits, state_preparation
+from qmlcp.hardware.compilation import Placed, compile_preparation
 from qmlcp.hardware.devices import BackendLike, Device, resolve
-from qmlcp.hardware.entangling_readout import check_width, entangling_readouts, line_preparation
+from qmlcp.hardware.entangling_readout import entangling_readouts, line_preparation
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS, Cost, Limits
@@ -35,11 +35,12 @@ from qmlcp.hardware.jobs.routes import open_service
 from qmlcp.hardware.jobs.runtime import SamplerOptionsLike
 from qmlcp.hardware.jobs.splitting import JobSplit
 from qmlcp.hardware.lines import couplers
-from qmlcp.hardware.plan import Progress, RunPlan
+from qmlcp.hardware.plan import RunPlan
 from qmlcp.hardware.readout import compile_readouts
 from qmlcp.hardware.service import Service
+from qmlcp.progress import Progress, silent
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
-from qmlcp.records.seeds import rounded_bytes, settings_and_shots, split_seed
+from qmlcp.records.seeds import rounded_bytes, split_seed
 from qmlcp.states.from_qiskit import circuit_digest
 from qmlcp.states.state import State
 from qmlcp.states.targets import as_target
@@ -47,7 +48,6 @@ from qmlcp.states.views import chosen
 
 logger = logging.getLogger(__name__)
 
-Ensemble = str | Schedule | ShadowDesign | Record | Settings
 
 _ON_AER = Limits(settings_per_job=25, seconds_per_job=2**62, shots_per_job=2**62)
 
@@ -59,7 +59,7 @@ def measure(
     num_settings: int | None = None,
     num_shots: int | None = None,
     total_shots: int | None = None,
-    ensemble: Ensemble | Schedule = "cue",
+    ensemble: Ensemble = "cue",
     seed: Seed = None,
     progress: Progress | None = None,
     journal: files.PathLike | None = None,
@@ -90,7 +90,7 @@ def prepare_run(
     num_settings: int | None = None,
     num_shots: int | None = None,
     total_shots: int | None = None,
-    ensemble: Ensemble | Schedule = "cue",
+    ensemble: Ensemble = "cue",
     seed: Seed = None,
     parameters: Mapping[str | Parameter, float] | None = None,
     qubits: Subsystem = None,
@@ -137,18 +137,9 @@ def prepare_run(
         width = len(subsystem_qubits(qubits, len(logical_qubits(bound))))
     if isinstance(ensemble, str) and ensemble == "target":
         ensemble = _for_target(bound, qubits, num_settings, num_shots, total_shots, seed)
-    if isinstance(ensemble, Schedule):
-        settings, num_shots, rng = _scheduled(
-            ensemble, num_settings, num_shots, total_shots, width, seed
-        )
-    else:
-        if total_shots is not None:
-            raise InputError(
-                "total_shots needs a Schedule or 'target' as the ensemble; for other settings give "
-                "num_settings and num_shots"
-            )
-        num_shots = positive_integer(num_shots, "num_shots")
-        settings, rng = _settings(ensemble, num_settings, width, seed)
+    settings, num_shots, rng = run_settings(
+        ensemble, num_settings, num_shots, total_shots, width, seed
+    )
     if isinstance(settings, CircuitSettings):
         preparation = line_preparation(settings, bound, device, qubits, layout, optimization_level)
     else:
@@ -250,7 +241,7 @@ class Run:
         Raises:
             RunStopped: if a journaled run ends without all its shots.
         """
-        report = progress or (lambda done, total: None)
+        report = progress or silent
         runner.check_patience(timeout, max_attempts)
         if self._direct and journal is None:
             try:
@@ -319,42 +310,9 @@ def _for_target(
     return schedule.settings(count, positive_integer(num_shots, "num_shots"), split_seed(seed)[0])
 
 
-def _scheduled(
-    schedule: Schedule,
-    num_settings: int | None,
-    num_shots: int | None,
-    total_shots: int | None,
-    num_qubits: int,
-    seed: Seed,
-) -> tuple[Settings, int, np.random.Generator]:
-    if total_shots is None or num_settings is not None or num_shots is not None:
-        raise InputError(
-            "a schedule chooses the settings and their shots; give total_shots, and neither "
-            "num_settings nor num_shots"
-        )
-    check_width(schedule.num_qubits, num_qubits, "schedule")
-    return *schedule.draw(total_shots, seed), split_seed(seed, schedule.to_json())[1]
-
-
 def _check_simulator(device: Device) -> None:
     if not device.local:
         raise InputError(f"only a simulator can show its state, and {device.name} is not one")
-
-
-def _settings(
-    ensemble: str | ShadowDesign | Record | Settings,
-    num_settings: int | None,
-    num_qubits: int,
-    seed: Seed,
-) -> tuple[Settings, np.random.Generator]:
-    if isinstance(ensemble, ShadowDesign):
-        check_width(ensemble.num_qubits, num_qubits)
-        count = positive_integer(num_settings, "num_settings")
-        return ensemble.draw(count, seed), split_seed(seed, ensemble.to_json())[1]
-    if isinstance(ensemble, Settings):
-        blank = np.zeros((len(ensemble), 1, ensemble.shape[1]), np.uint8)
-        ensemble = Record(blank, ensemble)
-    return settings_and_shots(ensemble, num_settings, num_qubits, seed)
 
 
 def _choice(circuit: QuantumCircuit, qubits: Subsystem) -> dict[str, object]:

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.dagcircuit import DAGCircuit
+from qiskit.primitives import SamplerPubResult
 from qiskit.transpiler import AnalysisPass, Layout, Target, TransformationPass
 
 from qmlcp.design import gates
@@ -16,16 +17,17 @@ from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.circuits import Layers
 from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import ANGLES, template
+from qmlcp.design.ensembles import check_width
 from qmlcp.design.observables.schedule import ObservableSchedule
 from qmlcp.design.schedule import Schedule
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import without_final_measurements
 from qmlcp.hardware.compilation import REGISTER, Placed
-from qmlcp.hardware.entangling_readout import check_width
 from qmlcp.hardware.lines import find_line
 from qmlcp.hardware.readout import bound_readout
 from qmlcp.records import LocalSettings, Record, Settings
+from qmlcp.records.record import Details
 
 _REQUEST, _LINE = "qmlcp", "qmlcp_line"
 
@@ -124,7 +126,9 @@ def measurement_pubs(
     return pubs
 
 
-def collect_record(results: Sequence[Any], settings: Settings, **details: Any) -> Record:
+def collect_record(
+    results: Sequence[SamplerPubResult], settings: Settings, **details: Unpack[Details]
+) -> Record:
     """The record of a sampler's results for ``measurement_pubs``, in the order of the settings.
 
     ``details`` are ``provenance`` and ``calibration``.

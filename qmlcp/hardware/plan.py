@@ -1,18 +1,16 @@
 """RunPlan: a compiled run, and the way from its shots back to a Record."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qmlcp.hardware.compilation import Placed
+from qmlcp.hardware.compilation import Placed, joined
 from qmlcp.hardware.readout import ReadoutCircuit
 from qmlcp.records import Record, Settings
-
-Progress = Callable[[float, float], object]
-"""Called with the work done and the work in all."""
 
 
 class Outcomes(NamedTuple):
@@ -54,6 +52,14 @@ class RunPlan:
     def circuits(self) -> list[QuantumCircuit]:
         """The preparation, then each readout."""
         return [self.preparation.circuit, *(readout.placed.circuit for readout in self.readouts)]
+
+    @cached_property
+    def submitted(self) -> list[QuantumCircuit]:
+        """For each readout, the whole circuit that a job runs."""
+        return [
+            joined(None if readout.calibrates else self.preparation.circuit, readout.placed)
+            for readout in self.readouts
+        ]
 
     def record(self, outcomes: Outcomes, **provenance: object) -> Record:
         """The record of ``outcomes``, which may be in any order and may lack some rows."""

@@ -19,7 +19,7 @@ from qiskit_aer.noise.device import basic_device_gate_errors
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import add_noise_pass
-from qmlcp.hardware.targets import add_control_flow
+from qmlcp.hardware.gate_sets import add_control_flow
 from qmlcp.schema import Table
 
 # A link to the repository's hardware/profiles folder; a wheel holds copies of its files.

@@ -1,13 +1,12 @@
 """Readouts: the parameterised circuits that turn settings into measurements of Z."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from qiskit import QuantumCircuit
-from qiskit.circuit import ParameterVector
 
-from qmlcp.design.emission import append_euler_angles
+from qmlcp.design.circuits import Layers
+from qmlcp.design.emission import template
 from qmlcp.hardware.compilation import Placed, place
 from qmlcp.hardware.devices import Device
 from qmlcp.records.settings import LocalSettings, Settings
@@ -34,17 +33,12 @@ def compile_readouts(
 ) -> list[ReadoutCircuit]:
     """The readouts on physical ``qubits``. The calibration's rows follow those of the settings."""
     assert isinstance(settings, LocalSettings) and isinstance(calibration, LocalSettings | None)
-    layer = QuantumCircuit(len(qubits))
-    angles = ParameterVector("angle", 3 * len(qubits))
-    for qubit in range(len(qubits)):
-        append_euler_angles(angles, layer, qubit, qubit)
+    layer = template(Layers(np.zeros((0, len(qubits) - 1), np.uint8)))
     placed = place(layer, range(len(qubits)), device, qubits)
     readouts = [bound_readout(placed, np.arange(len(settings)), settings.unitaries)]
     if calibration is not None:
         rows = len(settings) + np.arange(len(calibration))
-        readouts.append(
-            replace(bound_readout(placed, rows, calibration.unitaries), calibrates=True)
-        )
+        readouts.append(bound_readout(placed, rows, calibration.unitaries, calibrates=True))
     return readouts
 
 
@@ -61,8 +55,11 @@ def euler_angles(unitaries: np.ndarray) -> np.ndarray:
     return np.stack([-top - bottom, 2 * np.arctan2(abs(u10), abs(u00)), bottom - top], axis=-1)
 
 
-def bound_readout(placed: Placed, rows: np.ndarray, unitaries: np.ndarray) -> ReadoutCircuit:
+def bound_readout(
+    placed: Placed, rows: np.ndarray, unitaries: np.ndarray, *, calibrates: bool = False
+) -> ReadoutCircuit:
     """The readout whose n-th Rz, Ry, Rz make ``unitaries[:, n]``."""
     # The transpiler may drop parameters, so the columns come from the circuit that it returns.
     columns = [parameter.index for parameter in placed.circuit.parameters]
-    return ReadoutCircuit(placed, rows, euler_angles(unitaries).reshape(len(rows), -1)[:, columns])
+    values = euler_angles(unitaries).reshape(len(rows), -1)[:, columns]
+    return ReadoutCircuit(placed, rows, values, calibrates)

@@ -9,9 +9,9 @@ from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS, Limits
 from qmlcp.hardware.jobs.routes import open_service
-from qmlcp.hardware.plan import Progress
 from qmlcp.hardware.service import Service
 from qmlcp.hardware.simulator import NoisyGates
+from qmlcp.progress import Progress, silent
 from qmlcp.records import Record
 
 
@@ -40,9 +40,8 @@ def resume(
         if not opened.unfinished():
             return opened.record()
         service = _service(opened, backend, account)
-        report = progress or (lambda done, total: None)
         ask = confirm if opened.paid else None
-        return runner.finish(opened, service, report, timeout, max_attempts, ask)
+        return runner.finish(opened, service, progress or silent, timeout, max_attempts, ask)
 
 
 def partial_record(journal: files.PathLike) -> Record:

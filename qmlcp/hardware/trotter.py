@@ -1,9 +1,9 @@
 """Product formulas for the quench of a spin chain."""
 
 from itertools import groupby
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.circuit import Gate, library
 from qiskit.circuit.library import PauliEvolutionGate
@@ -38,7 +38,7 @@ def trotter_circuit(
     *,
     num_steps: int,
     order: int = 2,
-    initial: Any = "neel",
+    initial: ArrayLike | None = "neel",
 ) -> QuantumCircuit:
     """A circuit that prepares ``initial`` and approximates exp(-i H time) on it.
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import cmath
 import json
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qmlcp import files
@@ -28,9 +27,8 @@ def read_operator(path: files.PathLike) -> SparsePauliOp:
     from qiskit.quantum_info import SparsePauliOp
 
     with files.naming(path):
-        files.check_size(Path(path).stat().st_size, "the file")
         try:
-            text = Path(path).read_text("utf-8-sig")
+            text = files.read_bytes(path).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise InputError("the file is not text in UTF-8; save it as that") from error
         terms = _of_json(text) if text.lstrip()[:1] in ("[", "{") else _of_lines(text)

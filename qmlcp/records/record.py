@@ -7,9 +7,10 @@ import html
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qmlcp import files
 from qmlcp.errors import InputError, positive_integer
@@ -22,6 +23,20 @@ _FORMAT = "qmlcp.record"
 _VERSION = 1
 
 _Result = TypeVar("_Result")
+
+Bits = ArrayLike | Iterable[ArrayLike]
+SettingsLike = Settings | ArrayLike | None
+
+
+class Details(TypedDict, total=False):
+    """What a record may have besides its shots and settings."""
+
+    provenance: Mapping[str, object] | None
+    calibration: Record | None
+
+
+class _Changes(Details, total=False):
+    unitaries: SettingsLike
 
 
 class Record:
@@ -50,10 +65,10 @@ class Record:
 
     def __init__(
         self,
-        bits: Any,
-        unitaries: Any = None,
+        bits: Bits,
+        unitaries: SettingsLike = None,
         *,
-        provenance: Mapping[str, Any] | None = None,
+        provenance: Mapping[str, object] | None = None,
         calibration: Record | None = None,
     ) -> None:
         rows, shots = _rows_and_shots(bits)
@@ -63,20 +78,18 @@ class Record:
     def from_words(
         cls,
         words: np.ndarray,
-        shots: Any,
+        shots: ArrayLike,
         num_qubits: int,
-        unitaries: Any = None,
-        *,
-        provenance: Mapping[str, Any] | None = None,
-        calibration: Record | None = None,
+        unitaries: SettingsLike = None,
+        **details: Unpack[Details],
     ) -> Record:
         """Build from shots packed as in ``words``, which the record takes over without a copy."""
         record = cls.__new__(cls)
-        record._fill(words, shots, num_qubits, unitaries, provenance, calibration)
+        record._fill(words, shots, num_qubits, unitaries, **details)
         return record
 
     @classmethod
-    def from_paulis(cls, bits: Any, bases: Any, **details: Any) -> Record:
+    def from_paulis(cls, bits: Bits, bases: ArrayLike, **details: Unpack[Details]) -> Record:
         """Build from Pauli settings: ``bases`` is (settings, qubits) of 0, 1, 2 or X, Y, Z.
 
         With one shot per setting, ``bits`` may be (settings, qubits) too, as in PennyLane.
@@ -91,11 +104,11 @@ class Record:
         cls,
         counts: Counts,
         *,
-        unitaries: Any = None,
-        bases: Any = None,
+        unitaries: SettingsLike = None,
+        bases: ArrayLike | None = None,
         num_qubits: int | None = None,
         bit_order: str = RIGHT,
-        **details: Any,
+        **details: Unpack[Details],
     ) -> Record:
         """Build from one Qiskit counts dictionary per setting; qubit 0 is the rightmost bit.
 
@@ -119,11 +132,11 @@ class Record:
     def _fill(
         self,
         words: np.ndarray,
-        shots: Any,
+        shots: ArrayLike,
         num_qubits: int,
-        unitaries: Any,
-        provenance: Mapping[str, Any] | None,
-        calibration: Record | None,
+        unitaries: SettingsLike,
+        provenance: Mapping[str, object] | None = None,
+        calibration: Record | None = None,
     ) -> None:
         self.num_qubits = positive_integer(num_qubits, "num_qubits")
         self.shots = _checked_shots(shots)
@@ -149,7 +162,7 @@ class Record:
         return int(self.offsets[-1])
 
     @cached_property
-    def bits(self) -> Any:
+    def bits(self) -> np.ndarray | tuple[np.ndarray, ...]:
         """uint8 (settings, shots, qubits); a tuple of (shots, qubits) arrays if shots differ."""
         rows = arrays.read_only(arrays.unpack(self.words, self.num_qubits))
         if (self.shots == self.shots[0]).all():
@@ -222,12 +235,12 @@ class Record:
         index = np.arange(self.total_shots) - np.repeat(self.offsets[:-1], self.shots)
         return (index + 0.5) / np.repeat(self.shots, self.shots)
 
-    def replace(self, **changes: Any) -> Record:
+    def replace(self, **changes: Unpack[_Changes]) -> Record:
         """The same shots with other ``unitaries``, ``provenance`` or ``calibration``."""
-        kept = {"unitaries": self.settings, **self._details()}
+        kept: _Changes = {"unitaries": self.settings, **self._details()}
         return Record.from_words(self.words, self.shots, self.num_qubits, **(kept | changes))
 
-    def _details(self) -> dict[str, Any]:
+    def _details(self) -> Details:
         return {"provenance": self.provenance, "calibration": self.calibration}
 
     def __len__(self) -> int:
@@ -273,7 +286,9 @@ class Record:
             if (low := self.shots.min()) != (high := self.shots.max()):
                 raise InputError(f"RandomMeas.jl needs equal shots, but there are {low} to {high}")
             files.check_size(8 * self.num_qubits * self.total_shots, "the file")
-            return files.write_arrays(path, randommeas.group_members(self.bits, self.unitaries))
+            return files.write_arrays(
+                path, randommeas.group_members(np.asarray(self.bits), self.unitaries)
+            )
         if format != "qmlcp":
             raise InputError(f"the format must be qmlcp or randommeas, got {format!r}")
         header, members = self._stored("")
@@ -282,7 +297,7 @@ class Record:
             members |= more
         files.write_archive(path, _FORMAT, _VERSION, header, members)
 
-    def _stored(self, prefix: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def _stored(self, prefix: str) -> tuple[dict[str, object], dict[str, np.ndarray]]:
         packed = self.words.view(np.uint8)[:, : -(-self.num_qubits // 8)]
         members = {"packed": packed, "shots": self.shots}
         members |= {} if self.settings is None else self.settings.stored
@@ -303,7 +318,7 @@ def require_record(record: Record) -> Record:
 def record_from_archive(members: Mapping[str, np.ndarray]) -> Record:
     """Rebuild a record from the arrays that ``Record.save`` wrote."""
 
-    def part(header: Any, prefix: str) -> Record:
+    def part(header: Mapping[str, Any], prefix: str) -> Record:
         packed = members[prefix + "packed"]
         if packed.shape[1:] != (-(-header["num_qubits"] // 8),) or packed.dtype != np.uint8:
             raise InputError("the record is damaged: its packed shots do not fit its qubits")
@@ -325,7 +340,7 @@ def record_from_archive(members: Mapping[str, np.ndarray]) -> Record:
     return record
 
 
-def _rows_and_shots(bits: Any) -> tuple[np.ndarray, np.ndarray]:
+def _rows_and_shots(bits: Bits) -> tuple[np.ndarray, np.ndarray]:
     if hasattr(bits, "dtype") and bits.dtype != object:
         array = arrays.numeric_array(bits, "bits")
         if array.ndim != 3 or not array.size:
@@ -348,7 +363,7 @@ def _rows_and_shots(bits: Any) -> tuple[np.ndarray, np.ndarray]:
     return checked.reshape(-1, array.shape[-1]), shots
 
 
-def _checked_shots(shots: Any) -> np.ndarray:
+def _checked_shots(shots: ArrayLike) -> np.ndarray:
     array = np.asarray(shots)
     if array.ndim != 1 or not array.size or array.dtype.kind not in "iu":
         raise InputError("a record needs at least one setting, each with a whole number of shots")
@@ -380,14 +395,14 @@ def _checked_calibration(calibration: Record | None, num_qubits: int) -> Record 
     return calibration
 
 
-def _settings(unitaries: Any) -> Settings | None:
+def _settings(unitaries: SettingsLike) -> Settings | None:
     if unitaries is None or isinstance(unitaries, Settings):
         return unitaries
     return Settings.from_unitaries(unitaries)
 
 
-def _json_copy(provenance: Mapping[str, Any] | None) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
+def _json_copy(provenance: Mapping[str, object] | None) -> dict[str, Any]:
+    def plain(value: object) -> object:
         if isinstance(value, np.generic | np.ndarray):
             return value.tolist()
         raise TypeError(f"{type(value).__name__} is not a JSON value")

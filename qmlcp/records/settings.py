@@ -27,6 +27,9 @@ PAULIS = read_only(
 _BASIS_CHANGES = np.array([[[1, 1], [1, -1]], [[1, -1j], [1, 1j]], np.sqrt(2) * np.eye(2)])
 _BASIS_CHANGES /= np.sqrt(2)
 
+AXIS_CHANGES = read_only(np.concatenate([_BASIS_CHANGES, _BASIS_CHANGES[:, ::-1]]))
+"""The unitaries that measure X, Y, Z, -X, -Y and -Z."""
+
 # Admits matrices stored in single precision or printed to six digits.
 _TOLERANCE = 1e-5
 
@@ -122,8 +125,7 @@ class Settings(ABC):
             return LocalSettings(None, rng.integers(3, size=shape, dtype=np.uint8), drawn=True)
         if ensemble == "clifford":
             codes = rng.integers(6, size=shape, dtype=np.uint8)
-            changes = np.concatenate([_BASIS_CHANGES, _BASIS_CHANGES[:, ::-1]])
-            return LocalSettings(changes[codes], codes, drawn=True)
+            return LocalSettings(AXIS_CHANGES[codes], codes, drawn=True)
         # SU(2) is the unit sphere in four dimensions, and its Haar measure is the uniform one.
         point = rng.standard_normal((*shape, 4))
         point /= np.linalg.norm(point, axis=-1, keepdims=True)

@@ -50,7 +50,7 @@ def subsystem_list(subsystems: Subsystems, num_qubits: int) -> list[tuple[int, .
 def subsystem_masks(subsystems: Subsystems, num_qubits: int) -> list[int]:
     """One checked mask for each subsystem."""
     if not isinstance(subsystems, str) and isinstance(subsystems, Iterable):
-        masks = [sum(1 << q for q in subsystem_qubits(part, num_qubits)) for part in subsystems]
+        masks = [mask_of(subsystem_qubits(part, num_qubits)) for part in subsystems]
         if masks:
             return masks
     elif subsystems == "prefixes":
@@ -73,6 +73,11 @@ def disjoint_masks(first: Subsystem, second: Subsystem, num_qubits: int) -> tupl
     if a & b:
         raise InputError(f"both subsystems hold qubit {qubits_of(a & b)[0]}; they must be disjoint")
     return a, b
+
+
+def mask_of(qubits: Iterable[int]) -> int:
+    """The mask of some distinct qubits."""
+    return sum(1 << qubit for qubit in qubits)
 
 
 def qubits_of(*masks: int) -> tuple[int, ...]:

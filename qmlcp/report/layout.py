@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from qmlcp.report import notation
 from qmlcp.report.document import Document, measured
 from qmlcp.report.notation import concise, printable
+from qmlcp.wording import count
 
 Rows = list[list[str]]
 """A header and its rows."""
@@ -165,5 +166,5 @@ def _provenance(record: Document) -> Iterator[tuple[str, str]]:
             text = printable(value)
             yield printable(name).replace("_", " "), text if len(text) < 300 else f"{text[:240]}..."
     if record["calibration_settings"]:
-        yield "calibration", notation.count(record["calibration_settings"], "setting")
+        yield "calibration", count(record["calibration_settings"], "setting")
     yield "SHA-256 of the record", record["sha256"]

@@ -3,9 +3,9 @@
 import json
 import math
 import unicodedata
-from itertools import groupby
 
 from qmlcp.report.document import Document
+from qmlcp.wording import count, qubit_ranges
 
 UNRESOLVED = "unresolved"
 
@@ -60,22 +60,9 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.10g}%"
 
 
-def qubit_ranges(qubits: list[int]) -> str:
-    """Qubits as the command line takes them.
-
-    >>> qubit_ranges([0, 1, 2, 7])
-    '0-2,7'
-    """
-    runs = [
-        [qubit for _, qubit in run]
-        for _, run in groupby(enumerate(qubits), lambda item: item[1] - item[0])
-    ]
-    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else f"{run[0]}" for run in runs)
-
-
 def named_qubits(qubits: list[int]) -> str:
     """Qubits in a sentence."""
-    return f"qubit{'s' * (len(qubits) > 1)} {qubit_ranges(qubits)}"
+    return f"{'qubits' if len(qubits) > 1 else 'qubit'} {qubit_ranges(qubits)}"
 
 
 def chance(probability: float) -> str:
@@ -109,8 +96,3 @@ def printable(value: object) -> str:
         c if c.isprintable() or c in _JOINERS or unicodedata.category(c) == "Zs" else ascii(c)[1:-1]
         for c in text
     )
-
-
-def count(number: int, noun: str) -> str:
-    """A number with its noun."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

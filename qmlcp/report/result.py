@@ -64,6 +64,5 @@ def _written(content: str, path: files.PathLike | None) -> str | None:
     if path is None:
         return content
     check_replaceable(Path(path))
-    with files.atomic_write(path) as file:
-        file.write(content.encode())
+    files.write_text(path, content)
     return None

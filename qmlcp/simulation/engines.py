@@ -4,7 +4,7 @@ import importlib
 import math
 from collections.abc import Iterator
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,7 +46,7 @@ def evolve(
     *,
     noise: Noise | None = None,
     engine: str = "auto",
-    initial: Any = "neel",
+    initial: ArrayLike = "neel",
     tolerance: float = TOLERANCE,
     max_bond: int = MAX_BOND,
 ) -> list["EvolvedState"]:

@@ -1,9 +1,9 @@
 """Noise that acts on each spin independently."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qmlcp.errors import InputError
 from qmlcp.simulation.chains import per_qubit, real_array
@@ -24,11 +24,11 @@ class Noise:
     True
     """
 
-    preparation_error: Any = 0.0
-    flip_rate: Any = 0.0
-    decay_rate: Any = 0.0
-    dephasing_rate: Any = 0.0
-    measurement_shrink: Any = 1.0
+    preparation_error: ArrayLike = 0.0
+    flip_rate: ArrayLike = 0.0
+    decay_rate: ArrayLike = 0.0
+    dephasing_rate: ArrayLike = 0.0
+    measurement_shrink: ArrayLike = 1.0
 
     def __post_init__(self) -> None:
         for name, value in dict(vars(self)).items():

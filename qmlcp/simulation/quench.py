@@ -2,9 +2,9 @@
 
 import hashlib
 from functools import reduce
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qmlcp.errors import InputError
 from qmlcp.records.arrays import numeric_array
@@ -15,7 +15,7 @@ from qmlcp.simulation.noise import Noise
 _LABELS = {"0": (1, 0), "1": (0, 1), "+": (1, 1), "-": (1, -1), "r": (1, 1j), "l": (1, -1j)}
 
 
-def product_state(initial: Any, num_qubits: int) -> np.ndarray:
+def product_state(initial: ArrayLike, num_qubits: int) -> np.ndarray:
     """The normalised amplitudes (N, 2) of each qubit.
 
     ``initial`` is "neel" (qubit 0 in |1>), a list with the bit of each qubit, the amplitudes
@@ -57,7 +57,7 @@ class Quench:
         digest: a hash of all of it, which keeps the shots of different quenches independent.
     """
 
-    def __init__(self, chain: Hamiltonian, noise: Noise | None, initial: Any) -> None:
+    def __init__(self, chain: Hamiltonian, noise: Noise | None, initial: ArrayLike) -> None:
         if not isinstance(noise, Noise | None):
             raise InputError(f"noise must be a simulation.Noise or None, got {noise!r}")
         self.chain = chain

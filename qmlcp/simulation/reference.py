@@ -1,7 +1,6 @@
 """The ``qutip`` engine: QuTiP's own solvers, used as plainly as possible."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import qutip
@@ -28,13 +27,13 @@ def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[Evol
             yield mixed_state(quench, time, "qutip", (array.real + array.imag).view)
 
 
-def problem(quench: Quench) -> tuple[Any, Any, list[Any]]:
+def problem(quench: Quench) -> tuple[qutip.Qobj, qutip.Qobj, list[qutip.Qobj]]:
     """The Hamiltonian, the initial state and the jump operators.
 
     QuTiP's first factor is the highest bit, so every product lists the qubits in reverse.
     """
 
-    def embed(operators: dict[int, Any]) -> Any:
+    def embed(operators: dict[int, qutip.Qobj]) -> qutip.Qobj:
         qubits = reversed(range(quench.num_qubits))
         return qutip.tensor([operators.get(q, qutip.qeye(2)) for q in qubits]).to("csr")
 

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from qmlcp.errors import InputError
-from qmlcp.records import Record, Seed
+from qmlcp.records import LocalSettings, Record, Seed
 from qmlcp.records.seeds import settings_and_shots
 from qmlcp.simulation.quench import Quench
 from qmlcp.states.dense import MixedState, VectorState
@@ -50,9 +49,8 @@ class EvolvedState(ShrunkState):
             ensemble.local_settings("measuring a simulated state")
         source = (self._quench.digest, self.engine, repr(self.time))
         settings, rng = settings_and_shots(ensemble, num_settings, self.num_qubits, seed, *source)
-        if (axes := getattr(settings, "axes", None)) is None:
-            raise InputError("the ensemble's settings have two-qubit gates; use qmlcp.measure")
-        words = self.sample(axes, num_shots, rng)
+        assert isinstance(settings, LocalSettings)
+        words = self.sample(settings.axes, num_shots, rng)
         provenance = {
             "source": "simulation",
             "chain": type(self._quench.chain).__name__,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import stim
 
+from qmlcp.progress import PartDone, silent
 from qmlcp.states import matrix_products, stabilizer
 from qmlcp.states.dense import MixedState, VectorState
 from qmlcp.states.limits import (
@@ -22,11 +23,8 @@ from qmlcp.states.matrix_products import Sites, in_paulis
 from qmlcp.states.mpo import MatrixProductOperator
 from qmlcp.states.mps import MatrixProductState
 from qmlcp.states.state import State
-from qmlcp.states.steps import ZERO, Block, Step, fused, is_unitary, last_blocks, light_cone
+from qmlcp.states.steps import ZERO, GateBlock, Step, fused, is_unitary, last_blocks, light_cone
 from qmlcp.states.views import chosen
-
-Report = Callable[[float], object]
-"""Called with the fraction of the work that is done."""
 
 # Up to this width nothing is faster than the dense state.
 _DENSE_FIRST = 10
@@ -34,9 +32,6 @@ _DENSE_FIRST = 10
 _MODEST_BOND = 32
 # A certificate asks a wide target for a hundred purities, so each gets a fraction of a second.
 _PURITY_WORK = 2**28
-
-
-def _quiet(part: float) -> None: ...
 
 
 class CircuitState(State):
@@ -55,7 +50,7 @@ class CircuitState(State):
         self,
         steps: Sequence[Step],
         qubits: Sequence[int],
-        report: Report = _quiet,
+        report: PartDone = silent,
         *,
         ancillas: Sequence[int] = (),
     ) -> None:
@@ -203,7 +198,11 @@ class CircuitState(State):
 
 
 def evolve(
-    steps: Sequence[Step], measured: Sequence[int], report: Report = _quiet, *, mixed: bool = False
+    steps: Sequence[Step],
+    measured: Sequence[int],
+    report: PartDone = silent,
+    *,
+    mixed: bool = False,
 ) -> VectorState | MixedState:
     """The dense state of the ``measured`` wires, which in a vector have the others above them.
 
@@ -246,7 +245,7 @@ def evolve(
     return VectorState(array) if pure else MixedState(array)
 
 
-def _check_width(blocks: list[Block], leaving: list[list[int]]) -> None:
+def _check_width(blocks: list[GateBlock], leaving: list[list[int]]) -> None:
     held: set[int] = set()
     for block, gone in zip(blocks, leaving, strict=True):
         held = held.union(block.qubits).difference(gone)

@@ -13,8 +13,10 @@ import numpy as np
 import stim
 
 from qmlcp.records import PAULIS, LocalSettings, Settings
+from qmlcp.records.settings import AXIS_CHANGES
 from qmlcp.records.target_settings import StringDistribution
 from qmlcp.states.pauli_chains import MAX_LISTED_QUBITS, PauliChain
+from qmlcp.states.stabilizer import null_space
 
 NO_AXIS = 3
 """In place of 0, 1, 2 for X, Y, Z: an axis that is none of them."""
@@ -148,8 +150,7 @@ class CliffordForm:
 
     def settings(self, bases: np.ndarray, flips: np.ndarray) -> LocalSettings:
         """The settings that measure X, Y or Z behind the frame, and invert the ``flips``."""
-        unitaries = Settings.from_bases(bases).unitaries
-        unitaries = np.where(flips[..., None, None], unitaries[..., ::-1, :], unitaries)
+        unitaries = AXIS_CHANGES[bases + 3 * flips]
         if self.frame is not None:
             unitaries = unitaries @ self.frame.conj().swapaxes(1, 2)
         return Settings.from_unitaries(unitaries)
@@ -183,17 +184,8 @@ class CliffordForm:
         free = basis == NO_AXIS
         letters = np.hstack([letters, letters[:, free]])
         axes = np.r_[np.where(free, 1, basis + 1), np.full(free.sum(), 3)]
-        pivots: dict[int, int] = {}
-        found, size = [], len(letters)
-        for place, bits in enumerate(np.packbits((letters > 0) & (letters != axes), axis=1)):
-            row = int.from_bytes(bits.tobytes()) << size | 1 << place
-            while row.bit_length() in pivots:
-                row ^= pivots[row.bit_length()]
-            if row >> size:
-                pivots[row.bit_length()] = row
-            else:
-                found.append(row)
-        return found
+        clashes = np.packbits((letters > 0) & (letters != axes), axis=1)
+        return null_space([int.from_bytes(row.tobytes()) for row in clashes])
 
     def checks(self, products: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The supports of products of ``generators``, and whether each has a minus sign."""

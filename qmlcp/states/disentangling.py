@@ -17,6 +17,7 @@ from qmlcp.records import PAULIS
 from qmlcp.states.clifford_form import CliffordForm
 from qmlcp.states.limits import NotExact
 from qmlcp.states.pauli_chains import PauliChain
+from qmlcp.states.stabilizer import clifford_tableau
 from qmlcp.states.steps import Process
 
 MAX_CORE_QUBITS = 16
@@ -136,9 +137,6 @@ def _inverse_clifford(matrix: np.ndarray) -> stim.Tableau | None:
 
 @lru_cache(1024)
 def _inverse_of_bytes(data: bytes, size: int) -> stim.Tableau | None:
-    matrix = np.frombuffer(data, complex).reshape(size, size)
-    # Stim would round any nearly Clifford matrix to a Clifford one.
-    transfer = Process(matrix).transfer
-    if abs(transfer - transfer.round()).max() > _TOLERANCE:
-        return None
-    return stim.Tableau.from_unitary_matrix(matrix, endian="little").inverse()
+    gate = Process(np.frombuffer(data, complex).reshape(size, size))
+    tableau = clifford_tableau(gate, _TOLERANCE)
+    return None if tableau is None else tableau.inverse()

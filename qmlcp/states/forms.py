@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import stim
@@ -15,13 +14,12 @@ from qmlcp.states.circuits import CircuitState
 from qmlcp.states.clifford_form import CliffordForm
 from qmlcp.states.disentangling import circuit_form, with_inputs
 from qmlcp.states.limits import MAX_MATRIX_QUBITS, NotExact
+from qmlcp.states.memo import per_state
 from qmlcp.states.pauli_chains import MAX_LISTED_QUBITS, PauliChain
 from qmlcp.states.state import State
 from qmlcp.states.views import ChosenQubits
 
 _Maker = Callable[[State], CliffordForm | None]
-
-_KNOWN: WeakKeyDictionary[State, dict[_Maker, CliffordForm | None]] = WeakKeyDictionary()
 
 
 class CatState(NamedTuple):
@@ -43,14 +41,15 @@ def is_pure(state: State) -> bool:
 
 def forms(state: State) -> Iterator[CliffordForm]:
     """The Clifford forms of a pure state that are within reach, each worked out once."""
-    known, state = _KNOWN.setdefault(state, {}), _alone(state)
-    for make in _MAKERS if state.pure else ():
-        if make not in known:
-            known[make] = None
-            with suppress(NotExact):
-                known[make] = (form := make(state)) and form.simplified()
-        if (form := known[make]) is not None:
-            yield form
+    makers = _MAKERS if is_pure(state) else ()
+    return filter(None, (_form(state, make) for make in makers))
+
+
+@per_state
+def _form(state: State, make: _Maker) -> CliffordForm | None:
+    with suppress(NotExact):
+        return (form := make(_alone(state))) and form.simplified()
+    return None
 
 
 def stabilizer_form(state: State) -> CliffordForm | None:

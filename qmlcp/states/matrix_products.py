@@ -4,14 +4,15 @@ As in ``steps``, their product holds amplitudes if ``size`` is 2 and Pauli expec
 is 4. Those of a vector are right-canonical.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from qmlcp.progress import PartDone
 from qmlcp.records import PAULIS
 from qmlcp.states.limits import MAX_BOND, NotExact
-from qmlcp.states.steps import ZERO, Block, Step, fused
+from qmlcp.states.steps import ZERO, GateBlock, Step, fused
 
 Sites = list[np.ndarray]
 
@@ -46,14 +47,14 @@ def from_steps(
     order: Sequence[int],
     size: int,
     max_bond: int,
-    report: Callable[[float], object],
+    report: PartDone,
 ) -> Sites:
     """What ``steps`` make of |0...0>, with the wire ``order[k]`` at site k."""
     site_of = {wire: site for site, wire in enumerate(order)}
     sites = [ZERO[size].reshape(1, -1, 1) / np.linalg.norm(ZERO[size]) for _ in order]
     blocks, centre = fused(steps, order, size), 0
     for i, (matrix, wires) in enumerate(blocks):
-        factors = _factors(Block(matrix, tuple(site_of[wire] for wire in wires)), size)
+        factors = _factors(GateBlock(matrix, tuple(site_of[wire] for wire in wires)), size)
         first, last = min(factors), max(factors)
         _sweep_right(sites, centre, first)
         _sweep_left(sites, centre, first, max_bond)
@@ -132,7 +133,7 @@ def overlap(first: Sites, second: Sites, places: Collection[int]) -> float:
     return abs(gram.item()) ** 2 if vectors else gram.item() / 2 ** len(places)
 
 
-def _factors(block: Block, size: int) -> dict[int, np.ndarray]:
+def _factors(block: GateBlock, size: int) -> dict[int, np.ndarray]:
     """A block's matrix as a product over its sites of tensors (left, row, column, right)."""
     matrix, places = block
     count = len(places)

@@ -11,14 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from qmlcp.records import PAULIS
 from qmlcp.records.arrays import slices
 from qmlcp.states.limits import NotExact
+from qmlcp.states.matrix_products import contract, in_paulis
 
 MAX_LISTED_QUBITS = 10
 """The widest state whose 4^k strings are all listed. Those of a wider one are sampled."""
 
-MAX_BOND = 8
+MAX_SAMPLED_BOND = 8
 """The largest bond of a wider state. A string costs its fourth power on each site."""
 
 # Schmidt weights below this are rounding errors.
@@ -64,13 +64,8 @@ class PauliChain:
 
     @cached_property
     def _transfers(self) -> list[np.ndarray]:
-        """(left^2, 4, right^2) for each site. A Hermitian matrix is held as its Re + Im."""
-        transfers = []
-        for tensor in self.tensors:
-            full = np.einsum("asc,pst,btd->abpcd", tensor.conj(), PAULIS, tensor, optimize=True)
-            real = full.real + full.swapaxes(0, 1).imag
-            transfers.append(real.reshape(len(tensor) ** 2, 4, -1))
-        return transfers
+        """(left^2, 4, right^2) for each site."""
+        return in_paulis(self.tensors) if self.tensors else []
 
     def all_values(self) -> np.ndarray:
         """(4^k,): the value of every string. The first site is the highest digit."""
@@ -83,15 +78,8 @@ class PauliChain:
 
     def values(self, factors: np.ndarray) -> np.ndarray:
         """The mean of each product of one-qubit operators (products, k, 4), given in I, X, Y, Z."""
-        values = np.empty(len(factors))
-        for block in self._blocks(len(factors)):
-            left = np.ones((block.stop - block.start, 1))
-            for site, transfer in enumerate(self._transfers):
-                left = np.einsum(
-                    "npb,np->nb", np.tensordot(left, transfer, 1), factors[block, site]
-                )
-            values[block] = left[:, 0]
-        return values
+        parts = [contract(self._transfers, factors[block]) for block in self._blocks(len(factors))]
+        return np.concatenate([np.zeros(0), *parts])
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Letters (count, k) drawn with the chances <P>^2 / 2^k, and their values."""
@@ -112,5 +100,5 @@ class PauliChain:
 
 
 def _check_bond(bond: int, num_qubits: int) -> None:
-    if bond > (2 ** (num_qubits // 2) if num_qubits <= MAX_LISTED_QUBITS else MAX_BOND):
+    if bond > (2 ** (num_qubits // 2) if num_qubits <= MAX_LISTED_QUBITS else MAX_SAMPLED_BOND):
         raise NotExact("the state is too entangled to draw its Pauli strings")

@@ -72,17 +72,33 @@ class StabilizerState(State):
 
     def _subgroup(self, qubits: Sequence[int]) -> list[int]:
         """A basis of the stabilizers on ``qubits``: bits 2k and 2k + 1 are X and Z on the k-th."""
-        size, found = 2 * len(qubits), []
-        pivots: dict[int, int] = {}
-        for j in range(size):
-            row = self._flips[j % 2][qubits[j // 2]] << size | 1 << j
-            while row.bit_length() in pivots:
-                row ^= pivots[row.bit_length()]
-            if row >> size:
-                pivots[row.bit_length()] = row
-            else:
-                found.append(row)
-        return found
+        return null_space([rows[qubit] for qubit in qubits for rows in self._flips])
+
+
+def null_space(rows: Sequence[int]) -> list[int]:
+    """Independent sets of ``rows``, as bit masks, whose exclusive or is 0.
+
+    >>> null_space([0b01, 0b10, 0b11])
+    [7]
+    """
+    size, found = len(rows), []
+    pivots: dict[int, int] = {}
+    for place, bits in enumerate(rows):
+        row = bits << size | 1 << place
+        while row.bit_length() in pivots:
+            row ^= pivots[row.bit_length()]
+        if row >> size:
+            pivots[row.bit_length()] = row
+        else:
+            found.append(row)
+    return found
+
+
+def clifford_tableau(gate: Process, tolerance: float = TOLERANCE) -> stim.Tableau | None:
+    """That of a Clifford gate, or None. Stim alone would round any nearly Clifford matrix."""
+    if abs(gate.transfer - gate.transfer.round()).max() > tolerance:
+        return None
+    return stim.Tableau.from_unitary_matrix(gate.unitary, endian="little")
 
 
 def along_paulis(measurements: np.ndarray) -> bool:
@@ -159,10 +175,8 @@ def _translated(process: Process) -> list[tuple[str, Sequence[int]]]:
     transfer = process.transfer
     num_qubits = paulis.count_qubits(transfer) // 2
     if process.unitary is not None:
-        # Stim rounds a nearly Clifford matrix to a Clifford one, so the check is made here.
-        if abs(transfer - transfer.round()).max() > TOLERANCE:
+        if (tableau := clifford_tableau(process)) is None:
             raise NotExact("a gate is not Clifford")
-        tableau = stim.Tableau.from_unitary_matrix(process.unitary, endian="little")
         if name := _named_gates().get(str(tableau)):
             return [(name, range(num_qubits))]
         return [(g.name, [t.value for t in g.targets_copy()]) for g in tableau.to_circuit()]

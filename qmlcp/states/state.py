@@ -19,6 +19,7 @@ from qmlcp.records.subsystems import (
     Subsystem,
     Subsystems,
     hosts,
+    mask_of,
     qubits_of,
     subsystem_masks,
     subsystem_qubits,
@@ -115,7 +116,7 @@ class State(ABC):
             sites = matrix_products.in_paulis(self.site_tensors(self.chain))
             return matrix_products.contract(sites, np.eye(4)[strings[:, self.chain]])
         values = np.ones(len(strings))
-        masks = [sum(1 << q for q in np.flatnonzero(row).tolist()) for row in strings]
+        masks = [mask_of(np.flatnonzero(row).tolist()) for row in strings]
         acting = np.flatnonzero(strings.any(axis=1))
         for qubits, rows, _ in hosts([masks[i] for i in acting], _NARROW):
             indices = strings[acting[rows]][:, qubits] @ 4 ** np.arange(len(qubits))

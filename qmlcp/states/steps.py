@@ -80,7 +80,7 @@ class Step(NamedTuple):
     qubits: tuple[int, ...]
 
 
-class Block(NamedTuple):
+class GateBlock(NamedTuple):
     """A matrix, whose lowest digit belongs to the first of ``qubits``."""
 
     matrix: np.ndarray
@@ -107,10 +107,10 @@ def light_cone(steps: Sequence[Step], qubits: Sequence[int]) -> tuple[list[Step]
     return kept[::-1], [*qubits, *sorted(involved.difference(qubits))]
 
 
-def fused(steps: Sequence[Step], included: Sequence[int], size: int) -> list[Block]:
+def fused(steps: Sequence[Step], included: Sequence[int], size: int) -> list[GateBlock]:
     """Blocks with the effect of ``steps``, among which each qubit in ``included`` appears."""
     identity = np.eye(size)
-    blocks: list[Block] = []
+    blocks: list[GateBlock] = []
     waiting: dict[int, np.ndarray] = {}
     last: dict[int, int] = {}
 
@@ -132,20 +132,20 @@ def fused(steps: Sequence[Step], included: Sequence[int], size: int) -> list[Blo
             or any(last.get(q) != i for q in qubits)
         ):
             last |= dict.fromkeys(qubits, len(blocks))
-            blocks.append(Block(matrix, qubits))
+            blocks.append(GateBlock(matrix, qubits))
         else:
-            blocks[i] = Block(matrix @ _reordered(blocks[i], qubits, size), qubits)
+            blocks[i] = GateBlock(matrix @ _reordered(blocks[i], qubits, size), qubits)
     for qubit in dict.fromkeys([*waiting, *included]):
         if qubit not in last:
-            blocks.append(Block(waiting.get(qubit, identity), (qubit,)))
+            blocks.append(GateBlock(waiting.get(qubit, identity), (qubit,)))
         elif qubit in waiting:
             matrix, qubits = blocks[last[qubit]]
             factors = [waiting[q] if q == qubit else identity for q in reversed(qubits)]
-            blocks[last[qubit]] = Block(reduce(kron, factors) @ matrix, qubits)
+            blocks[last[qubit]] = GateBlock(reduce(kron, factors) @ matrix, qubits)
     return blocks
 
 
-def last_blocks(blocks: Sequence[Block]) -> dict[int, int]:
+def last_blocks(blocks: Sequence[GateBlock]) -> dict[int, int]:
     """For each qubit, the position of the last block that acts on it."""
     return {qubit: i for i, block in enumerate(blocks) for qubit in block.qubits}
 
@@ -162,7 +162,7 @@ def _paulis(num_qubits: int) -> np.ndarray:
     return reduce(np.kron, [PAULIS] * num_qubits)
 
 
-def _reordered(block: Block, qubits: tuple[int, ...], size: int) -> np.ndarray:
+def _reordered(block: GateBlock, qubits: tuple[int, ...], size: int) -> np.ndarray:
     if block.qubits == qubits:
         return block.matrix
     rows = [1 + block.qubits[::-1].index(qubit) for qubit in reversed(qubits)]

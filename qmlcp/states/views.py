@@ -11,6 +11,7 @@ import numpy as np
 import stim
 
 from qmlcp.records import Subsystem, arrays, subsystem_qubits
+from qmlcp.records.subsystems import mask_of
 from qmlcp.states import matrix_products, paulis
 from qmlcp.states.matrix_products import Sites, in_paulis
 from qmlcp.states.state import State
@@ -148,7 +149,7 @@ class ShrunkState(State):
 
     def _purity(self, qubits: list[int]) -> float:
         if not self._pure_before:
-            return self.subset_purities[sum(1 << qubit for qubit in qubits)]
+            return self.subset_purities[mask_of(qubits)]
         if (self.shrink[qubits] == 1).all():
             return self.prepared.purity(qubits)
         return self.prepared.shrunk_purity(qubits, self.shrink[qubits])

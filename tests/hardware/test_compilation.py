@@ -12,8 +12,8 @@ import qmlcp
 from qmlcp.hardware import measure, prepared_state
 from qmlcp.hardware.compilation import compile_preparation
 from qmlcp.hardware.devices import resolve
+from qmlcp.hardware.gate_sets import entanglers
 from qmlcp.hardware.lines import find_line
-from qmlcp.hardware.targets import entanglers
 from tests.hardware.support import bases, fake, ghz, spins
 
 

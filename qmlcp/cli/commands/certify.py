@@ -31,13 +31,13 @@ def command(
     assume: reports.Assume = None,
     raw: reports.Raw = False,
     model: reports.ModelName = "auto",
-    times: fit_options.Times = None,
+    times: fit_options.Seconds = None,
     chain: Annotated[
         Path | None, option("FILE", "Include a fit of this chain, as `qmlcp fit` does.")
     ] = None,
     free: fit_options.Free = None,
-    json: reports.Json = None,
-    html: reports.Html = None,
+    json: reports.JsonFile = None,
+    html: reports.HtmlFile = None,
 ) -> None:
     """Estimate purities, entropies and the fidelity to a target."""
     from qmlcp.certificates import certify, certify_series

@@ -22,8 +22,8 @@ def command(
     assume: reports.Assume = None,
     raw: reports.Raw = False,
     model: reports.ModelName = "auto",
-    json: reports.Json = None,
-    html: reports.Html = None,
+    json: reports.JsonFile = None,
+    html: reports.HtmlFile = None,
 ) -> None:
     """Estimate F_max between devices, or between runs of one."""
     from qmlcp.certificates import compare

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qmlcp.cli import runs
+from qmlcp.cli import noise_options, runs
 from qmlcp.cli.options import option, output_option
 from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
@@ -29,13 +29,9 @@ def command(
     ] = None,
     method: Annotated[str, option("NAME", "auto, pinned, search, rnn or pauli.")] = "auto",
     depth: Annotated[int, option("N", "The most layers of two-qubit gates.")] = 8,
-    error_rate: Annotated[
-        float | None, option("RATE", "The infidelity of a two-qubit gate, such as 0.003.")
-    ] = None,
-    backend: Annotated[
-        str | None, option("NAME", "Take the line and error rates from it.", "--backend", "-b")
-    ] = None,
-    stderr: Annotated[float, option("ERROR", "Count the shots for this standard error.")] = 0.01,
+    error_rate: noise_options.ErrorRate = None,
+    backend: noise_options.Backend = None,
+    stderr: noise_options.Stderr = 0.01,
     output: Annotated[
         list[Path] | None,
         output_option(
@@ -53,8 +49,7 @@ def command(
     """Design a shadow measurement, draw it, and count its shots."""
     from qmlcp.protocols.shadows import design_shadow
 
-    if error_rate is not None and backend is not None:
-        raise InputError("give either --error-rate or --backend, not both")
+    noise = noise_options.noise(error_rate, backend)
     if not 0 < stderr <= 1:
         raise InputError(f"--stderr must be above 0 and at most 1, got {stderr:g}")
     for path in output or []:
@@ -69,7 +64,7 @@ def command(
         max(widths) if num_qubits is None else num_qubits,
         depth=depth,
         method=method.lower(),
-        noise=error_rate if backend is None else backend,
+        noise=noise,
     )
     for path in output or []:
         _save(design, path, num_settings, seed)

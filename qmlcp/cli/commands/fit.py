@@ -19,10 +19,10 @@ def command(
     chain: Annotated[
         Path, option("FILE", "The nominal chain and its noise: a TOML file, or a fit's JSON.")
     ],
-    times: fit_options.Times = None,
+    times: fit_options.Seconds = None,
     free: fit_options.Free = None,
-    json: reports.Json = None,
-    html: reports.Html = None,
+    json: reports.JsonFile = None,
+    html: reports.HtmlFile = None,
 ) -> None:
     """Fit a simulator's Hamiltonian and noise, and say where it departs from nominal."""
     outputs = reports.Outputs(json, html)

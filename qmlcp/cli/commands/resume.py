@@ -10,7 +10,7 @@ from qmlcp.cli.options import option, output_option
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS
 
 if TYPE_CHECKING:
-    from qmlcp.hardware.plan import Progress
+    from qmlcp.progress import Progress
     from qmlcp.records import Record
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from qmlcp.cli import runs
-from qmlcp.cli.options import option
+from qmlcp.cli import noise_options, runs
+from qmlcp.cli.options import option, output_option
 from qmlcp.errors import InputError
 from qmlcp.inputs import STATE_FILES, read_observable, read_state
 
@@ -27,23 +27,16 @@ def command(
         str | None, option("STATE", f"Bits such as 0011, qubit 0 rightmost; or {STATE_FILES}.")
     ] = None,
     depth: Annotated[str, option("N", "The most layers of two-qubit gates, or any.")] = "0",
-    error_rate: Annotated[
-        float | None, option("RATE", "The infidelity of a two-qubit gate, such as 0.003.")
-    ] = None,
-    backend: Annotated[
-        str | None, option("NAME", "Take the line and error rates from it.", "--backend", "-b")
-    ] = None,
-    stderr: Annotated[float, option("ERROR", "Count the shots for this standard error.")] = 0.01,
-    output: Annotated[
-        Path | None, option("FILE", "Save the schedule, as .json.", "--output", "-o")
-    ] = None,
+    error_rate: noise_options.ErrorRate = None,
+    backend: noise_options.Backend = None,
+    stderr: noise_options.Stderr = 0.01,
+    output: Annotated[Path | None, output_option("FILE", "Save the schedule, as .json.")] = None,
     overwrite: runs.Overwrite = False,
 ) -> None:
     """Choose the settings for observables or a target state, and count their shots."""
     from qmlcp.protocols.schedules import schedule
 
-    if error_rate is not None and backend is not None:
-        raise InputError("give either --error-rate or --backend, not both")
+    noise = noise_options.noise(error_rate, backend)
     if not re.fullmatch(r"\d{1,9}|any|none", depth := depth.strip().lower()):
         raise InputError(f"--depth must be a whole number or any, got {depth!r:.40}")
     if not 1e-100 < stderr < 1e100:
@@ -60,7 +53,7 @@ def command(
         read_state(Path(goals[0])) if is_state else [read_observable(goal) for goal in goals],
         guess=guess if is_label else read_state(Path(str(guess))),
         depth=int(depth) if depth.isdigit() else None,
-        noise=error_rate if backend is None else backend,
+        noise=noise,
     )
     typer.echo(chosen.table(stderr))
     if output is not None:

@@ -73,10 +73,10 @@ def _drawn(
     seed: int | None,
 ) -> "tuple[Settings, int | None, np.random.Generator]":
     """The settings that ``measure`` would take, any shots planned for each, and a fresh stream."""
+    from qmlcp.design.ensembles import unscheduled_settings
     from qmlcp.design.schedule import Schedule
-    from qmlcp.design.shadow import ShadowDesign
     from qmlcp.records import Record
-    from qmlcp.records.seeds import settings_and_shots, split_seed
+    from qmlcp.records.seeds import split_seed
 
     source, rng = runs.read_ensemble(ensemble), split_seed(seed, "calibration")[1]
     if isinstance(source, Schedule):
@@ -88,10 +88,8 @@ def _drawn(
             "--total-shots and a target need a schedule's file as the --ensemble; write one with "
             "`qmlcp schedule CIRCUIT -o FILE.json`"
         )
-    if isinstance(source, Record):
-        return settings_and_shots(source, num_settings, source.num_qubits, seed)[0], None, rng
-    count = runs.NUM_SETTINGS if num_settings is None else num_settings
-    if isinstance(source, ShadowDesign):
-        return source.draw(count, seed), None, rng
-    width = positive_integer(num_qubits, "--num-qubits")
-    return settings_and_shots(source, count, width, seed)[0], None, rng
+    if num_settings is None and not isinstance(source, Record):
+        num_settings = runs.NUM_SETTINGS
+    width = num_qubits if isinstance(source, str) else source.num_qubits
+    width = positive_integer(width, "--num-qubits")
+    return unscheduled_settings(source, num_settings, width, seed)[0], None, rng

@@ -137,8 +137,7 @@ class Journal:
         """Write a job's attempts after a change to one."""
         attempts = [asdict(attempt) for attempt in self.attempts[job]]
         content = {"format": _FORMAT, "version": _VERSION, "attempts": attempts}
-        with files.atomic_write(self._file(job, "json")) as file:
-            file.write(json.dumps(content, indent=1).encode())
+        files.write_text(self._file(job, "json"), json.dumps(content, indent=1))
 
     def save_shots(self, job: int, shots: Outcomes) -> None:
         """Finish a job."""

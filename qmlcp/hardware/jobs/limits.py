@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 from qmlcp.errors import positive_integer
+from qmlcp.wording import count
 
 MAX_ATTEMPTS = 3
 """How often one job may be submitted, by default."""
@@ -57,7 +58,6 @@ class Cost:
     remaining_seconds: float | None = None
 
     def __str__(self) -> str:
-        jobs = "1 job" if self.jobs == 1 else f"{self.jobs:,} jobs"
         size = f"{self.settings:,} settings"
         if self.calibration_settings:
             size += f" and {self.calibration_settings:,} for calibration"
@@ -65,4 +65,4 @@ class Cost:
         time = "QPU time unknown" if seconds is None else f"about {seconds:,.0f} s of QPU time"
         if seconds is not None and left is not None and seconds > left:
             time += f", which is more than the {left:,.0f} s that the account has left"
-        return f"{jobs} to {self.backend}: {size}, {self.shots:,} shots, {time}"
+        return f"{count(self.jobs, 'job')} to {self.backend}: {size}, {self.shots:,} shots, {time}"

@@ -11,8 +11,9 @@ from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware.jobs.journal import Attempt, Journal
 from qmlcp.hardware.jobs.limits import Cost
 from qmlcp.hardware.jobs.splitting import EmptyResult, JobSplit
-from qmlcp.hardware.plan import Outcomes, Progress
+from qmlcp.hardware.plan import Outcomes
 from qmlcp.hardware.service import JobFailed, LoginExpired, Service, ServiceError
+from qmlcp.progress import Progress
 from qmlcp.records import Record
 
 logger = logging.getLogger(__name__)

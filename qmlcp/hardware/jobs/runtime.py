@@ -29,6 +29,7 @@ from qmlcp.errors import InputError
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.jobs.samplers import SamplerService
 from qmlcp.hardware.service import JobFailed, LoginExpired, Pub, Service, ServiceError
+from qmlcp.schema import describe_faults
 
 SamplerOptionsLike: TypeAlias = SamplerOptions | Mapping[str, object] | None
 
@@ -236,8 +237,8 @@ def _checked_options(given: SamplerOptionsLike) -> SamplerOptions:
     try:
         options = SamplerOptions.model_validate(given or {})
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors()[:3])
-        raise InputError(f"sampler_options are not valid: {'; '.join(faults)}") from error
+        faults = describe_faults(error.errors())
+        raise InputError(f"sampler_options are not valid: {faults}") from error
     if options.execution.meas_type != "classified":
         raise InputError("sampler_options: execution.meas_type must be 'classified', to give bits")
     if not options.execution.init_qubits:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -12,7 +11,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.primitives import BitArray, SamplerPubResult
 
 from qmlcp.errors import InputError
-from qmlcp.hardware.compilation import REGISTER, joined
+from qmlcp.hardware.compilation import REGISTER
 from qmlcp.hardware.jobs.limits import Cost, Limits
 from qmlcp.hardware.plan import Outcomes, RunPlan
 from qmlcp.hardware.service import JobFailed, Pub, Service
@@ -53,7 +52,7 @@ class JobSplit:
     def fitting(cls, plan: RunPlan, service: Service, limits: Limits) -> "JobSplit":
         """The fewest jobs of even size that keep within ``limits``."""
         shots = service.delivered_shots(plan.num_shots)
-        circuits = _circuits(plan)
+        circuits = plan.submitted
         if (gates := max(c.num_nonlocal_gates() for c in circuits)) > limits.two_qubit_gates:
             raise InputError(
                 f"the circuit has {gates:,} two-qubit gates, over the limit of "
@@ -95,8 +94,8 @@ class JobSplit:
 
     def pubs(self, job: int) -> list[Pub]:
         """The PUBs of one job, in the order in which they run."""
-        readouts = self.plan.readouts
-        return [(self._circuits[i], readouts[i].values[part]) for i, part in self._parts(job)]
+        circuits, readouts = self.plan.submitted, self.plan.readouts
+        return [(circuits[i], readouts[i].values[part]) for i, part in self._parts(job)]
 
     def seed(self, job: int) -> int:
         """The seed of one job's shots on a simulator, far from that of any other job."""
@@ -133,10 +132,6 @@ class JobSplit:
         left = service.remaining_seconds()
         return Cost(name, len(chosen), total - calibration, calibration, shots, seconds, left)
 
-    @cached_property
-    def _circuits(self) -> list[QuantumCircuit]:
-        return _circuits(self.plan)
-
     def _parts(self, job: int) -> list[tuple[int, slice]]:
         """For each PUB of a job, the index of its readout and a slice of that readout's rows."""
         total, extra = len(self.plan.settings), self.plan.num_calibration_settings
@@ -150,13 +145,6 @@ class JobSplit:
                 if high > low:
                     parts.append((i, slice(low, high)))
         return parts
-
-
-def _circuits(plan: RunPlan) -> list[QuantumCircuit]:
-    return [
-        joined(None if readout.calibrates else plan.preparation.circuit, readout.placed)
-        for readout in plan.readouts
-    ]
 
 
 def _shot_seconds(circuits: list[QuantumCircuit], service: Service) -> list[float] | None:

@@ -130,9 +130,10 @@ class CalibratedChannels(Channels):
     def misreading(self, qubit: int) -> tuple[float, float]:
         stated = self._target.get("measure", {}).get((qubit,))
         error = getattr(stated, "error", None) or 0.0
-        return getattr(stated, "prob_meas1_prep0", error), getattr(
-            stated, "prob_meas0_prep1", error
+        zero, one = (
+            getattr(stated, name, error) for name in ("prob_meas1_prep0", "prob_meas0_prep1")
         )
+        return zero, one
 
     def _defining(self) -> Iterator[tuple[Hashable, np.ndarray | list[float]]]:
         yield "rates", [rate for q in range(self._target.num_qubits) for rate in self._rates(q)]

@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 import stim
 
-from qmlcp.states.circuits import Report
+from qmlcp.progress import PartDone
 from qmlcp.states.dense import MixedState, VectorState
 from qmlcp.states.limits import NotExact
 from qmlcp.states.sampler import draw_outcomes
 from qmlcp.states.stabilizer import TOLERANCE, shots_of, stim_text
 from qmlcp.states.state import State
-from qmlcp.states.steps import Block, Rotation, Step, fused, is_unitary, kron, last_blocks
+from qmlcp.states.steps import GateBlock, Rotation, Step, fused, is_unitary, kron, last_blocks
 
 _BATCH_SETTINGS = 256
 _BATCH_ENTRIES = 2**17
@@ -28,7 +28,7 @@ def sample_clifford(
     measured: Sequence[int],
     num_shots: int,
     rng: np.random.Generator,
-    report: Report,
+    report: PartDone,
 ) -> np.ndarray:
     """Packed outcomes (settings * shots, words) without readout error, if Stim can give them."""
     index, columns = {qubit: i for i, qubit in enumerate(measured)}, []
@@ -57,7 +57,7 @@ def sample_dense(
     measured: Sequence[int],
     shape: tuple[int, int],
     rng: np.random.Generator,
-    report: Report,
+    report: PartDone,
     evolved: Callable[[tuple[int, ...], bool], VectorState | MixedState],
 ) -> tuple[State, np.ndarray]:
     """The state that was measured, and packed outcomes (settings * shots, 1) as above.
@@ -82,7 +82,7 @@ def sample_dense(
         blocks.sort(key=lambda block: len(block.qubits) > 1)
         for first in range(0, len(words[span]), batch):
             part = slice(first, first + batch)
-            chosen = [Block(m[part] if m.ndim == 3 else m, on) for m, on in blocks]
+            chosen = [GateBlock(m[part] if m.ndim == 3 else m, on) for m, on in blocks]
             rows = words[span][part]
             chances = _chances(array, size, qubits, chosen)
             chances = chances.reshape(len(rows), -1, 2 ** len(measured)).sum(axis=1)
@@ -97,7 +97,9 @@ def _of_settings(step: Step, span: slice) -> Step:
     return Step(Rotation(step.action.axis, step.action.angles[span]), step.qubits)
 
 
-def _chances(array: np.ndarray, size: int, qubits: list[int], blocks: list[Block]) -> np.ndarray:
+def _chances(
+    array: np.ndarray, size: int, qubits: list[int], blocks: list[GateBlock]
+) -> np.ndarray:
     """(settings, outcomes) of measuring Z after ``blocks``. ``qubits`` are the lowest bits."""
     pure, last = size == 2, last_blocks(blocks)
     # Axis -1 holds the other qubits of a pure state.

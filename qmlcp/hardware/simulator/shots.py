@@ -9,13 +9,14 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from qmlcp.hardware.plan import Outcomes, Progress, RunPlan
+from qmlcp.hardware.plan import Outcomes, RunPlan
 from qmlcp.hardware.readout import ReadoutCircuit
 from qmlcp.hardware.simulator import entangling
 from qmlcp.hardware.simulator.noisy_gates import NoisyGates
+from qmlcp.progress import PartDone, Progress
 from qmlcp.records import PAULIS, Record
 from qmlcp.states import stabilizer
-from qmlcp.states.circuits import CircuitState, Report, evolve
+from qmlcp.states.circuits import CircuitState, evolve
 from qmlcp.states.limits import MAX_TENSOR_QUBITS, NotExact
 from qmlcp.states.readout import flip_bits
 from qmlcp.states.state import State
@@ -75,7 +76,7 @@ class _Simulator:
         twirled: whether any of its shots had twirled noise.
     """
 
-    def __init__(self, steps: list[Step], gates: NoisyGates, report: Report) -> None:
+    def __init__(self, steps: list[Step], gates: NoisyGates, report: PartDone) -> None:
         self._steps, self._gates, self._report, self.twirled = steps, gates, report, False
         self._state = lru_cache(1)(lambda on: CircuitState(steps, on, lambda p: report(p / 4)))
         self._dense = lru_cache(1)(lambda on, mixed: evolve(steps, on, mixed=mixed))

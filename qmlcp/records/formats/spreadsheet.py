@@ -6,9 +6,14 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.records import arrays
+from qmlcp.records.formats.csv_layout import (
+    ROWS_BEYOND_CHANCE,
+    SPREADSHEET_DIGITS,
+    CsvSheet,
+    read_sheet,
+)
 from qmlcp.records.formats.found import refuse_state_codes, unknown_layout
 from qmlcp.records.formats.options import LoadOptions, named
-from qmlcp.records.formats.table import ROWS_BEYOND_CHANCE, SPREADSHEET_DIGITS, Sheet, read_sheet
 from qmlcp.records.outcomes import Numerals, in_qubit_order
 from qmlcp.records.record import Record
 
@@ -44,7 +49,7 @@ def read_csv(text: str, options: LoadOptions) -> Record:
     return Record.from_words(in_qubit_order(words, width, options.bit_order), sheet.shots, width)
 
 
-def _bits(sheet: Sheet, width: int, padded: bool) -> np.ndarray:
+def _bits(sheet: CsvSheet, width: int, padded: bool) -> np.ndarray:
     # Where some strings kept their zeros, a short one is damaged.
     lengths = sheet.cells.lengths
     if (wrong := lengths != width if padded else lengths > width).any():
@@ -53,7 +58,7 @@ def _bits(sheet: Sheet, width: int, padded: bool) -> np.ndarray:
     return sheet.cells.read_as_bits(width)
 
 
-def _integers(sheet: Sheet, width: int) -> np.ndarray:
+def _integers(sheet: CsvSheet, width: int) -> np.ndarray:
     cells = sheet.cells
     try:
         return cells.read_as_integers(width)
@@ -62,7 +67,7 @@ def _integers(sheet: Sheet, width: int) -> np.ndarray:
         raise sheet.fault(index, f"is too large: {error}") from error
 
 
-def _refuse_histograms(sheet: Sheet, width: int | None) -> None:
+def _refuse_histograms(sheet: CsvSheet, width: int | None) -> None:
     """Refuse a column of counts for each outcome: every row then adds up to the same shots."""
     cells, size = sheet.cells, int(sheet.shots[0])
     if size.bit_count() != 1 or (sheet.shots != size).any() or cells.longest > SPREADSHEET_DIGITS:
@@ -94,7 +99,7 @@ def _refuse_ambiguous(cells: Numerals, width: int) -> None:
         )
 
 
-def _refuse_rounded(sheet: Sheet, padded: bool) -> None:
+def _refuse_rounded(sheet: CsvSheet, padded: bool) -> None:
     """Refuse long outcomes whose last digits a spreadsheet has replaced with zeros."""
     suspects = {}
     for index in map(int, np.flatnonzero(sheet.cells.lengths > SPREADSHEET_DIGITS)):

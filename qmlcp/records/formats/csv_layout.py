@@ -28,7 +28,7 @@ _LAYOUT = "put all shots of a setting in one row, with a cell for each shot of a
 
 
 @dataclass(frozen=True)
-class Sheet:
+class CsvSheet:
     """The outcomes of a CSV file, how many each row has, and the line number of each row."""
 
     cells: Numerals
@@ -41,7 +41,7 @@ class Sheet:
         return InputError(f"line {self.line_numbers[row]}: {self.cells[index]!r:.40} {text}")
 
 
-def read_sheet(text: str, options: LoadOptions) -> Sheet:
+def read_sheet(text: str, options: LoadOptions) -> CsvSheet:
     """Find the outcomes among titles, a header, row labels and empty cells."""
     filled = {n: line for n, line in enumerate(text.split("\n"), 1) if _CONTENT.search(line)}
     numbers, lines = list(filled), list(filled.values())
@@ -71,7 +71,7 @@ def read_sheet(text: str, options: LoadOptions) -> Sheet:
             f"the file looks truncated: it ends within line {numbers[-1]}, after {shots[-1]} of "
             f"{shots[0]} shots; if that row is complete, end it with a line break"
         )
-    return Sheet(Numerals(",".join(rows)), shots, numbers)
+    return CsvSheet(Numerals(",".join(rows)), shots, numbers)
 
 
 def _cells(line: str, separator: str) -> list[str]:
