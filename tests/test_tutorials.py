@@ -1,38 +1,26 @@
-"""Each notebook runs from top to bottom, and is stored without outputs."""
+"""Each notebook runs from top to bottom in a Jupyter kernel, and is stored without outputs."""
 
-import ast
 import re
 from pathlib import Path
 
 import nbformat
 import pytest
-from matplotlib import pyplot
+from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parent.parent / "tutorials"
 
 
-def run(source, name, namespace):
-    """Run a cell, and display its last value as a notebook would."""
-    cell = ast.parse(source)
-    last = cell.body.pop().value if isinstance(cell.body[-1], ast.Expr) else None
-    exec(compile(cell, name, "exec"), namespace)
-    if last and (value := eval(compile(ast.Expression(last), name, "eval"), namespace)) is not None:
-        print(repr(value))
-        assert not hasattr(value, "_repr_html_") or value._repr_html_()
-
-
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_the_notebook_runs(path, tmp_path, monkeypatch):
+def test_the_notebook_runs(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
-    monkeypatch.chdir(tmp_path)
-    pyplot.switch_backend("agg")
-    namespace = {"__name__": "tutorial"}
-    for number, cell in enumerate(notebook.cells):
-        if cell.cell_type == "code":
-            assert not cell.outputs
-            run(cell.source, f"{path.name}, cell {number}", namespace)
-    pyplot.close("all")
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+
+    NotebookClient(notebook, startup_timeout=300).execute(cwd=tmp_path)
+    # A value that cannot be displayed shows its traceback, and does not stop the kernel.
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert outputs
+    assert [output for output in outputs if output.output_type == "error"] == []
 
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     links = re.findall(r"\]\((\.\./[^)#]+)", prose)
