@@ -1,10 +1,11 @@
 """How often a learned interval misses on states just outside the model's family.
 
-python -m benchmarks.neighbours MODEL... [--states 50] [--kinds WORD...] [--data FOLDER]
+python -m benchmarks.neighbours MODEL... [--states 30] [--kinds WORD...] [--data FOLDER]
 
-Each state is measured in 500 settings of 150 shots. That record is scored whole, and so are four
-disjoint parts of 16 settings and four of 64. A withheld prediction shows no interval, so it is no
-miss. The kinds marked * are in no training data and took no part in any choice.
+Each state is measured in 500 settings of 150 shots. That record is scored whole, and so are two
+disjoint parts of 16 settings and two of 64. A withheld prediction shows no interval, so it is no
+miss. The kinds marked * are in no training data and took no part in any choice. The field
+gradient is in no training data either, but it helped to set xy10's margins.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.state_sets import SplitData
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain, evolve
 
-SIZES, SHOTS, PARTS = (16, 64, 500), 150, 4
+SIZES, SHOTS, PARTS = (16, 64, 500), 150, 2
 NOISE = Noise(preparation_error=0.005, flip_rate=0.7, decay_rate=0.67, measurement_shrink=0.98)
 
 
@@ -140,31 +141,36 @@ def family(model, count, data):
         yield as_record(batch, 0, True), labels.entropy[0]
 
 
-def scores(model, cases, size, assume=()):
-    """Shares of the records of one size, and the median width of the half chain's interval."""
-    misses, widths, sure, total = [], [], 0, 0
+def parts(cases, size):
+    """Up to ``PARTS`` disjoint records of ``size`` settings from each of the cases."""
+    return [
+        (record[start : start + size], truth)
+        for record, truth in cases
+        for start in range(0, max(len(record) - size, 0) + 1, size)[:PARTS]
+    ]
+
+
+def scores(model, cases, assume=()):
+    """Shares of the records, and the median width of the half chain's interval."""
+    misses, widths, sure = [], [], 0
     for record, truth in cases:
-        for start in range(0, max(len(record) - size, 0) + 1, size)[:PARTS]:
-            prediction, total = (
-                model.predict(record[start : start + size], assume=assume),
-                total + 1,
-            )
-            if prediction.in_domain:
-                low, high = prediction.entropy.interval(0.95)
-                misses.append((truth < low - 1e-3) | (high + 1e-3 < truth))
-                widths.append((high - low)[len(truth) // 2 - 1])
-                sure += prediction.probabilities.get("clean", 0) > 0.99
+        prediction = model.predict(record, assume=assume)
+        if prediction.in_domain:
+            low, high = prediction.entropy.interval(0.95)
+            misses.append((truth < low - 1e-3) | (high + 1e-3 < truth))
+            widths.append((high - low)[len(truth) // 2 - 1])
+            sure += prediction.probabilities.get("clean", 0) > 0.99
     return {
-        "missed": np.max(np.sum(misses, 0)) / total,
-        "withheld": 1 - len(misses) / total,
+        "missed": np.max(np.sum(misses, 0)) / len(cases),
+        "withheld": 1 - len(misses) / len(cases),
         "width": np.median(widths) if widths else np.nan,
-        "clean above 99%": sure / total,
+        "clean above 99%": sure / len(cases),
     }
 
 
 def row(model, kind, cases):
-    found = [scores(model, cases, size) for size in SIZES]
-    trusting = [scores(model, cases, size, "family") for size in SIZES]
+    by_size = [parts(cases, size) for size in SIZES]
+    found, trusting = ([scores(model, each, a) for each in by_size] for a in ((), "family"))
     columns = [(found, "missed"), (found, "withheld"), (trusting, "missed")]
     cells = [" / ".join(f"{100 * each[key]:.0f}" for each in table) for table, key in columns]
     cells += [" / ".join(f"{each['width']:.2f}" for each in table) for table in (found, trusting)]
@@ -175,7 +181,7 @@ def row(model, kind, cases):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", help="models of one width")
-    parser.add_argument("--states", type=int, default=50, help="of each kind")
+    parser.add_argument("--states", type=int, default=30, help="of each kind")
     parser.add_argument("--kinds", nargs="+", default=[""], help="only kinds with such a word")
     parser.add_argument("--data", type=Path, default=Path("data"), help="for the family's states")
     options = parser.parse_args()

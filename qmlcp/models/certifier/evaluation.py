@@ -205,7 +205,7 @@ def _sweeps(recipe: CertifierRecipe, model: Model, sets: Sequence[StateSet]) -> 
 
 
 def _guard(recipe: CertifierRecipe, model: Model, sets: Sequence[StateSet]) -> Scores:
-    """The share of records that ``predict`` withholds, in the family and of each foreign kind."""
+    """The share of records that are withheld even with the family assumed, by kind."""
     rng = np.random.default_rng(3)
     settings = min(_GUARD_SETTINGS, recipe.held_out_settings)
     case = recipe.cases[0].model_copy(update={"settings": settings})
@@ -219,7 +219,9 @@ def _guard(recipe: CertifierRecipe, model: Model, sets: Sequence[StateSet]) -> S
         batch, _ = sampling.draw(recipe, sets, number, settings, case.shots, rng)
         batch = batch if kind is None else foreigners.like(batch, kind, rng)
         records = (as_record(batch, row, unitaries) for row in range(number))
-        return float(np.mean([not model.predict(record).in_domain for record in records]))
+        return float(
+            np.mean([not model.predict(record, assume="family").in_domain for record in records])
+        )
 
     rates = {kind: withheld(count, kind) for kind in kinds}
     return {"settings": settings, "shots": case.shots, "in family": withheld(4 * count)} | {

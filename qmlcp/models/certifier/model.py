@@ -85,8 +85,9 @@ class Model:
         each time.
 
         The intervals allow for a state outside the model's family: they are widened by what the
-        model learned of its neighbours, or else to the model-free intervals. With
-        ``assume="family"`` they are narrower, and hold only within the family.
+        model learned of its neighbours, or else to the model-free intervals. A model
+        that knows no neighbours gives no probabilities. With ``assume="family"`` every model gives
+        them, and narrower intervals, which hold only within the family.
         """
         trusted = "family" in assumed(assume)
         if reason := self._unsuitable(record):
@@ -103,9 +104,11 @@ class Model:
             second = self._estimate(head, fit.entropy)
             if reason := guard.near_miss(entropy, second):
                 return Prediction(self.name, reason=reason)
-            entropy = widening.to_neighbours(entropy, second, most_bits)
+            entropy = widening.to_neighbours(entropy, second, purities.log2(-1), most_bits)
         elif not trusted:
-            entropy = widening.to_measured(entropy, purities.log2(-1), most_bits)
+            return Prediction(
+                self.name, widening.to_measured(entropy, purities.log2(-1), most_bits)
+            )
         probabilities: dict[str, float] = {}
         chances = log_odds[0].double().sigmoid().tolist()
         for question, yes in zip(self.header.scope.questions, chances, strict=True):

@@ -90,6 +90,7 @@ def trained_head(
                 loss = _loss(head, validation, slice(None)).item()
             if loss < least:
                 best, least = copy.deepcopy(head), loss
+    best.even_the_odds(training.answers)
     return best.eval()
 
 

@@ -13,6 +13,7 @@ from qmlcp.models.certifier.network import Gaussian, Output
 from qmlcp.models.certifier.scope import Scope
 
 _WIDTH = 48
+_ODDS_SCALE = 3
 _NUM_STATISTICS = 2 * NUM_COLLISION_SUMS + 8
 
 
@@ -70,6 +71,12 @@ class NeighbourHead(nn.Module):
         self.centre.copy_(inputs.mean(0))
         self.scale.copy_((inputs - self.centre).std((0, 1)) + 1e-3)
 
+    def even_the_odds(self, answers: np.ndarray) -> None:
+        """Remove the prior that lies in how often each answer was true in training."""
+        prior = np.log((1 + (answers == 1).sum(0)) / (1 + (answers == 0).sum(0)))
+        with torch.no_grad():
+            self.out.bias[2 + self.num_questions :] -= torch.from_numpy(prior) / _ODDS_SCALE
+
     def forward(self, inputs: Tensor) -> tuple[Gaussian, Tensor]:
         scaled = (inputs - self.centre) / self.scale
         plain, tokens = scaled[..., : self.num_plain], scaled[..., self.num_plain :]
@@ -81,4 +88,6 @@ class NeighbourHead(nn.Module):
         mean, spread = inputs[..., 0], inputs[..., 1]
         entropy = Gaussian(mean + (spread + 0.1) * out[..., 0], spread * out[..., 1].exp())
         gain, shift = out[..., 2:].mean(1).unflatten(1, (2, self.num_questions)).unbind(1)
-        return entropy, inputs[:, 0, _NUM_STATISTICS : self.num_plain] * gain.exp() + 3 * shift
+        return entropy, inputs[
+            :, 0, _NUM_STATISTICS : self.num_plain
+        ] * gain.exp() + _ODDS_SCALE * shift

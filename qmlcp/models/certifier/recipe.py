@@ -50,6 +50,7 @@ class Sampling(Table):
         readout_error: the chance of a further misread bit, which the labels follow. It varies
             between qubits and between 0 and 1; the labels omit that asymmetry, which is small.
         faulty_qubit: a further such chance, on one qubit taken at random.
+        junk_shots: the share of a record's shots that are random bits, which the labels follow.
         axis_error: the standard deviation, in radians, of an error in each recorded axis.
         frame_error: the same for a rotation of each qubit that is the same in all settings, such
             as a coherent error of its preparation. It leaves every entropy as it is.
@@ -63,6 +64,7 @@ class Sampling(Table):
     unitaries: Probability = 0.75
     readout_error: Fraction = fixed(0)
     faulty_qubit: Fraction = fixed(0)
+    junk_shots: Fraction = fixed(0)
     axis_error: Fraction = fixed(0)
     frame_error: Fraction = fixed(0)
     mirror: bool = False
@@ -228,10 +230,11 @@ class CertifierRecipe(Table):
             if needed > stored:
                 raise ValueError(f"sizes and cases can have at most {stored} {what}, not {needed}")
         misread = max(sampling.readout_error.extremes + sampling.faulty_qubit.extremes)
+        junk = sampling.junk_shots.extremes[1]
         for recipe in recipes:
             mixed = self.paired or not _pure(recipe)
-            if ((sampling.mirror and mixed) or misread) and not recipe.all_subsets:
-                raise ValueError("mirror and readout errors need all_subsets = true in all data")
+            if ((sampling.mirror and mixed) or misread or junk) and not recipe.all_subsets:
+                raise ValueError("mirror, readout errors and junk_shots need all_subsets = true")
         if misread > 0.2:
             raise ValueError("sampling.readout_error and faulty_qubit are limited to 0.2")
         if sampling.unitaries and not self.architecture.statistics:

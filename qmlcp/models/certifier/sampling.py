@@ -127,12 +127,14 @@ def _from_set(
         masks = prefix_masks(num_qubits) << backwards * mirrored[:, None]
         shrinks = 1 - chances.sum(-1)
         purities = after_shrink(states.subset_purities[rows], shrinks**2)
-        purities = np.take_along_axis(purities, masks, 1)
+        sound = _spoil(outcomes, sampling.junk_shots, num_qubits, rng)
+        purities = _diluted(np.take_along_axis(purities, masks, 1), sound**2)
         if num_devices == 2:
             overlaps = after_shrink(
                 states.subset_overlaps[first], np.multiply(*np.split(shrinks, 2))
             )
             overlaps = np.take_along_axis(overlaps, masks[:count], 1)
+            overlaps = _diluted(overlaps, np.multiply(*np.split(sound, 2)))
             max_fidelity = np.tile(overlaps / np.maximum(*np.split(purities, 2)), (2, 1))
     if mirrored.any():
         orders = np.tile(backwards, (mirrored.sum(), 1))
@@ -147,6 +149,23 @@ def _from_set(
         states.time[rows],
     )
     return [field.reshape(*shape, *field.shape[1:]) for field in fields]
+
+
+def _spoil(
+    outcomes: np.ndarray, share: Distribution, num_qubits: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Make some shots random in place. Returns (records, 1), the chance that a shot is kept."""
+    sound = np.ones((len(outcomes), 1))
+    for row, words in enumerate(outcomes if share.extremes[1] else ()):
+        sound[row] -= share(rng)
+        junk = rng.random(words.shape, np.float32) >= sound[row]
+        words[junk] = rng.integers(2**num_qubits, size=junk.sum(), dtype=np.uint64)
+    return sound
+
+
+def _diluted(overlaps: np.ndarray, sound: np.ndarray) -> np.ndarray:
+    """Overlaps by prefix, when only the share ``sound`` of the pairs of shots holds no junk."""
+    return sound * overlaps + (1 - sound) * 0.5 ** np.arange(1, overlaps.shape[1] + 1)
 
 
 def _tilted(axes: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""Learned intervals that hold outside the model's family too.
+"""Learned intervals that allow for states outside the model's family.
 
 An interval that contains a valid interval is valid, whatever the network says. So a learned one is
-widened until it spans the model-free one of the same shots, or that of the neighbours' head.
+widened until it spans the model-free one of the same shots. Where that is far wider, a model that
+has learned its neighbours spans its head's interval instead.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,10 @@ from qmlcp.records import Estimate, Record
 Ends = tuple[np.ndarray, np.ndarray]
 
 # The known neighbours may use this share of an interval's misses. The rest is for unknown ones.
-_KNOWN_SHARE = 1 / 3
+_KNOWN_SHARE = 0.1
+
+# The head's interval stands in for a model-free one only if that is this many times as wide.
+_WORTH_THE_RISK = 2
 
 
 def measured_purities(record: Record) -> Estimate[np.ndarray]:
@@ -46,16 +50,32 @@ def to_measured(
 
 
 def to_neighbours(
-    learned: Estimate[np.ndarray], second: Estimate[np.ndarray], greatest: np.ndarray
+    learned: Estimate[np.ndarray],
+    second: Estimate[np.ndarray],
+    measured: Estimate[np.ndarray],
+    greatest: np.ndarray,
 ) -> Estimate[np.ndarray]:
-    """``learned``, spanning the ``second`` opinion of the head that knows the neighbours."""
-    ends = partial(_possible_ends, second, greatest, share=_KNOWN_SHARE)
-    return _spanning(learned, ends, "widened for faulty machines")
+    """``learned``, spanning the head's ``second`` opinion, and ``measured`` where that is sharp."""
+    of_head = partial(_possible_ends, second, greatest, share=_KNOWN_SHARE)
+    of_shots = partial(_possible_ends, measured, greatest)
+    narrow = partial(_outer_ends, learned.interval, of_head)
+    sharp = _width(of_shots) < _WORTH_THE_RISK * _width(narrow)
+    return _spanning(
+        learned, partial(_outer_ends, narrow, of_shots, where=sharp), "widened for faults"
+    )
 
 
 def _unknown(num_qubits: int) -> Estimate[np.ndarray]:
     """What too few settings or shots leave."""
     return Estimate(np.full(num_qubits, np.inf), np.inf, "model-free")
+
+
+def _spanning(
+    learned: Estimate[np.ndarray], other: Callable[[float], Ends], how: str
+) -> Estimate[np.ndarray]:
+    ends = partial(_outer_ends, learned.interval, other)
+    stderr = np.maximum(_width(ends) / (2 * normal_quantile(0.95)), learned.stderr)
+    return Estimate(learned.value, stderr, f"{learned.method}, {how}", bounds=ends)
 
 
 def _possible_ends(
@@ -65,17 +85,16 @@ def _possible_ends(
     return low.clip(0, greatest), high.clip(0, greatest)
 
 
-def _spanning(
-    learned: Estimate[np.ndarray], other: Callable[[float], Ends], how: str
-) -> Estimate[np.ndarray]:
-    ends = partial(_outer_ends, learned, other)
-    low, high = ends(0.95)
-    stderr = np.maximum((high - low) / (2 * normal_quantile(0.95)), learned.stderr)
-    return Estimate(learned.value, stderr, f"{learned.method}, {how}", bounds=ends)
-
-
 def _outer_ends(
-    learned: Estimate[np.ndarray], other: Callable[[float], Ends], level: float
+    first: Callable[[float], Ends],
+    second: Callable[[float], Ends],
+    level: float,
+    where: np.ndarray | bool = True,
 ) -> Ends:
-    (low, high), (least, most) = learned.interval(level), other(level)
-    return np.minimum(low, least), np.maximum(high, most)
+    (low, high), (least, most) = first(level), second(level)
+    return np.where(where & (least < low), least, low), np.where(where & (most > high), most, high)
+
+
+def _width(ends: Callable[[float], Ends]) -> np.ndarray:
+    low, high = ends(0.95)
+    return high - low

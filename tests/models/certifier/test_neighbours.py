@@ -41,6 +41,19 @@ def test_a_cut_bond_gets_no_wrong_interval_unless_the_family_is_assumed():
     assert misses(model, state, 16, 12) <= 5 < misses(model, state, 16, 12, "family")
 
 
+def test_weak_disorder_is_not_called_clean_for_sure():
+    chain = XYChain.power_law(10, 420, 1.24, disorder=0.4, seed=0)
+    (state,) = evolve(chain, [0.004])
+    records = [state.measure(num_settings=64, num_shots=150, seed=seed) for seed in range(7)]
+
+    def clean(name, assume=()):
+        found = (qmlcp.load_model(name).predict(record, assume=assume) for record in records)
+        return np.median([each.probabilities.get("clean", 0) for each in found])
+
+    assert clean("xy10") < 0.95 < clean("xy10", "family")
+    assert clean("paper") == 0
+
+
 def test_f_max_spans_the_model_free_interval_unless_the_family_is_assumed():
     (state,) = evolve(CHAIN, [0.003])
     model, wider = qmlcp.load_model("xy10"), []

@@ -82,3 +82,13 @@ def test_scrambling_keeps_each_qubits_mean_and_removes_correlations():
     )
     assert (before.sum(0) == after.sum(0)).all()
     assert abs(np.corrcoef(after.T)[0, 1]) < 0.06 < 0.3 < np.corrcoef(before.T)[0, 1]
+
+
+def test_labels_follow_the_junk_shots(data):
+    table = read_recipe(SMALL, ["sampling.junk_shots = 0.3", "holdout.num_settings = 6000"])
+    recipe, held_out = store(table | {"holdout": table["holdout"] | {"share": 0.01}}, "test", data)
+    batch, labels = sampling.draw(recipe, held_out.sets(), 6, 6000, 40, np.random.default_rng(0))
+    entropy, max_fidelity = baselines.textbook(batch, 4, pairs=True)
+    assert labels.entropy[:, -1].min() > 0.9
+    np.testing.assert_allclose(entropy, labels.entropy, atol=0.1)
+    np.testing.assert_allclose(max_fidelity, labels.max_fidelity, atol=0.05)
