@@ -12,7 +12,7 @@ import numpy as np
 from qmlcp.design.cliffords import RANDOM, WORDS
 from qmlcp.design.gates import ISWAP, NATIVE_GATES, SWAP
 
-Blocks = tuple[tuple[int, ...], ...]
+GhzBlocks = tuple[tuple[int, ...], ...]
 """Disjoint groups of at least two qubits, each measured in its own GHZ basis."""
 
 ONE_QUBIT = -1
@@ -116,7 +116,7 @@ class Pinned(Circuit):
     """
 
     def __init__(self, blocks: Iterable[Sequence[int]], num_qubits: int) -> None:
-        self.blocks: Blocks = tuple(sorted(tuple(sorted(b)) for b in blocks if len(b) > 1))
+        self.blocks: GhzBlocks = tuple(sorted(tuple(sorted(b)) for b in blocks if len(b) > 1))
         self._moves = _route(self.blocks, num_qubits)
         depth = self._moves[-1].layer + 1 if self._moves else 0
         super().__init__(np.zeros((depth, num_qubits - 1), np.uint8))
@@ -187,7 +187,7 @@ def native_damping(error_rates: np.ndarray) -> np.ndarray:
     return np.maximum(1 - 4 / 3 * error_rates, 0)
 
 
-def _route(blocks: Blocks, num_qubits: int) -> list[_Move]:
+def _route(blocks: GhzBlocks, num_qubits: int) -> list[_Move]:
     """Every gate brings the ends of a block closer, and none drives those of another apart."""
     at, place = list(range(num_qubits)), list(range(num_qubits))
     unfinished, moves, layer = [list(block) for block in blocks], [], 0

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qmlcp import wording
 from qmlcp.design.circuits import Circuit, Pinned
 from qmlcp.design.cliffords import RANDOM
 from qmlcp.design.gates import SWAP
@@ -84,19 +85,19 @@ def drawing(circuit: Circuit) -> str:
     if not circuit.gates.any():
         return "every qubit ─R─"
     idle = sum("─" in line for line in lines) < circuit.num_qubits
-    return "\n".join(lines + ["the others ─R─"] * idle)
+    return "\n".join([*lines, "the others ─R─"] if idle else lines)
 
 
 def _drawings(design: Sheet) -> str:
     parts = []
     for index, circuit in enumerate(design.circuits[:_MAX_CIRCUITS]):
         title = f"Circuit {index}, in {100 * design.probabilities[index]:.3g}% of settings: "
-        title += counted(circuit.native_gates, "native two-qubit gate")
+        title += wording.count(circuit.native_gates, "native two-qubit gate")
         if isinstance(circuit, Pinned) and 0 < len(circuit.blocks) <= 6:
             title += ", GHZ bases on " + " and ".join(map(_listed, circuit.blocks))
         parts.append(f"{title}\n{drawing(circuit)}")
     if len(design.circuits) > _MAX_CIRCUITS:
-        parts.append(f"and {counted(len(design.circuits) - _MAX_CIRCUITS, 'more circuit')}")
+        parts.append(f"and {wording.count(len(design.circuits) - _MAX_CIRCUITS, 'more circuit')}")
     line = "" if design.line is None else f"\nPhysical qubits: {_listed(design.line)}"
     return "\n\n".join([*parts, _KEY + line])
 
@@ -123,12 +124,5 @@ def _cost(norm: float, stderr: float | None) -> str:
     return f"{math.ceil(cost * (1 - 1e-9)):,}"
 
 
-def counted(count: int, noun: str) -> str:
-    """Such as "1 qubit" or "2 qubits"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _listed(qubits: tuple[int, ...]) -> str:
-    """Such as 0-3,7."""
-    runs = np.split(np.array(qubits), np.flatnonzero(np.diff(qubits) != 1) + 1)
-    return ",".join(f"{r[0]}-{r[-1]}" if len(r) > 2 else ",".join(map(str, r)) for r in runs)
+    return wording.qubit_ranges(qubits, shortest=3)

@@ -24,7 +24,7 @@ class Mixture(NamedTuple):
     worst: float
 
 
-class Pool:
+class CircuitPool:
     """Candidate circuits, each with its rate on every support: 1 over its noisy shadow norm."""
 
     def __init__(

@@ -5,15 +5,15 @@ from itertools import combinations
 
 import numpy as np
 
-from qmlcp.design.circuits import Blocks, Pinned, block_damping, ghz_strings, native_damping
+from qmlcp.design.circuits import GhzBlocks, Pinned, block_damping, ghz_strings, native_damping
 from qmlcp.design.supports import Support
 
 # Up to this weight, any two qubits of a support may pair up; beyond it, only successive ones.
 _ALL_PAIRS = 6
-_SWEEPS, _MAX_WORK = 300, 1e7
+_SWEEPS, _MAX_UPDATES = 300, 1e7
 
 
-def best_blocks(support: Support, depth: int, error_rates: np.ndarray | None) -> Blocks:
+def best_blocks(support: Support, depth: int, error_rates: np.ndarray | None) -> GhzBlocks:
     """The GHZ blocks of least noisy norm on ``support``, among all that fit in ``depth`` layers.
 
     A block's ends meet in time if it spans at most ``2 * depth`` qubits. Blocks that interleave
@@ -21,7 +21,7 @@ def best_blocks(support: Support, depth: int, error_rates: np.ndarray | None) ->
     """
     damping = None if error_rates is None else native_damping(error_rates)
     # For each prefix of the support: its gain over Pauli shadows, and its blocks.
-    best: list[tuple[float, Blocks]] = [(1.0, ())]
+    best: list[tuple[float, GhzBlocks]] = [(1.0, ())]
     for end in range(1, len(support) + 1):
         best.append(best[-1])
         for start in range(end - 2, -1, -1):
@@ -37,9 +37,9 @@ def best_blocks(support: Support, depth: int, error_rates: np.ndarray | None) ->
     return best[-1][1]
 
 
-def side_by_side(supports: Sequence[Support], own: Sequence[Blocks]) -> list[Blocks]:
+def side_by_side(supports: Sequence[Support], own: Sequence[GhzBlocks]) -> list[GhzBlocks]:
     """Each support's ``own`` blocks, packed into the fewest circuits where no two spans overlap."""
-    packed: list[Blocks] = []
+    packed: list[GhzBlocks] = []
     ends: list[int] = []
     for support, blocks in sorted(zip(supports, own, strict=True)):
         if not blocks:
@@ -57,7 +57,11 @@ class Annealer:
     """
 
     def __init__(
-        self, masks: np.ndarray, own: Sequence[Blocks], depth: int, error_rates: np.ndarray | None
+        self,
+        masks: np.ndarray,
+        own: Sequence[GhzBlocks],
+        depth: int,
+        error_rates: np.ndarray | None,
     ) -> None:
         supports = [tuple(np.flatnonzero(mask).tolist()) for mask in masks]
         self._depth, self._num_qubits = depth, masks.shape[1]
@@ -65,7 +69,7 @@ class Annealer:
         self._chances = 3.0 ** -masks.sum(axis=1)
         pairs = {pair for support in supports for pair in _pairs(support)}
         useful = {pair for pair in pairs if best_blocks(pair, depth, error_rates)}
-        moves: set[Blocks] = {(pair,) for pair in useful}
+        moves: set[GhzBlocks] = {(pair,) for pair in useful}
         for support, blocks in zip(supports, own, strict=True):
             successive = tuple(zip(support[::2], support[1::2], strict=False))
             for chosen in blocks, tuple(pair for pair in successive if pair in useful):
@@ -82,7 +86,7 @@ class Annealer:
             *(starts, qubits, labels),
         )
         work = (masks.T @ masks.sum(axis=1))[qubits].sum() / len(ordered)
-        self._num_steps = int(max(min(_SWEEPS * len(moves), _MAX_WORK / work), len(moves)))
+        self._num_steps = int(max(min(_SWEEPS * len(moves), _MAX_UPDATES / work), len(moves)))
 
     def circuit(self, prices: np.ndarray, scale: float) -> Pinned:
         """A circuit with a large sum of ``prices`` times weights, each about ``scale`` at most."""

@@ -6,16 +6,16 @@ import html
 import json
 import math
 import pkgutil
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from numbers import Real
-from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from qmlcp import files
+from qmlcp.design.saved import SavedAsJson
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.records import Seed, Settings
 from qmlcp.records.seeds import split_seed
@@ -39,7 +39,7 @@ class Draw(NamedTuple):
     num_shots: int
 
 
-class Schedule(ABC):
+class Schedule(SavedAsJson):
     """Settings chosen for a goal by ``schedule``, which ``measure`` takes as its ``ensemble``."""
 
     kind: ClassVar[str]
@@ -101,42 +101,18 @@ class Schedule(ABC):
         caption = f"Predicted shots for a standard error of {stderr:g}"
         return "\n".join([f"Schedule: {self.summary}", "", caption, *rows])
 
-    def to_json(self) -> str:
-        """The schedule as the text that ``save`` writes."""
-        return self._json
-
-    def save(self, path: files.PathLike) -> None:
-        """Write a JSON file to exactly ``path``, whole or not at all."""
-        with files.atomic_write(path) as file:
-            file.write(self.to_json().encode())
-
-    @staticmethod
-    def load(path: files.PathLike) -> Schedule:
-        """Read what ``save`` wrote."""
-        with files.naming(path):
-            files.check_size(Path(path).stat().st_size, "the file")
-            return Schedule.from_json(Path(path).read_bytes())
-
-    @staticmethod
+    @classmethod
     @lru_cache(maxsize=4)
-    def from_json(text: str | bytes) -> Schedule:
-        """Read what ``to_json`` returned."""
+    def from_json(cls, text: str | bytes) -> Self:
         fields = files.parse_header(text, SCHEDULE_FORMAT, SCHEDULE_VERSION)
         del fields["format"], fields["version"]
         if (kind := str(fields.pop("kind", None))) not in _KINDS:
             raise InputError(f"a schedule of kind {kind!r:.40} is unknown to this release")
         return pkgutil.resolve_name(_KINDS[kind])._restored(fields)
 
-    @cached_property
-    def _json(self) -> str:
+    def _written(self) -> str:
         header = {"format": SCHEDULE_FORMAT, "version": SCHEDULE_VERSION, "kind": self.kind}
         return json.dumps(header | self._fields(), allow_nan=False) + "\n"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Schedule) and self.to_json() == other.to_json()
-
-    def __hash__(self) -> int:
-        return hash(self.to_json())
 
     def __repr__(self) -> str:
         return f"<Schedule: {self.summary}>"

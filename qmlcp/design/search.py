@@ -14,7 +14,7 @@ from qmlcp.design.gates import NATIVE_GATES, PURITIES, SWAP
 from qmlcp.design.weights import stay_and_move
 from qmlcp.errors import InputError
 
-MAX_SUPPORT = 14
+MAX_SEARCHED_QUBITS = 14
 
 # The last column breaks ties towards fewer gates.
 _DICTIONARY = np.column_stack([stay_and_move(PURITIES), 1 - 1e-9 * NATIVE_GATES])
@@ -39,9 +39,9 @@ def search_circuit(support: np.ndarray, depth: int) -> np.ndarray:
     The result depends on the arguments alone.
     """
     qubits = np.flatnonzero(support)
-    if len(qubits) > MAX_SUPPORT:
+    if len(qubits) > MAX_SEARCHED_QUBITS:
         raise InputError(
-            f"the search takes supports of up to {MAX_SUPPORT} qubits, got {len(qubits)}; "
+            f"the search takes supports of up to {MAX_SEARCHED_QUBITS} qubits, got {len(qubits)}; "
             "use method='pinned'"
         )
     rng = np.random.default_rng(0)

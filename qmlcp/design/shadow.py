@@ -6,21 +6,22 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from qmlcp import files
+from qmlcp import files, wording
 from qmlcp.design import display
 from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.circuits import Circuit, Pinned, Scrambled
 from qmlcp.design.cliffords import NUM_CLIFFORDS
 from qmlcp.design.gates import parsed, written
+from qmlcp.design.saved import SavedAsJson
 from qmlcp.design.supports import (
-    MAX_QUBITS,
-    MAX_WEIGHT,
+    MAX_LINE_QUBITS,
+    MAX_SUPPORT_QUBITS,
     Support,
     checked_error_rates,
     checked_support,
@@ -48,7 +49,7 @@ _TRIAL_SETTINGS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShadowDesign:
+class ShadowDesign(SavedAsJson):
     """An ensemble of measurement circuits on a line of qubits, made by ``design_shadow``.
 
     A setting picks one of ``circuits`` with its probability, and draws its random Cliffords.
@@ -90,7 +91,7 @@ class ShadowDesign:
         """
         return float(self.norms([checked_support(support, self.num_qubits)])[0])
 
-    def noisy_norm(self, support: Iterable[int], error_rates: Any = None) -> float:
+    def noisy_norm(self, support: Iterable[int], error_rates: ArrayLike | None = None) -> float:
         """The shadow norm once the gates' damping d of the signal is divided out: 1 / (w d^2).
 
         Args:
@@ -100,7 +101,9 @@ class ShadowDesign:
         given = self.error_rates if error_rates is None else error_rates
         return float(self.norms([checked_support(support, self.num_qubits)], given)[0])
 
-    def norms(self, supports: Sequence[Support], error_rates: Any = None) -> np.ndarray:
+    def norms(
+        self, supports: Sequence[Support], error_rates: ArrayLike | None = None
+    ) -> np.ndarray:
         """The norms of many checked supports, noisy if ``error_rates`` are given."""
         masks = masks_of(supports, self.num_qubits)
         weights = signals = self.weights(masks)
@@ -161,7 +164,7 @@ class ShadowDesign:
         worst = self.norms(self.supports, self.error_rates).max()
         sizes = self.num_qubits, len(self.supports), len(self.circuits)
         noisy = "" if self.error_rates is None else "noisy "
-        counts = ", ".join(map(display.counted, sizes, ("qubit", "support", "circuit")))
+        counts = ", ".join(map(wording.count, sizes, ("qubit", "support", "circuit")))
         return f"{self.method}, {counts}, depth {self.depth}, worst {noisy}norm {worst:.4g}"
 
     @cached_property
@@ -213,26 +216,9 @@ class ShadowDesign:
             raise InputError(f"{source!r:.80} was not measured with a shadow design")
         return settings.design
 
-    def to_json(self) -> str:
-        """The design as the text that ``save`` writes."""
-        return self._json
-
-    def save(self, path: files.PathLike) -> None:
-        """Write a JSON file to exactly ``path``, whole or not at all."""
-        with files.atomic_write(path) as file:
-            file.write(self.to_json().encode())
-
-    @staticmethod
-    def load(path: files.PathLike) -> ShadowDesign:
-        """Read what ``save`` wrote."""
-        with files.naming(path):
-            files.check_size(Path(path).stat().st_size, "the file")
-            return ShadowDesign.from_json(Path(path).read_bytes())
-
-    @staticmethod
+    @classmethod
     @lru_cache(maxsize=4)
-    def from_json(text: str | bytes) -> ShadowDesign:
-        """Read what ``to_json`` returned."""
+    def from_json(cls, text: str | bytes) -> Self:
         stored = _Design.checked(files.parse_header(text, DESIGN_FORMAT, DESIGN_VERSION))
         width = checked_width(stored.num_qubits)
         probabilities = tuple(circuit.probability for circuit in stored.circuits)
@@ -247,10 +233,9 @@ class ShadowDesign:
         if stored.readout_errors is not None and len(stored.readout_errors) != width:
             raise InputError(f"readout_errors must hold one number for each of {width} qubits")
         device = stored.error_rates, stored.line, stored.readout_errors
-        return ShadowDesign(width, supports, circuits, probabilities, stored.method, *device)
+        return cls(width, supports, circuits, probabilities, stored.method, *device)
 
-    @cached_property
-    def _json(self) -> str:
+    def _written(self) -> str:
         circuits = [
             {"probability": probability, **_described(circuit)}
             for circuit, probability in zip(self.circuits, self.probabilities, strict=True)
@@ -265,12 +250,6 @@ class ShadowDesign:
     @cached_property
     def _num_slots(self) -> int:
         return max(circuit.num_slots for circuit in self.circuits)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ShadowDesign) and self.to_json() == other.to_json()
-
-    def __hash__(self) -> int:
-        return hash(self.to_json())
 
     def __repr__(self) -> str:
         return f"<ShadowDesign: {self._summary}>"
@@ -329,7 +308,7 @@ class DesignedSettings(CircuitSettings):
     def chances(self, strings: Strings) -> np.ndarray:
         masks, supports = np.unique(strings.supports(self.shape[1]), axis=0, return_inverse=True)
         chances = self.design.weights(masks)[supports]
-        if (blind := chances < 3.0**-MAX_WEIGHT / 2).any():
+        if (blind := chances < 3.0**-MAX_SUPPORT_QUBITS / 2).any():
             qubits = (strings.factors_of(int(blind.argmax())) // 3).tolist()
             raise InputError(
                 f"the design cannot see observable {strings.owners[blind.argmax()]}: no setting "
@@ -349,7 +328,7 @@ class DesignedSettings(CircuitSettings):
 class _Circuit(Table):
     probability: float = Field(gt=0)
     blocks: list[list[int]] | None = None
-    layers: list[str] | None = Field(None, max_length=MAX_QUBITS)
+    layers: list[str] | None = Field(None, max_length=MAX_LINE_QUBITS)
 
     def build(self, num_qubits: int) -> Circuit:
         if self.blocks is not None and self.layers is None:
@@ -374,7 +353,7 @@ class _Design(Table):
     readout_errors: tuple[NonNegativeFloat, ...] | None = None
 
 
-def _described(circuit: Circuit) -> dict[str, Any]:
+def _described(circuit: Circuit) -> dict[str, object]:
     if isinstance(circuit, Pinned):
         return {"blocks": circuit.blocks}
     return {"layers": written(circuit.gates)}

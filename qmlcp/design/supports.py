@@ -1,7 +1,9 @@
 """Supports and error rates, checked at the boundary."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
@@ -9,23 +11,26 @@ from qmlcp.errors import InputError, positive_integer
 from qmlcp.records import subsystem_qubits
 from qmlcp.records.arrays import numeric_array
 
+if TYPE_CHECKING:
+    from qiskit.quantum_info import SparsePauliOp
+
 Support = tuple[int, ...]
 """The qubits on which a Pauli string acts, in rising order."""
 
-MAX_QUBITS = 2048
+MAX_LINE_QUBITS = 2048
 MAX_SUPPORTS = 5000
-MAX_WEIGHT = 300
+MAX_SUPPORT_QUBITS = 300
 """The most qubits in a support: beyond it the squares of shadow norms overflow."""
 
 
-def checked_width(num_qubits: Any) -> int:
+def checked_width(num_qubits: int) -> int:
     """The length of a line that a design can have."""
-    if positive_integer(num_qubits, "num_qubits") > MAX_QUBITS:
-        raise InputError(f"a design takes up to {MAX_QUBITS} qubits, got {num_qubits}")
+    if positive_integer(num_qubits, "num_qubits") > MAX_LINE_QUBITS:
+        raise InputError(f"a design takes up to {MAX_LINE_QUBITS} qubits, got {num_qubits}")
     return int(num_qubits)
 
 
-def checked_support(support: Any, num_qubits: int) -> Support:
+def checked_support(support: object, num_qubits: int) -> Support:
     """One list of distinct qubits of the line."""
     if isinstance(support, str) or not isinstance(support, Iterable):
         raise InputError(f"a support must be a list of qubits such as [0, 1], got {support!r:.60}")
@@ -35,12 +40,12 @@ def checked_support(support: Any, num_qubits: int) -> Support:
         qubits = sorted(subsystem_qubits(qubits, num_qubits))
     except InputError as error:
         raise InputError(str(error).replace("subsystem", "a support")) from error
-    if len(qubits) > MAX_WEIGHT:
-        raise InputError(f"a support takes up to {MAX_WEIGHT} qubits, got {len(qubits)}")
+    if len(qubits) > MAX_SUPPORT_QUBITS:
+        raise InputError(f"a support takes up to {MAX_SUPPORT_QUBITS} qubits, got {len(qubits)}")
     return tuple(qubits)
 
 
-def checked_supports(supports: Any, num_qubits: int) -> tuple[Support, ...]:
+def checked_supports(supports: object, num_qubits: int) -> tuple[Support, ...]:
     """From lists of qubits, each given once, or from the terms of SparsePauliOps."""
     if is_operator(supports):
         supports = [supports]
@@ -70,7 +75,7 @@ def checked_supports(supports: Any, num_qubits: int) -> tuple[Support, ...]:
     return tuple(found)
 
 
-def checked_error_rates(error_rates: Any, num_qubits: int) -> np.ndarray:
+def checked_error_rates(error_rates: object, num_qubits: int) -> np.ndarray:
     """(bonds,), from one average gate infidelity or one for each bond."""
     rates = numeric_array(error_rates, "the error rates")
     if rates.shape not in ((), (num_qubits - 1,)):
@@ -91,12 +96,12 @@ def masks_of(supports: Sequence[Support], num_qubits: int) -> np.ndarray:
     return masks
 
 
-def is_operator(value: object) -> bool:
+def is_operator(value: object) -> TypeGuard[SparsePauliOp]:
     """Whether it is a SparsePauliOp, without importing Qiskit."""
     return hasattr(value, "paulis") and hasattr(value, "coeffs")
 
 
-def _terms(operator: Any, num_qubits: int) -> list[Support]:
+def _terms(operator: SparsePauliOp, num_qubits: int) -> list[Support]:
     if operator.num_qubits != num_qubits:
         raise InputError(
             f"an operator acts on {operator.num_qubits} qubits, but num_qubits is {num_qubits}"

@@ -1,14 +1,14 @@
 """Exact Pauli weights w = sum_x p(x) 3^-|x| of locally scrambled circuits."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qmlcp.design import kernels
 from qmlcp.design.gates import IDENTITY, PURITIES, SWAP, brick_wall
 from qmlcp.errors import InputError
 from qmlcp.files import check_size
 from qmlcp.records.arrays import numeric_array, small_integers
+from qmlcp.records.estimate import Values
 
 MAX_WIRES = 22
 """The most qubits that an operator may spread over: the cost doubles with each."""
@@ -19,12 +19,12 @@ def stay_and_move(purities: np.ndarray) -> np.ndarray:
     return (4 * purities - 1) / 3
 
 
-def clifford_alpha(size: Any) -> Any:
+def clifford_alpha(size: Values) -> Values:
     """The scaling (1/w)^(1/k) of a random Clifford on the whole support, where 1/w = 2^k + 1."""
     return (2.0**size + 1) ** (1 / size)
 
 
-def pauli_weights(purities: Any, supports: Any) -> np.ndarray:
+def pauli_weights(purities: ArrayLike, supports: ArrayLike) -> np.ndarray:
     """The Pauli weights of a batch of locally scrambled brick walls.
 
     Args:
@@ -43,12 +43,16 @@ def shadow_norms(gates: np.ndarray, supports: np.ndarray) -> np.ndarray:
     return 1 / pauli_weights(PURITIES[gates], supports)
 
 
-def pauli_weights_and_gradients(purities: Any, supports: Any) -> tuple[np.ndarray, np.ndarray]:
+def pauli_weights_and_gradients(
+    purities: ArrayLike, supports: ArrayLike
+) -> tuple[np.ndarray, np.ndarray]:
     """``pauli_weights`` and their exact derivatives in the purities, (..., layers, bonds, 2)."""
     return _brick_walls(purities, supports, gradient=True)
 
 
-def _brick_walls(purities: Any, supports: Any, gradient: bool) -> tuple[np.ndarray, np.ndarray]:
+def _brick_walls(
+    purities: ArrayLike, supports: ArrayLike, gradient: bool
+) -> tuple[np.ndarray, np.ndarray]:
     purities, supports = numeric_array(purities, "purities"), numeric_array(supports, "supports")
     if purities.ndim < 3 or not supports.ndim or purities.shape[-2:] != (supports.shape[-1] - 1, 2):
         raise InputError(

@@ -42,7 +42,7 @@ _PILOT_PART, _LEAST_PILOT = 0.05, 500
 # A pilot knows the variance to about a tenth.
 _MARGIN = 1.1
 
-_MAX_PAID_SHOTS, _MAX_SIMULATED_SHOTS = 10**6, 2 * 10**7
+_MAX_PAID_SHOTS, _MAX_FREE_SHOTS = 10**6, 2 * 10**7
 
 _Terms = tuple[tuple[str, float], ...]
 
@@ -91,7 +91,7 @@ class Estimator(BaseEstimatorV2):
         self.backend = get_backend(backend) if isinstance(backend, str) else backend
         self.default_precision = _checked_precision(default_precision)
         device = resolve(self.backend)
-        most = _MAX_SIMULATED_SHOTS if device.local else _MAX_PAID_SHOTS
+        most = _MAX_FREE_SHOTS if device.local else _MAX_PAID_SHOTS
         self.max_shots = positive_integer(most if max_shots is None else max_shots, "max_shots")
         noise = self.backend if checked_depth(depth) and not device.ideal else None
         self._rng, self._options = split_seed(seed)[0], options

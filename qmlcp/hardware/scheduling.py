@@ -147,8 +147,9 @@ def rebalanced(schedule: ObservableSchedule, pilot: Record) -> ObservableSchedul
 
 def _schedule_of(pilot: Record, strings: Strings, width: int) -> ObservableSchedule:
     from qmlcp.design.observables.schedule import ObservableSchedule
+    from qmlcp.design.observables.settings import ScheduledSettings
 
-    schedule = getattr(pilot.settings, "schedule", None)
+    schedule = pilot.settings.schedule if isinstance(pilot.settings, ScheduledSettings) else None
     if isinstance(schedule, ObservableSchedule) and schedule.num_qubits == width:
         theirs = vars(schedule.setting_table.strings)
         if all(np.array_equal(part, theirs[name]) for name, part in vars(strings).items()):

@@ -10,10 +10,10 @@ import numpy as np
 
 from qmlcp.design.circuits import Circuit, Pinned, Scrambled, ghz_strings
 from qmlcp.design.gates import pruned
-from qmlcp.design.mixtures import Mixture, Pool
+from qmlcp.design.mixtures import CircuitPool, Mixture
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.design.supports import (
-    MAX_QUBITS,
+    MAX_LINE_QUBITS,
     checked_supports,
     checked_width,
     is_operator,
@@ -64,12 +64,12 @@ def design_shadow(
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"method must be one of {', '.join(METHODS)}, got {method!r:.60}")
     num_qubits = checked_width(num_qubits)
-    depth = min(positive_integer(depth, "depth"), MAX_QUBITS)
+    depth = min(positive_integer(depth, "depth"), MAX_LINE_QUBITS)
     supports = list(supports) if isinstance(supports, Iterator) else supports
     wanted = checked_supports(supports, num_qubits)
     error_rates, readout, line = (None,) * 3 if noise is None else line_errors(noise, num_qubits)
 
-    pool = Pool(wanted, num_qubits, error_rates)
+    pool = CircuitPool(wanted, num_qubits, error_rates)
     if method in ("search", "rnn") and len(wanted) == 1:
         mixture = Mixture([_scrambled(pool.masks[0], depth, method)], np.ones(1), 0.0)
     else:
@@ -102,7 +102,7 @@ def _direct_bases(supports: SparsePauliOp | Iterable[Iterable[int] | SparsePauli
     return len(product_bases(letters[np.argsort(-np.count_nonzero(letters, axis=1))])[0])
 
 
-def _mixture(pool: Pool, depth: int, method: str) -> Mixture:
+def _mixture(pool: CircuitPool, depth: int, method: str) -> Mixture:
     pool.add(Pinned([], pool.masks.shape[1]))
     if method in ("search", "rnn"):
         for mask in pool.masks:

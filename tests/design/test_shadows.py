@@ -13,7 +13,7 @@ from qiskit.transpiler import CouplingMap, InstructionProperties
 
 from qmlcp import InputError, ShadowDesign, design_shadow
 from qmlcp.design.circuits import Pinned
-from qmlcp.design.mixtures import Pool
+from qmlcp.design.mixtures import CircuitPool
 from qmlcp.hardware import get_backend
 from qmlcp.hardware.lines import find_line
 from tests.design import twins
@@ -61,7 +61,7 @@ def test_a_mixture_fits_its_depth_and_sees_every_support(depth):
 def test_a_mixture_is_close_to_the_best_over_all_blocks(seed):
     rng = np.random.default_rng(seed)
     supports = {tuple(sorted(rng.choice(7, rng.integers(2, 6), replace=False))) for _ in range(9)}
-    everything = Pool(tuple(supports), 7, None)
+    everything = CircuitPool(tuple(supports), 7, None)
     for blocks in twins.partitions(list(range(7))):
         everything.add(Pinned(blocks, 7))
     least = 1 / everything.mixture().worst

@@ -38,7 +38,7 @@ class LineNoise(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class AllocationProblem:
     """The terms of some observables, and what is expected of their outcomes.
 
     Attributes:
@@ -81,7 +81,7 @@ class Problem:
 class Group:
     """Terms that are measured together, and the steps of the circuit that does so."""
 
-    problem: Problem
+    problem: AllocationProblem
     members: np.ndarray
     steps: np.ndarray
 
@@ -115,7 +115,7 @@ class Allocation(NamedTuple):
         return np.maximum(sum(parts), 0)
 
 
-def sorted_insertion(problem: Problem, depth: int) -> Allocation:
+def sorted_insertion(problem: AllocationProblem, depth: int) -> Allocation:
     """Each term in one group, the largest first (Crawford et al., arXiv:1908.06942).
 
     The groups get their best shares. They also list the further terms that they could measure.
@@ -177,7 +177,7 @@ def _useful(groups: Sequence[Group], shares: np.ndarray, num_terms: int) -> np.n
 
 
 def _proposals(
-    problem: Problem,
+    problem: AllocationProblem,
     groups: Sequence[Group],
     duals: np.ndarray,
     depths: Sequence[int],

@@ -25,7 +25,7 @@ _LABELS = {"+": (1, 1), "-": (1, -1), "r": (2, 1), "l": (2, -1), "0": (3, 1), "1
 # The Paulis a and b multiply to _PHASES[a, b] times the Pauli a ^ b.
 _PHASES = np.einsum("aij,bjk,cki->ab", PAULIS, PAULIS, PAULIS) / 2
 
-_MAX_TENSOR_QUBITS = 10
+_MAX_TABULATED_QUBITS = 10
 
 # Terms squared, times the work for one pair of them. So much takes about 20 s.
 _MAX_WORK = 2**38
@@ -55,7 +55,7 @@ def _of_entangled(letters: np.ndarray, state: State) -> np.ndarray:
     count, width = letters.shape
     if state.tableau is not None:
         return _of_stabilizer(letters, state.tableau.inverse())
-    if width <= _MAX_TENSOR_QUBITS or (not state.pure and state.has_reduced(width)):
+    if width <= _MAX_TABULATED_QUBITS or (not state.pure and state.has_reduced(width)):
         tensor, places = state.pauli_tensor(range(width)), letters @ 4 ** np.arange(width)
         return _of_values(letters, lambda t: tensor[places[t] ^ places[: t + 1]])
     if state.has_reduced(width) and count**2 * 2**width <= _MAX_WORK:

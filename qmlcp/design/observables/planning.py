@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qmlcp.design.observables import allocation
-from qmlcp.design.observables.allocation import Allocation, LineNoise, Problem
+from qmlcp.design.observables.allocation import Allocation, AllocationProblem, LineNoise
 from qmlcp.design.observables.growth import Terms, pair_depths
 from qmlcp.design.observables.guesses import second_moments
 from qmlcp.design.observables.schedule import OWN, ObservableSchedule
@@ -88,7 +88,7 @@ def _problem(
     unit: float,
     guess: StateLike | str | None,
     noise: LineNoise | None,
-) -> Problem:
+) -> AllocationProblem:
     covariance, owners = second_moments(guess, letters), strings.owners
     means = covariance[-1, :-1].astype(float).round(6)
     rigid = all(abs(row - row.round()).max() < 1e-4 for row in covariance)
@@ -109,4 +109,4 @@ def _problem(
     )
     # A term that is all but absent must still get a setting.
     weights = np.copysign(np.maximum(abs(weights), 1e-12), weights)
-    return Problem(terms, weights, owners, means, doubt, noise)
+    return AllocationProblem(terms, weights, owners, means, doubt, noise)

@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from scipy import sparse
 
+from qmlcp import wording
 from qmlcp.design import gates
 from qmlcp.design.circuits import Layers
-from qmlcp.design.display import counted
 from qmlcp.design.observables.settings import PROBE_SHOTS, ScheduledSettings, apportioned
 from qmlcp.design.observables.table import SettingTable
 from qmlcp.design.schedule import Draw, Schedule, equal_shots
@@ -102,16 +102,13 @@ class ObservableSchedule(Schedule):
 
     @property
     def summary(self) -> str:
-        count = len(self.setting_table.strings.constants)
-        return ", ".join(
-            [
-                counted(self.num_qubits, "qubit"),
-                counted(self.splits.shape[1], "term") + f" of {count:,} observables" * (count > 1),
-                f"{counted(len(self.shares), 'setting')} of depth {self.depth}",
-                "with a guess" if self.guessed else "with no guess",
-                *(["for a noisy device"] if self.noisy else []),
-            ]
-        )
+        terms = wording.count(self.splits.shape[1], "term")
+        if (count := len(self.setting_table.strings.constants)) > 1:
+            terms += f" of {count:,} observables"
+        settings = f"{wording.count(len(self.shares), 'setting')} of depth {self.depth}"
+        guess = "with a guess" if self.guessed else "with no guess"
+        summary = f"{wording.count(self.num_qubits, 'qubit')}, {terms}, {settings}, {guess}"
+        return f"{summary}, for a noisy device" if self.noisy else summary
 
     @property
     def costs(self) -> dict[str, float]:

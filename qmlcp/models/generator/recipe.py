@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from qmlcp.design.search import MAX_SUPPORT
+from qmlcp.design.search import MAX_SEARCHED_QUBITS
 from qmlcp.schema import Table
 
 _TESTED_PER_SIZE = 128
@@ -16,7 +16,7 @@ class GeneratorRecipe(Table):
     """The keys of a recipe with ``kind = "generator"``; docs/generator.md explains each."""
 
     kind: Literal["generator"]
-    num_qubits: Annotated[int, Field(ge=2, le=MAX_SUPPORT)] = 9
+    num_qubits: Annotated[int, Field(ge=2, le=MAX_SEARCHED_QUBITS)] = 9
     depth: Annotated[int, Field(ge=1, le=32)] = 8
     width: Annotated[int, Field(ge=1, le=2048)] = 128
     sizes: Annotated[tuple[int, ...], Field(min_length=1)]

@@ -106,7 +106,7 @@ def test_a_guess_gives_qiskits_second_moments(kind, monkeypatch):
     elif kind == "stabilizer":
         state = Statevector(guess := random_clifford(5, seed=1).to_circuit())
     else:
-        monkeypatch.setattr(guesses, "_MAX_TENSOR_QUBITS", 0)
+        monkeypatch.setattr(guesses, "_MAX_TABULATED_QUBITS", 0)
         if kind == "chain":
             monkeypatch.setattr(
                 type(qmlcp.estimators.as_target(guess)), "has_reduced", lambda *_: 0
