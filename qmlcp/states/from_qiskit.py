@@ -126,11 +126,6 @@ def circuit_state(circuit: QuantumCircuit) -> CircuitState:
     # Qiskit names a circuit after a counter, unless the user does.
     if not given.name.startswith("circuit-"):
         state.name = given.name
-    if unitary and len(state.wires) == own:
-        state.circuit = QuantumCircuit(own, name=given.name)
-        for operation, on in placed:
-            if max(on) < own:
-                state.circuit.append(operation, on, copy=False)
     return state
 
 

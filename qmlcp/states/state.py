@@ -31,7 +31,6 @@ from qmlcp.states.readout import rotations
 
 if TYPE_CHECKING:
     import stim
-    from qiskit import QuantumCircuit
     from qiskit.quantum_info import DensityMatrix, Statevector
 
 # Up to this width the whole Pauli tensor costs less than any way around it.
@@ -45,13 +44,11 @@ class State(ABC):
         num_qubits: N.
         pure: whether it is pure by its form, so that the whole of it is a vector.
         name: its circuit's or its file's name, or else its kind in words.
-        circuit: gates on its own qubits that make it from |0...0>, if it was given by those.
     """
 
     num_qubits: int
     pure: bool
     name: str
-    circuit: QuantumCircuit | None = None
 
     @abstractmethod
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:

@@ -24,15 +24,13 @@ class ChosenQubits(State):
         self.num_qubits = len(qubits)
         self.pure = whole.pure and len(qubits) == whole.num_qubits
         self.whole, self.qubits, self.name = whole, list(qubits), whole.name
-        if self.pure and whole.circuit is not None:
-            self.circuit = whole.circuit.copy_empty_like().compose(whole.circuit, self._places)
 
     @cached_property
     def tableau(self) -> stim.Tableau | None:
         if not self.pure or self.whole.tableau is None:
             return None
         tableau = stim.Tableau(self.num_qubits)
-        tableau.append(self.whole.tableau, self._places)
+        tableau.append(self.whole.tableau, np.argsort(self.qubits).tolist())
         return tableau
 
     @cached_property
@@ -66,10 +64,6 @@ class ChosenQubits(State):
 
     def _purity(self, qubits: list[int]) -> float:
         return self.whole.purity(self._in_whole(qubits))
-
-    @property
-    def _places(self) -> list[int]:
-        return np.argsort(self.qubits).tolist()
 
     def _in_whole(self, qubits: Sequence[int]) -> list[int]:
         return [self.qubits[qubit] for qubit in qubits]

@@ -16,6 +16,7 @@ from qmlcp.records import Settings, arrays
 from qmlcp.states import circuits
 from qmlcp.states import state as base
 from qmlcp.states.limits import NotExact
+from qmlcp.states.parents import gates_of
 from qmlcp.states.targets import as_target
 from qmlcp.states.views import ChosenQubits
 from tests.hardware.support import ghz
@@ -117,13 +118,14 @@ def test_the_wide_ways_agree_with_the_dense_ones(kind, qubits, monkeypatch):
         assert state.overlap(other, part) == pytest.approx(expected, abs=1e-7)
 
 
-def test_the_circuit_and_the_tableau_follow_a_change_of_order():
+def test_the_gates_and_the_tableau_follow_a_change_of_order():
     state, matrix = made("Clifford circuit", (3, 0, 4, 1, 2))
-    assert DensityMatrix(state.circuit).data == pytest.approx(matrix)
+    again = circuits.CircuitState(gates_of(state), range(5)).reduced(range(5))
+    assert twins.as_matrix(again) == pytest.approx(matrix)
     vector = state.tableau.to_state_vector(endian="little")
     assert twins.as_matrix(vector) == pytest.approx(matrix, abs=1e-6)
     part = made("Clifford circuit", (4, 0, 2, 1))[0]
-    assert part.circuit is part.tableau is as_target(GATES).tableau is None
+    assert gates_of(part) is part.tableau is as_target(GATES).tableau is None
 
 
 def test_ghz_30_with_a_t_gate_is_a_target():

@@ -18,6 +18,7 @@ from qmlcp.records.subsystems import qubits_of, subsystem_masks
 from qmlcp.report import notation
 from qmlcp.report.document import Document, estimate_entries
 from qmlcp.report.layout import Block, method_note
+from qmlcp.states.parents import gates_of
 
 # Up to this width the estimates that assume nothing can be afforded.
 _NARROW = 12
@@ -46,7 +47,7 @@ class ShortRange(Section):
                 return None
         elif len(qubits) <= _NARROW or not screen(record, qubits).random:
             return None
-        elif theory is not None and theory.circuit is None and theory.has_reduced(len(qubits)):
+        elif theory is not None and gates_of(theory) is None and theory.has_reduced(len(qubits)):
             # A state vector is compared directly, and its windows would cost more than that.
             return None
         (whole,) = subsystem_masks([qubits], record.num_qubits)
