@@ -169,6 +169,8 @@ def _against_time(document: Document) -> Block:
         "entropy": f"S2 is the Renyi-2 entropy of {part}, in bits.",
         "fidelity": f"F is the overlap of {whole} with their nominal state without noise.",
     }
+    if len(curves["qubits"]["fidelity"]) < document["records"][0]["num_qubits"]:
+        captions["fidelity"] += " That state is mixed, so even a perfect copy falls below 1."
     plots = {
         f"{_PLOTS}:{key}_curves": f"{text} {bars_note(document)}" for key, text in captions.items()
     }
