@@ -7,6 +7,7 @@ and so is a steady device.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -88,7 +89,7 @@ class Claim:
         verdict = self._weighed()
         if verdict.outcome == "fail" and self.cannot_fail:
             verdict = verdict.doubted(self.cannot_fail, "Load each record with its settings.")
-        if verdict and self.noise >= least:
+        if verdict and self.noise >= least > 0:
             remark = f"But coin flips would score {self.noise:.3f} there and pass too."
             verdict = verdict.doubted(remark, "Judge more qubits, or raise the minimum.")
         if verdict and self.drift is not None:
@@ -114,9 +115,9 @@ class Claim:
             return ""
         for what, record in _reversals(self.records[-1], against_target=len(self.records) == 1):
             other = replace(self, records=[*self.records[:-1], record])
-            value = other.judged if other.like else other.measured
-            if judge("", value, self.question):
-                return f"With {what} it would be {self._concise(value)} and pass."
+            with suppress(InputError):
+                if judge("", other.judged, self.question):
+                    return f"With {what} it would be {self._concise(other.judged)} and pass."
         return ""
 
     def against(self, minimum: float) -> Claim:
@@ -147,13 +148,14 @@ class Claim:
                 return verdict
             remark = f"But readout errors may have raised it: corrected for them it is {value}."
             return verdict.doubted(remark, _ASSUME)
-        advice = verdict.advice if verdict.outcome == "unresolved" else _CALIBRATE
+        if verdict.outcome == "unresolved" and not (other and self.like):
+            return verdict
+        advice = _ASSUME if other else _CALIBRATE
         if not self.like:
             remark = "Only one record has a calibration, and readout errors may explain the gap."
             advice = "Calibrate both records, or compare them raw."
-        elif corrected.resolved:
+        elif corrected.resolved or corrected.slack:
             remark = f"Readout errors may explain the gap: corrected for them it is {value}."
-            advice = _ASSUME if other else advice
         else:
             remark = f"Readout errors may explain the gap, but once corrected {corrected.reason}."
         return verdict.doubted(remark, advice)
@@ -182,7 +184,11 @@ class Claim:
         return verdict.noting("The device drifted, and both halves pass.") if orders else verdict
 
     def _concise(self, estimate: Estimate[float]) -> str:
-        return notation.concise(estimate_entries(estimate, self.question.confidence))
+        """The value, or the interval where only that is known."""
+        entry = estimate_entries(estimate, self.question.confidence)
+        if estimate.resolved or None in entry["interval"]:
+            return notation.concise(entry)
+        return f"in the range {notation.interval(entry)}"
 
 
 def target_claim(record: Record, target: State, qubits: list[int], question: Question) -> Claim:
@@ -202,7 +208,7 @@ def target_claim(record: Record, target: State, qubits: list[int], question: Que
         [usable_calibration(record, question.raw)[0]],
         ratio=purity <= PURE,
     )
-    return _on_subsystem(claim, qubits, purity, "target")
+    return _on_subsystem(claim, qubits, purity, "target" if claim.ratio else None)
 
 
 def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> Claim:
@@ -224,19 +230,21 @@ def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> C
         claim = replace(claim, cannot_fail=remark)
     if len(qubits) == a.num_qubits:
         return claim
-    purity = min(estimators.purity(record, qubits).value for record in (a, b))
-    return _on_subsystem(claim, qubits, max(purity, 0.5 ** len(qubits)), "state")
+    least = min((estimators.purity(record, qubits) for record in (a, b)), key=lambda p: p.value)
+    mixed = "state" if least.interval(question.confidence)[1] < 1 else None
+    return _on_subsystem(claim, qubits, max(least.value, 0.5 ** len(qubits)), mixed)
 
 
-def _on_subsystem(claim: Claim, qubits: list[int], purity: float, noun: str) -> Claim:
+def _on_subsystem(claim: Claim, qubits: list[int], purity: float, mixed: str | None) -> Claim:
+    """``mixed`` names what is known to be mixed on the subsystem, if anything."""
     others = sorted(set(range(claim.records[0].num_qubits)) - set(qubits))
     if not others:
         return claim
     remark = (
         f"This is no verdict on the whole state: it leaves open {notation.named_qubits(others)}"
     )
-    if purity <= PURE:
-        remark += f", and any entanglement with the rest, for the {noun} is mixed on this subsystem"
+    if mixed:
+        remark += f", and any entanglement with the rest, for the {mixed} is mixed here"
     return replace(
         claim,
         name=f"{claim.name} on {notation.named_qubits(qubits)}",

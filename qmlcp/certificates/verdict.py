@@ -22,6 +22,10 @@ Outcome = Literal["pass", "fail", "unresolved"]
 _WORST_FIRST = ("fail", "unresolved", "pass")
 
 _KEEP = "Keep the record with this certificate; the same files give the same verdict."
+_MORE = (
+    "Measure a new run with more settings or shots. Four times as many halve the error, and qmlcp "
+    "plan sizes a run of random settings."
+)
 _FIND_THE_CAUSE = (
     "Check that the right states are compared. Then look for the cause in the figures below, or "
     "judge a few qubits at a time with the subsystem option."
@@ -142,12 +146,12 @@ def judge(name: str, estimate: Estimate[float], question: Question) -> Verdict:
     bounded = estimate.slack > 0 and estimate.stderr <= MAX_STDERR
     facts = f"{name} is {notation.concise(entry, beside_interval=True)}."
     if not estimate.resolved:
-        facts = f"{name} is unresolved: {estimate.reason}."
+        facts = f"{name} is {'bounded' if bounded else 'unresolved'}: {estimate.reason}."
     facts += f" Its {notation.percent(confidence)} interval, {notation.interval(entry)},"
     minimum = f"the minimum of {least:g}"
     judged = f"{name} ({estimate.method})."
     verdict = partial(Verdict, min_fidelity=least, assumed=question.assume, judged=judged)
-    more = "Measure a new run with more settings or shots; qmlcp plan says how many."
+    more = _MORE
     if high < least:
         if estimate.interval(1 - (1 - confidence) / question.among)[1] < least:
             return verdict("fail", summary=f"{facts} lies below {minimum}.", advice=_FIND_THE_CAUSE)
@@ -160,8 +164,9 @@ def judge(name: str, estimate: Estimate[float], question: Question) -> Verdict:
         return verdict("pass", summary=f"{facts} lies above {minimum}.", advice=_KEEP)
     else:
         summary = f"{facts} contains {minimum}."
-        if estimate.slack > estimate.stderr:
-            more = "Measure the missing bases too; they account for much of the interval."
+        if estimate.slack and not estimate.resolved:
+            more = "More shots alone do not close bounds. Measure in more settings, and in any "
+            more += "bases that are missing."
     return verdict("unresolved", summary=summary, advice=more)
 
 

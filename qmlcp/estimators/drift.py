@@ -13,7 +13,12 @@ from statistics import NormalDist
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators.checks.consistency import axis_products, neighbourhoods, spin_products
+from qmlcp.estimators.checks.consistency import (
+    axis_products,
+    fitted_means,
+    neighbourhoods,
+    spin_products,
+)
 from qmlcp.estimators.checks.faults import keeps_shot_order
 from qmlcp.estimators.pairs.hamming import SpinShots, setting_overlaps
 from qmlcp.estimators.uncertainty.resampling import deviations
@@ -162,11 +167,13 @@ def _paulis_by_setting(record: Record) -> _Columns:
     """Each setting's shadow of a Pauli value, less that of the state fitted to the whole run.
 
     That removes the scatter between settings, and leaves the drift to stand against shot noise.
+    The fit allows for a lopsided readout, which in sorted settings would look like a drift.
     """
+    assert isinstance(record.settings, LocalSettings)
     for qubits, names, axes in _local_paulis(record):
         means = spin_products(record, qubits, record.offsets)
-        fitted = np.linalg.lstsq(axes.T @ axes, axes.T @ means)[0]
-        yield names, _shadows(axes) * (means - axes @ fitted)[:, None]
+        fitted = fitted_means(record.settings.axes_on(qubits), means, np.ones(len(record)))[0]
+        yield names, _shadows(axes) * (means - fitted)[:, None]
 
 
 def _paulis_by_shot(record: Record) -> _Columns:

@@ -153,7 +153,8 @@ def _experiment(
         if not _share_settings(records):
             records, same = _aligned(first, last, masks[0])
         if same:
-            best = max((r.settings for r in records if r.settings), key=lambda each: each.drawn)
+            known = (r.settings for r in records if r.settings)
+            best = max(known, key=lambda each: (each.drawn, each.origin != "unknown"))
             records = [r if r.settings is best else r.replace(unitaries=best) for r in records]
     run = Experiment.of(records, masks, theory, calibration)
     for a, b in combinations(run.screened, 2) if same else ():

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qmlcp.estimators.checks.consistency import error_scale
 from qmlcp.estimators.checks.screening import Screened
 from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.pooling import MAX_POOLED_QUBITS, PooledBases
@@ -113,10 +114,16 @@ class PooledOverlap:
 
 
 def pools_fidelity(screened: Screened) -> bool:
-    """Whether a fidelity pools the bases. That gains nothing if few drawn ones share a string."""
+    """Whether a fidelity pools the bases.
+
+    That gains nothing if few drawn ones share a string, or if they disagree: only their scatter
+    then gives the error.
+    """
     if not screened.has_bases or len(screened.qubits) > MAX_POOLED_QUBITS:
         return False
-    return not screened.settings.drawn or 3 ** len(screened.qubits) <= 8 * len(screened.record)
+    if not screened.settings.drawn or screened.pooled:
+        return True
+    return 3 ** len(screened.qubits) <= 8 * len(screened.record) and not screened.misfits
 
 
 def pooled_fidelity(run: Experiment, target: State, name: str) -> Estimate[float]:
@@ -154,7 +161,8 @@ def pooled_fidelity(run: Experiment, target: State, name: str) -> Estimate[float
         step = (1 / coverage - 1) / len(hits)
         tails = replace(tails, step=step, below=2 * left**0.5, above=left**0.5)
     shots = Sample(value, (sums.residuals[:, None],), np.zeros((0, 1)))
-    moments = shots.inflated(screened.error_scale).with_errors(errors).moments()
+    scale = error_scale(screened.misfits, screened.qubits)
+    moments = shots.inflated(scale).with_errors(errors).moments()
     reasons = run.reasons(value, tails.stderr(moments), replace(tails, floor=0.0))
     method = run.method(name if hits is None else f"{name}, taken as random")
     found = estimate(moments, tails, method, reasons)[0]

@@ -204,14 +204,21 @@ class LocalSettings(Settings):
     Attributes:
         codes: (settings, qubits) of 0 to 5 for the axes X, Y, Z, -X, -Y, -Z, or None unless every
             unitary measures one of those.
+        chosen: whether they are known not to be random, however random they look. Files keep
+            that, and so does any selection.
     """
 
     def __init__(
-        self, unitaries: np.ndarray | None, codes: np.ndarray | None, *, drawn: bool = False
+        self,
+        unitaries: np.ndarray | None,
+        codes: np.ndarray | None,
+        *,
+        drawn: bool = False,
+        chosen: bool = False,
     ) -> None:
         self._unitaries = None if unitaries is None else read_only(unitaries)
         self.codes = None if codes is None else read_only(codes)
-        self.drawn = drawn
+        self.drawn, self.chosen = drawn, chosen
 
     @classmethod
     def restored(cls, stored: Mapping[str, np.ndarray]) -> LocalSettings:
@@ -220,12 +227,14 @@ class LocalSettings(Settings):
         else:
             settings = cls.from_unitaries(stored["unitaries"])
         settings.drawn = np.array_equal(stored.get("drawn", 0), [1])
+        settings.chosen = np.array_equal(stored.get("chosen", 0), [1])
         return settings
 
     @property
     def stored(self) -> dict[str, np.ndarray]:
         stored = {"bases" if self._unitaries is None else "unitaries": self._array}
-        return stored | ({"drawn": np.ones(1, np.uint8)} if self.drawn else {})
+        flags = {"drawn": self.drawn, "chosen": self.chosen}
+        return stored | {name: np.ones(1, np.uint8) for name, flag in flags.items() if flag}
 
     @property
     def _array(self) -> np.ndarray:
@@ -256,7 +265,9 @@ class LocalSettings(Settings):
 
     @property
     def origin(self) -> str:
-        """As for any settings, "complete" for all 3^N Pauli bases, or "parity" for a scan."""
+        """As for any settings, "chosen", "complete" for all 3^N Pauli bases, or "parity"."""
+        if self.chosen:
+            return "chosen"
         if not self.drawn and self.rarest_basis(range(self.shape[1])):
             return "complete"
         # One qubit can be on the equator or a pole by a fair draw, but not all of them together.
@@ -299,7 +310,7 @@ class LocalSettings(Settings):
     def mirrored(self) -> LocalSettings:
         """With the qubits in the opposite order."""
         arrays = (None if a is None else a[:, ::-1].copy() for a in (self._unitaries, self.codes))
-        return LocalSettings(*arrays, drawn=self.drawn)
+        return LocalSettings(*arrays, drawn=self.drawn, chosen=self.chosen)
 
     def chances(self, strings: Strings) -> np.ndarray | None:
         return 1 / strings.rarities if self.codes is None else None
@@ -328,7 +339,7 @@ class LocalSettings(Settings):
         arrays = [None if a is None else a[rows] for a in (self._unitaries, self.codes)]
         for qubits in columns:
             arrays = [None if a is None else a[:, qubits] for a in arrays]
-        return LocalSettings(*arrays, drawn=drawn and not columns)
+        return LocalSettings(*arrays, drawn=drawn and not columns, chosen=self.chosen)
 
 
 _CODE_AXES = np.concatenate([np.eye(3), 0.0 - np.eye(3)])

@@ -43,7 +43,7 @@ class TargetSettings(LocalSettings):
         values: np.ndarray,
         distribution: StringDistribution,
     ) -> None:
-        super().__init__(local._unitaries, local.codes)
+        super().__init__(local._unitaries, local.codes, chosen=True)
         self.supports, self.values = read_only(supports), read_only(values)
         self.distribution = distribution
 

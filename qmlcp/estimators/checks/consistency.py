@@ -90,6 +90,15 @@ def axis_products(axes: np.ndarray) -> np.ndarray:
     return products
 
 
+def fitted_means(axes: np.ndarray, means: np.ndarray, shots: np.ndarray) -> tuple[np.ndarray, int]:
+    """The mean spin products of the state that fits best, and its number of parameters."""
+    # The constant beside each axis takes up a lopsided readout.
+    terms = axis_products(np.insert(axes, 0, 1, axis=2))
+    weighted = terms.T * shots
+    solution, _, rank, _ = np.linalg.lstsq(weighted @ terms, weighted @ means)
+    return terms @ solution, int(rank)
+
+
 def _fit(
     settings: LocalSettings,
     qubits: Sequence[int],
@@ -103,8 +112,4 @@ def _fit(
         labels = np.unique(codes.view(f"V{len(qubits)}")[:, 0], return_inverse=True)[1]
         pooled = np.bincount(labels, shots * means) / np.bincount(labels, shots)
         return pooled[labels], len(pooled), labels
-    # The constant beside each axis takes up a lopsided readout.
-    terms = axis_products(np.insert(settings.axes_on(qubits, rows), 0, 1, axis=2))
-    weighted = terms.T * shots
-    solution, _, rank, _ = np.linalg.lstsq(weighted @ terms, weighted @ means)
-    return terms @ solution, int(rank), np.zeros(len(rows), int)
+    return *fitted_means(settings.axes_on(qubits, rows), means, shots), np.zeros(len(rows), int)

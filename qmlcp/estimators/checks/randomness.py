@@ -7,6 +7,7 @@ import numpy as np
 from qmlcp.estimators.kernels import row_hashes
 from qmlcp.estimators.uncertainty.resampling import Numbers
 from qmlcp.records import LocalSettings
+from qmlcp.records.settings import POLAR_TOLERANCE
 
 SURPRISE = 16
 """What has a chance below exp(-16), or 1e-7, is grounds to refuse a record."""
@@ -64,6 +65,18 @@ def bias(settings: LocalSettings, qubits: Sequence[int], limit: float) -> str:
         first, second = divmod(int(paired.argmax()), width)
         return f"the axes of qubits {qubits[first]} and {qubits[second]} depend on each other"
     return ""
+
+
+def planar_qubits(settings: LocalSettings) -> list[int]:
+    """The qubits whose axes all lie in one plane, as those of a Bell test or a witness do.
+
+    No setting tells of the third direction. That shows even where ``bias`` has too few to test.
+    """
+    if len(settings) < 2:
+        return []
+    axes = settings.axes.swapaxes(0, 1)
+    least = np.linalg.eigvalsh(axes.swapaxes(1, 2) @ axes)[:, 0]
+    return np.flatnonzero(least < POLAR_TOLERANCE**2 * len(settings)).tolist()
 
 
 def setting_keys(settings: LocalSettings) -> np.ndarray:

@@ -61,7 +61,7 @@ class Screened:
 
     @property
     def protocol(self) -> str:
-        """The way to a fidelity that the settings show: "target", "parity" or none, ""."""
+        """How the settings are known to be no random draw: "target", "parity", "chosen" or ""."""
         return self.source.derived(_protocol)
 
     def as_chosen(self) -> Screened:
@@ -73,8 +73,10 @@ class Screened:
         """Whether the settings can be taken for a random draw."""
         if self.protocol:
             return False
-        if not self.has_bases or self.settings.drawn:
+        if self.record.settings is None or self.settings.drawn:
             return True
+        if not self.has_bases:
+            return set(self.qubits).isdisjoint(self.record.derived(_planar))
         testable = len(self.record) >= _TESTABLE
         return testable and not randomness.bias(self.settings, self.qubits, randomness.DOUBT)
 
@@ -142,12 +144,14 @@ def screen(record: Record, qubits: Sequence[int], purpose: str | None = None) ->
         return screened
     if screened.protocol:
         return replace(screened, faults=[*faults, _ONLY_FIDELITY]) if qubits else screened
-    if fault := randomness.bias(screened.settings, qubits, randomness.SURPRISE):
+    planar = set(qubits).intersection(screened.record.derived(_planar))
+    others = [qubit for qubit in qubits if qubit not in planar]
+    if fault := randomness.bias(screened.settings, others, randomness.SURPRISE):
         raise InputError(
             f"the settings are not random: {fault}; draw each qubit's unitary on its own from the "
             "Haar measure, or measure in Pauli bases, which may be chosen freely"
         )
-    return screened
+    return replace(screened, faults=[*faults, *map(_in_one_plane, sorted(planar, reverse=True))])
 
 
 def shot_batches(record: Record, number: int) -> np.ndarray:
@@ -161,9 +165,22 @@ def split_shots(record: Record, number: int) -> list[Record]:
     return [record.keep_shots(batches == batch) for batch in range(number)]
 
 
+def _planar(record: Record) -> list[int]:
+    assert isinstance(record.settings, LocalSettings)
+    return randomness.planar_qubits(record.settings)
+
+
+def _in_one_plane(qubit: int) -> Fault:
+    cause = (
+        f"the settings are not random: the axes of qubit {qubit} all lie in one plane; draw its "
+        "unitaries from the Haar measure, or measure in Pauli bases, which may be chosen freely"
+    )
+    return Fault(1 << qubit, cause)
+
+
 def _protocol(record: Record) -> str:
     origin = "" if record.settings is None else record.settings.origin
-    return origin if origin in ("target", "parity") else ""
+    return origin if origin in ("target", "parity", "chosen") else ""
 
 
 def _surveyed(record: Record) -> tuple[list[Fault], Record | None]:

@@ -95,7 +95,7 @@ def test_a_good_copy_of_one_target_fails_as_another():
 def test_settings_picked_by_their_outcomes_are_not_taken_for_a_draw(dephased):
     assert dephased[100:200].settings.origin == "target"
     picked = dephased[np.arange(0, len(dephased), 2)]
-    assert picked.settings.origin == "unknown"
+    assert picked.settings.origin == "chosen"
     assert not qmlcp.fidelity(picked, CLUSTER.circuit).resolved
 
 
