@@ -136,10 +136,7 @@ class Claim:
         if corrected is None:
             return verdict
         if self.judged is corrected:
-            if corrected.interval(self.question.confidence)[0] <= 1:
-                return verdict
-            remark = "But no state lies above 1, so the calibration overcorrects."
-            return verdict.doubted(remark, "Calibrate again, or do not assume the calibration.")
+            return self._unless_overcorrected(verdict, corrected)
         other, value = judge(self.name, corrected, self.question), self._concise(corrected)
         if verdict.outcome == "fail" and other.outcome == "fail":
             return verdict.noting(f"Corrected for readout errors it is {value}, and too low still.")
@@ -147,7 +144,7 @@ class Claim:
             if other or not self.like or not (self.ratio or self._is_lowered(corrected)):
                 return verdict
             remark = f"But readout errors may have raised it: corrected for them it is {value}."
-            return verdict.doubted(remark, _ASSUME)
+            return verdict.doubted(remark, _ASSUME if other.outcome == "fail" else _CALIBRATE)
         if verdict.outcome == "unresolved" and not (other and self.like):
             return verdict
         advice = _ASSUME if other else _CALIBRATE
@@ -158,7 +155,13 @@ class Claim:
             remark = f"Readout errors may explain the gap: corrected for them it is {value}."
         else:
             remark = f"Readout errors may explain the gap, but once corrected {corrected.reason}."
-        return verdict.doubted(remark, advice)
+        return self._unless_overcorrected(verdict.doubted(remark, advice), corrected)
+
+    def _unless_overcorrected(self, verdict: Verdict, corrected: Estimate[float]) -> Verdict:
+        if not self.like or corrected.interval(self.question.confidence)[0] <= 1:
+            return verdict
+        remark = "But no state lies above 1, so the calibration overcorrects."
+        return verdict.doubted(remark, "Calibrate again, or ignore it with the raw option.")
 
     def _is_lowered(self, corrected: Estimate[float]) -> bool:
         """Hausman's test: the two share their shots, so only the added variance parts them."""

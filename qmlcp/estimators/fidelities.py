@@ -246,9 +246,10 @@ class TargetShadows:
         value = rows.mean(axis=0)
         if run.across:
             rows = np.array([rows[part].mean(axis=0) for part in split(len(rows), run.num_batches)])
-        # The settings can hide only as much of the overlap as they hide of the target itself.
+        # The settings can hide only as much of the overlap as they hide of the target itself, and
+        # inflate it only as much as they clearly inflate that.
         seen = Moments.of_mean([own])
-        unseen = np.maximum(purity - seen.value + 2 * np.sqrt(seen.variance), 0)
+        unseen = abs(purity - seen.value + 2 * np.sqrt(seen.variance))
         # One shot that went the other way would move the estimate by about half this much.
         floor = 2 * min(1.5, 2 * np.abs(own).max()) / run.record.total_shots
         below = unseen if self.theory is None else 2 * unseen

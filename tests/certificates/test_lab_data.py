@@ -120,3 +120,29 @@ def test_readout_errors_are_not_blamed_for_a_value_that_is_merely_close():
     record = record.replace(calibration=zeros(2, lambda bits, rng: bits, rng))
     verdict = judged(record, ghz(2), qmlcp.fidelity(record, ghz(2)).value).verdict
     assert "Readout" not in verdict.summary
+
+
+def test_three_settings_that_favour_the_target_do_not_inflate_its_fidelity():
+    settings = Settings.from_unitaries(bases("XX", "YY", "ZZ").unitaries @ tilted(0.4))
+    target = np.kron(tilted(-0.4), tilted(-0.4)) @ ghz(2)
+    werner = [(0.27, target), *((0.73 / 4, vector) for vector in np.eye(4, dtype=complex))]
+    certificate = judged(record_of(werner, settings, 4000), target, 0.6)
+    assert certificate.fidelity.interval(0.9999)[0] < 0.45
+    assert not certificate.fidelity.resolved
+    assert certificate.document["entanglement"] is None
+
+
+def test_nobody_is_advised_to_assume_a_calibration_that_overcorrects():
+    rng = np.random.default_rng(0)
+    record = record_of(dephased(2, 0.88), bases("XX", "YY", "ZZ"), 20_000)
+    calibration = zeros(2, lambda bits, rng: bits ^ (rng.random(bits.shape) < 0.06), rng)
+    verdict = judged(record.replace(calibration=calibration), ghz(2)).verdict
+    assert verdict.outcome == "unresolved"
+    assert "assume" not in verdict.advice
+
+
+def test_one_qubit_in_two_bases_gives_bounds():
+    target = np.array([1, np.exp(0.5j)]) / np.sqrt(2)
+    found = qmlcp.fidelity(record_of([(1, target)], bases("X", "Z"), 4000), target)
+    low, high = found.interval(0.9999)
+    assert 0.6 < low < 1 <= high

@@ -59,7 +59,8 @@ def test_three_bases_determine_the_fidelity_of_a_bell_pair():
 
 
 def test_bases_that_leave_a_string_out_give_bounds_and_name_it():
-    found = qmlcp.fidelity(record_of(dephased(2, 0.9), bases("XX", "ZZ"), 4000), ghz(2))
+    state = [(0.9, ghz(2)), (0.1, basis_state(2, 1))]
+    found = qmlcp.fidelity(record_of(state, bases("XX", "ZZ"), 4000), ghz(2))
     low, high = found.interval(0.9999)
     assert 0.35 < low <= 0.9 <= high < 1.05
     assert "YY" in found.reason

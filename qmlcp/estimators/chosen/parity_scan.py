@@ -169,7 +169,7 @@ def _filter(scan: _Scan, shots: np.ndarray, cat: CatState, size: int, outside: f
         scaled = np.linalg.lstsq(rows, wanted[:count].ravel(), rcond=1e-3)[0]
         weights = scaled * np.sqrt(shots)
         errors = np.linalg.norm(harmonics @ weights - wanted, axis=1)
-        return _Filter(weights, errors[0], errors[1:].max(), float(np.linalg.norm(scaled)))
+        return _Filter(weights, errors[0], errors[1:].max(initial=0), float(np.linalg.norm(scaled)))
 
     exact, sinusoid = fitted(len(harmonics)), fitted(1)
     return exact if exact.reach(outside) <= 2 * sinusoid.reach(outside) else sinusoid

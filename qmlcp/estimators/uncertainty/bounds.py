@@ -28,11 +28,10 @@ def between(
 
 
 def intersection(found: Sequence[Estimate[float]]) -> Estimate[float]:
-    """What several bounds on one fidelity say together."""
+    """What several bounds on one fidelity say together, with the first one's reason."""
     if len(found) == 1:
         return found[0]
-    tightest = min(found, key=lambda each: each.slack)
-    reason = str(tightest.reason or "it is only bounded")
+    reason = str(next((each.reason for each in found if each.reason), "it is only bounded"))
     return within(found, found, "; ".join(dict.fromkeys(each.method for each in found)), reason)
 
 
