@@ -21,6 +21,7 @@ from qmlcp.records import LocalSettings, Record
 from qmlcp.records.arrays import slices
 from qmlcp.records.subsystems import qubits_of
 from qmlcp.states.kernels import contract
+from qmlcp.states.paulis import supports
 
 # More settings than this are resampled in groups, which bounds the memory.
 _MAX_DEVIATIONS = 1024
@@ -103,14 +104,14 @@ class _Shadows:
         axes = record.settings.axes_on(self._qubits)
         blochs = operators.state[np.outer(4 ** np.arange(len(self._qubits)), [1, 2, 3])]
         self._centres = np.einsum("sqp,qp->qs", axes, blochs)
-        self.exact = contract(operators.state, axes)
+        self.exact = _contracted(operators.state, axes)
         self._weights = {}
         for subset, terms in operators.terms.items():
             places, centred = list(qubits_of(subset)), terms.copy()
             for digit, bloch in enumerate(blochs[places]):
                 letters = centred.reshape(-1, 4, 4**digit)
                 letters[:, 0] += bloch @ letters[:, 1:]
-            self._weights[subset] = contract(centred, 3 * axes.take(places, axis=1))
+            self._weights[subset] = _contracted(centred, 3 * axes.take(places, axis=1))
 
     def means(self, spins: Spins) -> np.ndarray:
         """The table of the shots."""
@@ -129,3 +130,15 @@ class _Shadows:
                 for subset, weights in self._weights.items()
             ]
         )
+
+
+def _contracted(tensor: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """``contract``, string by string where few occur, as in a stabilizer state."""
+    strings, width = np.flatnonzero(abs(tensor) > 1e-12), axes.shape[1]
+    if 4 * width * len(strings) > len(tensor):
+        return contract(tensor, axes)
+    components = np.insert(axes, 0, 1, axis=2).transpose(1, 2, 0).copy()
+    products = np.repeat(tensor[strings, None], len(axes), axis=1)
+    for q in range(width):
+        products *= components[q, strings >> 2 * q & 3]
+    return (supports(width)[strings] == np.arange(1 << width)[:, None]) @ products
