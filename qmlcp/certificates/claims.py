@@ -46,6 +46,7 @@ class Claim:
         noise: for a subsystem, what coin flips would score.
         leaves_open: what a pass does not show.
         cannot_fail: why no fail is given, if so.
+        source: the claim whose test for drift it shares, if it was made by ``against``.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Claim:
     noise: float = 0.0
     leaves_open: str = ""
     cannot_fail: str = ""
+    source: Claim | None = None
 
     @cached_property
     def measured(self) -> Estimate[float]:
@@ -78,6 +80,8 @@ class Claim:
     @cached_property
     def drift(self) -> Drift | None:
         """The test for drift, of local quantities and of this one."""
+        if self.source is not None:
+            return self.source.drift
         name = self.name.replace("The ", "the ", 1)
         return drift(*self.records, judged=self._uncorrected, name=name)
 
@@ -122,9 +126,8 @@ class Claim:
 
     def against(self, minimum: float) -> Claim:
         """The same claim with another minimum. It shares the estimates, and tries no reversal."""
-        claim = replace(self, question=replace(self.question, min_fidelity=minimum))
-        known = {name: value for name, value in vars(self).items() if name == "drift"}
-        vars(claim).update(known, measured=self.measured, corrected=self.corrected, reversal="")
+        claim = replace(self, question=replace(self.question, min_fidelity=minimum), source=self)
+        vars(claim).update(measured=self.measured, corrected=self.corrected, reversal="")
         return claim
 
     def _uncorrected(self, records: Sequence[Record]) -> Estimate[float]:

@@ -103,14 +103,15 @@ class _Shadows:
         self._outcomes = self._shots.outcomes(self._qubits)
         axes = record.settings.axes_on(self._qubits)
         blochs = operators.state[np.outer(4 ** np.arange(len(self._qubits)), [1, 2, 3])]
-        self._centres = np.einsum("sqp,qp->qs", axes, blochs)
+        polarised = np.flatnonzero(abs(blochs).max(axis=1) > 1e-12).tolist()
+        self._centres = {q: axes[:, q] @ blochs[q] for q in polarised}
         self.exact = _contracted(operators.state, axes)
         self._weights = {}
         for subset, terms in operators.terms.items():
             places, centred = list(qubits_of(subset)), terms.copy()
-            for digit, bloch in enumerate(blochs[places]):
-                letters = centred.reshape(-1, 4, 4**digit)
-                letters[:, 0] += bloch @ letters[:, 1:]
+            for q in set(places).intersection(polarised):
+                letters = centred.reshape(-1, 4, 4 ** places.index(q))
+                letters[:, 0] += np.einsum("p,apb->ab", blochs[q], letters[:, 1:])
             self._weights[subset] = _contracted(centred, 3 * axes.take(places, axis=1))
 
     def means(self, spins: Spins) -> np.ndarray:
@@ -121,7 +122,7 @@ class _Shadows:
     def values(self, means: np.ndarray) -> np.ndarray:
         """(settings, operators): the estimates from a table."""
         means, subsets = means.copy(), np.arange(len(means))
-        for q, centre in enumerate(self._centres):
+        for q, centre in self._centres.items():
             halves = means.reshape(-1, 2, 1 << q, len(centre))
             halves[:, 1] -= centre * halves[:, 0]
         return np.column_stack(
@@ -137,7 +138,8 @@ def _contracted(tensor: np.ndarray, axes: np.ndarray) -> np.ndarray:
     strings, width = np.flatnonzero(abs(tensor) > 1e-12), axes.shape[1]
     if 4 * width * len(strings) > len(tensor):
         return contract(tensor, axes)
-    components = np.insert(axes, 0, 1, axis=2).transpose(1, 2, 0).copy()
+    components = np.ones((width, 4, len(axes)))
+    components[:, 1:] = axes.transpose(1, 2, 0)
     products = np.repeat(tensor[strings, None], len(axes), axis=1)
     for q in range(width):
         products *= components[q, strings >> 2 * q & 3]
