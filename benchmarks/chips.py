@@ -3,7 +3,7 @@
     python -m benchmarks.chips [--runs 200] [--only coverage chosen planted timing]
 
 "coverage" takes kicked Ising on 96 qubits from 500 x 150 Haar settings, under three noises.
-"chosen" repeats one step in Pauli bases that favour the target's strings. "planted" hides one gate
+"chosen" repeats one step in Pauli bases, random or favouring X and Z. "planted" hides one gate
 of 10% error among 99 of 0.5%. "timing" needs a quiet machine, and takes under a minute.
 """
 
@@ -130,7 +130,7 @@ def _timed_jobs() -> Iterator[tuple[str, Record, QuantumCircuit | np.ndarray, tu
 
     for size, steps in (26, 1), (50, 1), (100, 1), (200, 1), (100, 2):
         circuit = kicked_ising(bonds(range(size)), steps)
-        name, record = f"kicked Ising, {size} qubits, {steps} steps", record_of(circuit)
+        name, record = f"kicked Ising, {size} qubits, depth {steps}", record_of(circuit)
         yield name, record, circuit, ("short-range",)
     yield f"{name}, nothing assumed", record[:], circuit, ()
     circuit = graph_state(bonds(range(100)))
@@ -150,7 +150,7 @@ def timing(runs: int) -> None:
         jobs[name]()
         row(name, f"{time.process_time() - start:.1f}")
     tracemalloc.start()
-    jobs["kicked Ising, 100 qubits, 2 steps"]()
+    jobs["kicked Ising, 100 qubits, depth 2"]()
     print(
         f"\nTwo steps on 100 qubits allocate at most {tracemalloc.get_traced_memory()[1] >> 20} MB."
     )

@@ -92,9 +92,12 @@ class ErrorMap:
     def bounds(self) -> Estimate[float]:
         """The fidelity, as far as the errors bound it: the union bound, and the worst qubit."""
         total, errors = self.total, self.errors
-        lower = Estimate(1 - total.value, total.stderr, "", bounds=partial(_one_minus, total))
-        worst = errors[int(errors.interval()[0].argmax())]
-        upper = Estimate(1 - worst.value, worst.stderr, "", bounds=partial(_ceiling, errors))
+        # What was not measured counts against the lower bound, and not against the upper one.
+        most, least = total.limits[1], errors.limits[0]
+        worst = int(np.argmax(least - 2 * errors.stderr))
+        lower = Estimate(1 - most, total.stderr, "", bounds=partial(_one_minus, total))
+        ceiling = partial(_ceiling, errors)
+        upper = Estimate(1 - least[worst], errors.stderr[worst], "", bounds=ceiling)
         method = f"bounds from local errors, {errors.methods[0]}"
         return between(lower, upper, method, "the errors of its qubits give only bounds")
 

@@ -88,7 +88,8 @@ def fidelity(
     errors = error_map(record, exact, calibration) if width == record.num_qubits else None
     if errors and (local := run.vetted(errors.bounds)).slack:
         both = intersection([*limits, local])
-        if best is None or _reach(both) < _reach(best):
+        # Other bounds give way only to a gain beyond their noise, so that chance picks neither.
+        if best is None or _reach(both) < _reach(best) - (2 * best.stderr if limits else 0):
             why = f"{(best or _out_of_reach(run, exact)).reason}, and {local.reason}"
             best = both if both.resolved else both.replace(reason=why)
     return at_most_one(best) if best else run.vetted(_out_of_reach(run, exact))

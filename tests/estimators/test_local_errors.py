@@ -78,7 +78,10 @@ def test_bases_behind_one_qubit_gates_are_pooled_too():
 
 def test_a_string_that_no_setting_measures_leaves_its_qubit_open():
     for ensemble in ("pauli", "cue"):
-        errors = local_errors(run(ghz_state(12), ensemble, 100, 10), ghz_state(12))
+        record = run(ghz_state(12), ensemble, 100, 10)
+        errors = local_errors(record, ghz_state(12))
+        bounds = error_map(record, as_target(ghz_state(12)), None).bounds
+        assert not bounds.resolved and bounds.interval(0.9999)[1] > 0.99
         assert errors.resolved.tolist() == [False] + [True] * 11
         assert errors[0].interval() == pytest.approx((0, 1), abs=0.01)
 
