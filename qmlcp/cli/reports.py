@@ -45,8 +45,8 @@ Assume = Annotated[
     typer.Option(
         metavar="NAME",
         help=(
-            "Take for granted: calibration, to go by corrected values, or short-range, to go by "
-            "products over windows."
+            "Take for granted: calibration, to go by corrected values; short-range, to go by "
+            "products over windows; or family, for narrower learned intervals."
         ),
     ),
 ]

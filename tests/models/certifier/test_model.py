@@ -74,7 +74,7 @@ def test_it_finds_an_ideal_simulator_pure(model):
 
 def test_it_identifies_disorder_without_unitaries(model):
     state = quench(XYChain(CHAIN.couplings, FIELDS), 1, 0.006)
-    shown = predictions(model, state, unitaries=False, num_settings=16)
+    shown = predictions(model, state, "family", unitaries=False, num_settings=16)
     assert np.median([p.probabilities["disordered"] for p in shown]) > 0.9
 
 
