@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 from qmlcp import estimators
 from qmlcp.certificates.variants import usable_calibration
@@ -23,7 +23,9 @@ from qmlcp.report import notation
 from qmlcp.report.document import estimate_entries
 from qmlcp.states.state import State
 from qmlcp.states.targets import PURE
+from qmlcp.states.views import ChosenQubits
 
+_NOT_THE_WHOLE = "This is no verdict on the whole state: it leaves open"
 _ASSUME = (
     f"If you trust that {MEANINGS['calibration']}, assume 'calibration' to be judged by the "
     "corrected value. To count readout errors as the state's own, use the raw option."
@@ -41,9 +43,9 @@ class Claim:
     Attributes:
         estimator: takes the records, and whether to correct each from its calibration.
         corrects: whether each record has a calibration to use.
+        noise: works out what coin flips would score.
         like: whether correcting treats the records alike.
         ratio: whether it is F_max, which readout errors can raise as well as lower.
-        noise: for a subsystem, what coin flips would score.
         leaves_open: what a pass does not show.
         cannot_fail: why no fail is given, if so.
         source: the claim whose test for drift it shares, if it was made by ``against``.
@@ -54,9 +56,9 @@ class Claim:
     question: Question
     estimator: Callable[[Sequence[Record], Sequence[bool]], Estimate[float]]
     corrects: Sequence[bool]
+    noise: Callable[[], float]
     like: bool = True
     ratio: bool = False
-    noise: float = 0.0
     leaves_open: str = ""
     cannot_fail: str = ""
     source: Claim | None = None
@@ -93,8 +95,8 @@ class Claim:
         verdict = self._weighed()
         if verdict.outcome == "fail" and self.cannot_fail:
             verdict = verdict.doubted(self.cannot_fail, "Load each record with its settings.")
-        if verdict and self.noise >= least > 0:
-            remark = f"But coin flips would score {self.noise:.3f} there and pass too."
+        if verdict and (noise := self.noise()) >= least > 0:
+            remark = f"But coin flips would score {noise:.3f} there and pass too."
             verdict = verdict.doubted(remark, "Judge more qubits, or raise the minimum.")
         if verdict and self.drift is not None:
             verdict = self._in_both_halves(verdict, self.drift.found)
@@ -212,14 +214,23 @@ def target_claim(record: Record, target: State, qubits: list[int], question: Que
             records[0], target, qubits, theory=target, calibration=corrects[0]
         ),
         [usable_calibration(record, question.raw)[0]],
+        noise=lambda: 0.5 ** len(qubits) / purity,
         ratio=purity <= PURE,
     )
-    return _on_subsystem(claim, qubits, purity, "target" if claim.ratio else None)
+    if claim.ratio and isinstance(target, ChosenQubits) and target.whole.num_qubits > len(qubits):
+        rest = "the target's qubits that were not measured, and any entanglement with them"
+        claim = replace(claim, leaves_open=f"{_NOT_THE_WHOLE} {rest}.")
+    return _on_subsystem(claim, qubits, "target" if claim.ratio else None)
 
 
 def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> Claim:
     """F_max between two records. An ideal simulator needs no calibration to count as corrected."""
     corrects = [usable_calibration(record, question.raw)[0] for record in (a, b)]
+
+    @cache
+    def least() -> Estimate[float]:
+        return min((estimators.purity(record, qubits) for record in (a, b)), key=lambda p: p.value)
+
     claim = Claim(
         "F_max",
         [a, b],
@@ -228,6 +239,7 @@ def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> C
             pair[0], pair[1], qubits, calibration=corrects
         ),
         corrects,
+        noise=lambda: 1 / max(least().value * 2.0 ** len(qubits), 1),
         like=all(done or _is_ideal(r) for r, done in zip((a, b), corrects, strict=True)),
         ratio=True,
     )
@@ -236,25 +248,21 @@ def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> C
         claim = replace(claim, cannot_fail=remark)
     if len(qubits) == a.num_qubits:
         return claim
-    least = min((estimators.purity(record, qubits) for record in (a, b)), key=lambda p: p.value)
-    mixed = "state" if least.interval(question.confidence)[1] < 1 else None
-    return _on_subsystem(claim, qubits, max(least.value, 0.5 ** len(qubits)), mixed)
+    mixed = least().interval(question.confidence)[1] < 1
+    return _on_subsystem(claim, qubits, "state" if mixed else None)
 
 
-def _on_subsystem(claim: Claim, qubits: list[int], purity: float, mixed: str | None) -> Claim:
+def _on_subsystem(claim: Claim, qubits: list[int], mixed: str | None) -> Claim:
     """``mixed`` names what is known to be mixed on the subsystem, if anything."""
     others = sorted(set(range(claim.records[0].num_qubits)) - set(qubits))
     if not others:
         return claim
-    remark = (
-        f"This is no verdict on the whole state: it leaves open {notation.named_qubits(others)}"
-    )
+    remark = f"{_NOT_THE_WHOLE} {notation.named_qubits(others)}"
     if mixed:
         remark += f", and any entanglement with the rest, for the {mixed} is mixed here"
     return replace(
         claim,
         name=f"{claim.name} on {notation.named_qubits(qubits)}",
-        noise=0.5 ** len(qubits) / purity,
         leaves_open=f"{remark}.",
     )
 

@@ -32,7 +32,7 @@ def turned_ghz(size, angle):
 
 def misread(record, chance):
     flips = np.random.default_rng(0).random(record.bits.shape) < chance
-    return Record(record.bits ^ flips, record.settings)
+    return Record(record.bits ^ flips, record.settings, provenance=record.provenance)
 
 
 @pytest.mark.parametrize("angles", [[np.pi / 4, -np.pi / 4], np.arange(9) * np.pi / 9])
@@ -146,3 +146,29 @@ def test_one_qubit_in_two_bases_gives_bounds():
     found = qmlcp.fidelity(record_of([(1, target)], bases("X", "Z"), 4000), target)
     low, high = found.interval(0.9999)
     assert 0.6 < low < 1 <= high
+
+
+def test_measuring_only_some_qubits_is_judged_like_a_subsystem():
+    circuit = turned_ghz(4, 0)
+    record = qmlcp.measure(circuit, qubits=[0, 1], num_settings=300, num_shots=100, seed=1)
+    assert "not measured" in judged(record, circuit, 0.7).verdict.summary
+    verdict = judged(misread(record, 0.5), circuit, 0.4).verdict
+    assert verdict.outcome == "unresolved"
+    assert "coin flips" in verdict.summary
+
+
+def test_two_devices_that_give_only_noise_do_not_pass_as_equal():
+    settings, rng = Settings.draw("cue", 300, 2, 0), np.random.default_rng(0)
+    records = [Record(rng.integers(2, size=(300, 200, 2)), settings) for _ in range(2)]
+    verdict = qmlcp.compare(records, min_fidelity=0.8, model=None).verdict
+    assert verdict.outcome == "unresolved"
+    assert "coin flips" in verdict.summary
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_some_qubits_of_sorted_counts_have_no_order_in_time(mirrored):
+    record = record_of([(1, ghz(6))], Settings.draw("cue", 200, 6, 0))
+    order = np.argsort(record.bits @ 2 ** np.arange(6), axis=1)
+    kept = [2, 1, 0] if mirrored else [0, 1, 2]
+    bits = np.take_along_axis(record.bits, order[..., None], axis=1)[..., kept]
+    assert qmlcp.certify(Record(bits, record.unitaries[:, kept])).drift.tested == ("settings",)

@@ -44,12 +44,26 @@ def find_faults(record: Record) -> list[Fault]:
 def keeps_shot_order(record: Record) -> bool:
     """Whether the shots of a setting can be in the order of time. Counts come sorted or grouped."""
     rows = [record.words[record.offsets[i] : record.offsets[i + 1]] for i in _rows(record)[:32]]
-    ends = [arrays.unpack(row, record.num_qubits)[:, [0, -1]] for row in rows]
-    if (np.max([np.count_nonzero(np.diff(e, axis=0), axis=0) for e in ends], axis=0) <= 1).any():
+    bits = [arrays.unpack(row, record.num_qubits) for row in rows]
+    changes = [np.count_nonzero(np.diff(each[:, [0, -1]], axis=0), axis=0) for each in bits]
+    if (np.max(changes, axis=0) <= 1).any() or _mostly_rises(bits):
         return False
     runs = sum(1 + np.count_nonzero(np.diff(row, axis=0).any(axis=1)) for row in rows)
     distinct = sum(len(np.unique(row, axis=0)) for row in rows)
     return bool(runs > distinct) or distinct == sum(map(len, rows))
+
+
+def _mostly_rises(bits: list[np.ndarray]) -> bool:
+    """Moore and Wallis's difference-sign test, in either bit order.
+
+    Sorted shots still rise in most steps once their leading qubits are dropped. Shots in the order
+    of time fall as often, even if the device drifts.
+    """
+    weights = 0.5 ** np.arange(bits[0].shape[1])
+    orders = np.column_stack([weights, weights[::-1]])
+    signs = np.sign(np.vstack([np.diff(each[:_NUM_COLUMNS] @ orders, axis=0) for each in bits]))
+    steps = np.count_nonzero(signs, axis=0)
+    return bool((signs.sum(axis=0) > np.maximum(steps / 5, 4 * steps**0.5)).any())
 
 
 def _rows(record: Record) -> np.ndarray:
