@@ -21,7 +21,7 @@ from qmlcp.models.certifier.neighbours import NeighbourHead, evidence
 from qmlcp.models.certifier.network import LTL, Gaussian, Output
 from qmlcp.models.certifier.scope import Case, Scope
 from qmlcp.models.prediction import SHIPPED, Prediction, purity_of
-from qmlcp.records import Estimate, Record
+from qmlcp.records import Estimate, LocalSettings, Record
 from qmlcp.records.record import require_record
 from qmlcp.schema import Table
 
@@ -228,7 +228,7 @@ def _batch(records: Sequence[Record], scope: Scope) -> Batch:
             words = record.words[record.offsets[setting] : record.offsets[setting + 1], 0]
             row[: len(words)] = words if len(words) <= most else rng.choice(words, most, False)
     axes = np.zeros((*shots.shape, scope.num_qubits, 3), np.float32)
-    known = [record.settings for record in records if record.settings is not None]
+    known = [record.settings for record in records if isinstance(record.settings, LocalSettings)]
     if known and True in scope.unitaries:
         axes[:] = known[0][chosen].axes
     return Batch(outcomes, shots, axes)
