@@ -191,8 +191,10 @@ def test_a_fidelity_past_20_qubits_is_unresolved_and_a_subsystem_still_works():
     bases = rng.integers(3, size=(200, 21))
     bits = rng.integers(2, size=(200, 20, 21)) * (bases[:, None] != 2)
     record, zeros = Record.from_paulis(bits, bases), np.eye(1, 2**21)[0]
+    assert "limited to 20 qubits" in qmlcp.fidelity(record, zeros).reason
+    # A circuit has local errors, whose bounds meet for a flawless device.
+    assert_within(qmlcp.fidelity(record, QuantumCircuit(21)), 1)
     for target in (zeros, QuantumCircuit(21)):
-        assert "limited to 20 qubits" in qmlcp.fidelity(record, target).reason
         assert_within(qmlcp.fidelity(record, target, [0, 20]), 1)
 
 
