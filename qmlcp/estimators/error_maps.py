@@ -106,7 +106,7 @@ class ErrorMap:
 
         It is a matched filter: a place's pattern is the share of each operator that passes it.
         """
-        known = np.flatnonzero(self.errors.resolved)
+        known = np.flatnonzero(self.errors.resolved).tolist()
         places = sorted({qubits for q in known for qubits in self.terms[q].exposure})
         if not places:
             return None
@@ -181,7 +181,7 @@ def _from_shadows(
     moments = Sample.joined(each, each @ np.ones((len(terms), 1))).moments()
     reasons = np.full(len(masks), "", object)
     for q in np.flatnonzero(moments.variance[:-1] > MAX_STDERR**2):
-        needed = rounded_up(len(record) * min(moments.variance[q], 1e6) / 0.02**2)
+        needed = float(rounded_up(len(record) * np.minimum(moments.variance[q], 1e6) / 0.02**2))
         reasons[q] = too_few(len(supports[q]), False, needed, 0.02)
     method = run.method(SHADOWS_METHOD, with_theory=True)
     return run.vetted(estimate(moments, Tails(floor=2 / record.total_shots), method, reasons))

@@ -66,7 +66,7 @@ class _Vector:
     def shadows(self, axes: np.ndarray, outcomes: np.ndarray, spins: Spins) -> _Shadows:
         x, y, z = axes.T
         half = np.arctan2(np.hypot(x, y), z) / 2
-        turns = np.float32([[np.cos(half), np.sin(half)], [-np.sin(half), np.cos(half)]])
+        turns = np.array([[np.cos(half), np.sin(half)], [-np.sin(half), np.cos(half)]], np.float32)
         low, high = map(_phases, np.split(np.arctan2(y, x), [self._low]))
         chances, values = self._tables[2:4]
         _probabilities(self._tables, low, high, np.ascontiguousarray(turns.transpose(2, 0, 1)))
@@ -74,7 +74,7 @@ class _Vector:
         def transform(spins: Spins) -> None:
             means = spin_matrices(spins, range(len(axes)))[:, 1, :, None]
             values[:] = chances
-            _apply(values, np.float32(0.5 + 1.5 * means * [1, -1]))
+            _apply(values, (0.5 + 1.5 * means * [1, -1]).astype(np.float32))
 
         transform(None)
         own = float(np.einsum("ij,ij->i", chances, values).sum(dtype=float))
@@ -86,7 +86,7 @@ class _Vector:
 def _phases(azimuths: np.ndarray) -> np.ndarray:
     """(2, 2^k): the cosine and sine of the phase that turns each axis into the XZ plane."""
     angles = (np.arange(1 << len(azimuths))[:, None] >> np.arange(len(azimuths)) & 1) @ -azimuths
-    return np.float32([np.cos(angles), np.sin(angles)])
+    return np.array([np.cos(angles), np.sin(angles)], np.float32)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

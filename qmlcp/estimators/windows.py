@@ -60,7 +60,8 @@ def target_window(target: State, chain: Chain) -> int | None:
     """
 
     def factorised(width: int) -> np.ndarray:
-        return sum(power * _facts(target, each) for each, power in powers(chain, width).items())
+        windows = powers(chain, width)
+        return np.dot([*windows.values()], [_facts(target, each) for each in windows])
 
     def serves(width: int, exact: float) -> bool:
         if any(abs(factorised(w)[0] - exact) > TOLERANCE / 2 for w in (width, width + 1)):

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
 from qmlcp.report.coupling_layout import positions
@@ -32,16 +31,15 @@ def error_map(certificate: Documented, ax: Axes | None = None) -> Axes:
     points = np.array([*places.values()])
     # In points, for axes of about 230 by 200.
     size = min(26, *(0.94 * np.array([230, 200]) / (np.ptp(points, axis=0) + 1)))
-    ax.scatter(*points.T, s=(size / 3) ** 2, color="#d0d0d0", linewidths=0)
+    ax.scatter(points[:, 0], points[:, 1], s=(size / 3) ** 2, color="#d0d0d0", linewidths=0)
     values = np.array([value_of(row) for row in rows])
-    scale = Normalize(0, np.nanmax(values, initial=_LEAST_RANGE))
-    style = {"edgecolors": "#555555", "linewidths": 0.4, "plotnonfinite": True}
+    top = np.nanmax(values, initial=_LEAST_RANGE)
     x, y = np.array([places[qubit] for qubit in used]).T
-    dots = ax.scatter(x, y, s=size**2, c=values, cmap=_HEAT, norm=scale, **style)
+    dots = ax.scatter(x, y, size**2, values, cmap=_HEAT, vmin=0, vmax=top, plotnonfinite=True)
+    dots.set(edgecolor="#555555", linewidth=0.4, clip_on=False)
     for qubit, value in zip(used, values, strict=True):
-        colour = "white" if value > 0.65 * scale.vmax else "black"
-        label = {"ha": "center", "va": "center_baseline", "color": colour, "size": 0.44 * size}
-        ax.text(*places[qubit], str(qubit), **label)
+        label = ax.text(*places[qubit], str(qubit), ha="center", va="center_baseline")
+        label.set(color="white" if value > 0.65 * top else "black", size=0.44 * size)
     low, high = points.min(axis=0) - 0.5, points.max(axis=0) + 0.5
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]))
     ax.set_axis_off()

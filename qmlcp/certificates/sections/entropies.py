@@ -67,7 +67,7 @@ class Entropies(Section):
         if subject.qubits not in subsystems:
             subsystems.append(subject.qubits)
         raw = estimators.purities(record, subsystems)
-        with_theory = theory and _with_theory(subject, subsystems, raw)
+        with_theory = None if theory is None else _with_theory(subject, subsystems, raw)
         purities = distinct({"raw": raw, "with_theory": with_theory})
         if subject.corrects:
             purities["corrected"] = _corrected(subject, subsystems, [*purities.values()][-1])
