@@ -14,7 +14,7 @@ MIXED = random_state(4, 3, seed=5)
 NOISY = 0.8 * np.outer(ghz(4), ghz(4)) + 0.2 * np.eye(16) / 16
 CASES = {
     "entropy": (MIXED, {"subsystem": [0, 2]}, lambda r: qmlcp.renyi_entropy(r, [0, 2])),
-    "purity": (ghz(4), {"quantity": "purity"}, qmlcp.purity),
+    "purity": (NOISY, {"quantity": "purity"}, qmlcp.purity),
     "few shots": (MIXED, {"quantity": "purity", "num_shots": 5}, qmlcp.purity),
     "fidelity": (NOISY, {"target": ghz(4)}, lambda r: qmlcp.fidelity(r, ghz(4))),
     "expectation": (NOISY, {"observable": "IIZZ"}, lambda r: qmlcp.expectation(r, "IIZZ")),
