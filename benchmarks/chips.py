@@ -21,7 +21,7 @@ import qmlcp
 from benchmarks.shallow_chains import Noise, bonds, graph_state, kicked_ising, measured, tiled_bases
 from benchmarks.stim_device import Preparation, with_pauli_errors
 from qmlcp.estimators import as_target
-from qmlcp.estimators.error_maps import error_map
+from qmlcp.estimators.wide.error_maps import error_map
 from qmlcp.records import Estimate, Record, Settings
 
 CHAIN = bonds(range(96))

@@ -9,12 +9,12 @@ from qmlcp.estimators.entropies import (
     renyi_entropies,
     renyi_entropy,
 )
-from qmlcp.estimators.error_maps import local_errors
-from qmlcp.estimators.fidelities import fidelity
-from qmlcp.estimators.observables import expectation
-from qmlcp.estimators.overlaps import max_fidelity, max_fidelity_matrix, overlap
-from qmlcp.estimators.planning import Plan, plan
+from qmlcp.estimators.fidelities.overlaps import max_fidelity, max_fidelity_matrix, overlap
+from qmlcp.estimators.fidelities.to_target import fidelity
+from qmlcp.estimators.observables.expectations import expectation
+from qmlcp.estimators.planning.plans import Plan, plan
 from qmlcp.estimators.tomography import MatrixEstimate, density_matrix, ppt_violation
+from qmlcp.estimators.wide.error_maps import local_errors
 from qmlcp.records.subsystems import subsystem_list
 from qmlcp.states.state import State
 from qmlcp.states.targets import as_target

@@ -23,6 +23,7 @@ from qmlcp.estimators.checks.faults import keeps_shot_order
 from qmlcp.estimators.pairs.hamming import SpinShots, setting_overlaps
 from qmlcp.estimators.uncertainty.resampling import deviations
 from qmlcp.records import Estimate, LocalSettings, Record
+from qmlcp.records.subsystems import mask_of
 
 FALSE_ALARMS = 0.01
 """How often a steady device is said to have drifted."""
@@ -188,7 +189,7 @@ def _paulis_by_shot(record: Record) -> _Columns:
 def _purities(record: Record) -> _Columns:
     record = record if record.shots.min() > 1 else record[record.shots > 1]
     groups = neighbourhoods(record.num_qubits)
-    masks = [sum(1 << q for q in qubits) for qubits in groups]
+    masks = [*map(mask_of, groups)]
     names = [f"the purity of {_named(qubits)}" for qubits in groups]
     yield names, setting_overlaps(SpinShots(record), None, masks)
 

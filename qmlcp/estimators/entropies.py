@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators import short_range
 from qmlcp.estimators.assumptions import SHORT_RANGE, Assumptions, assumed, granted
-from qmlcp.estimators.pairs.experiment import Experiment
+from qmlcp.estimators.pairs.experiment import OWN_PAIR, Experiment
 from qmlcp.estimators.readout import Calibration, Spins, readout_errors
 from qmlcp.estimators.uncertainty.intervals import estimate
 from qmlcp.estimators.uncertainty.resampling import Moments
-from qmlcp.files import check_size
+from qmlcp.estimators.wide import short_range
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.records.arrays import slices
 from qmlcp.records.estimate import Values
@@ -26,8 +25,6 @@ from qmlcp.states.targets import target_for
 
 if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
-
-_SELF = [(0, 0)]
 
 
 def purities(
@@ -79,9 +76,9 @@ def _direct_purities(
 
     def moments_of(run: Experiment, spins: Spins) -> Moments:
         if run.across:
-            return run.sample(_SELF, [spins]).moments()
+            return run.sample(OWN_PAIR, [spins]).moments()
         parts = slices(len(run.record), len(masks))
-        return Moments.of_mean(run.rows(_SELF, [spins], block) for block in parts)
+        return Moments.of_mean(run.rows(OWN_PAIR, [spins], block) for block in parts)
 
     errors = readout_errors(lambda spins: moments_of(run.thinned, spins).value, *run.corrections)
     return run.overlap_estimate(moments_of(run, run.corrections[0].spins).with_errors(errors))
@@ -179,10 +176,8 @@ def _information(
 ) -> Estimate[np.ndarray]:
     masks = [*parts, *(parts[i] | parts[j] for i, j in zip(first, second, strict=True))]
     run = Experiment.of([record], masks, theory, calibration).paired()
-    if not run.across:
-        check_size(64 * len(run.record) * len(masks), "the purities of every setting")
-    errors = readout_errors(lambda s: run.thinned.sample(_SELF, [s]).value, *run.corrections)
-    sample = run.sample(_SELF, [run.corrections[0].spins]).with_errors(errors)
+    run.check_rows()
+    sample = run.corrected(OWN_PAIR)
     each = run.overlap_estimate(sample.moments())
     joint = slice(len(parts), None)
     reasons = each.reasons[joint]

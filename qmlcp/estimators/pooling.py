@@ -18,7 +18,7 @@ MAX_POOLED_QUBITS = 12
 """The widest subsystem whose 4^k strings are counted."""
 
 
-class Block(NamedTuple):
+class BasisBlock(NamedTuple):
     """Some of the distinct bases. Row A of a table belongs to the string on the subset A.
 
     Attributes:
@@ -71,7 +71,7 @@ class PooledBases:
         numbers = self._codes % 3 @ 3 ** np.arange(len(self.qubits))
         return len(np.unique(numbers)) / 3 ** len(self.qubits)
 
-    def blocks(self, depth: int = 1) -> Iterator[Block]:
+    def blocks(self, depth: int = 1) -> Iterator[BasisBlock]:
         """Blocks whose tables, ``depth`` times over, stay in the processor's cache."""
         size = 1 << len(self.qubits)
         for bases in slices(len(self.shots), depth * size, kernels.CACHED_ENTRIES):
@@ -85,16 +85,16 @@ class PooledBases:
                 np.multiply(signs[: 1 << q], 1 - code // 3 * 2, out=signs[1 << q : 2 << q])
             shots = slice(self._offsets[bases.start], self._offsets[bases.stop])
             owners = np.repeat(np.arange(codes.shape[1]), self.shots[bases])
-            yield Block(bases, strings, signs, shots, owners)
+            yield BasisBlock(bases, strings, signs, shots, owners)
 
-    def means(self, block: Block, spins: Spins) -> np.ndarray:
+    def means(self, block: BasisBlock, spins: Spins) -> np.ndarray:
         """(2^k, bases): each basis's mean product of spins on each subset."""
         offsets = self._offsets[block.bases.start : block.bases.stop + 1]
         table = kernels.frequencies(self.outcomes.view(np.uint64), offsets, len(block.strings))
         apply_local(table, spin_matrices(spins, self.qubits))
         return table
 
-    def shot_values(self, block: Block, weights: np.ndarray, spins: Spins) -> np.ndarray:
+    def shot_values(self, block: BasisBlock, weights: np.ndarray, spins: Spins) -> np.ndarray:
         """(2^k, bases): for each outcome, its products of spins summed with ``weights``."""
         table = weights.copy()
         apply_local(table, np.ascontiguousarray(spin_matrices(spins, self.qubits).swapaxes(1, 2)))

@@ -14,7 +14,7 @@ from qmlcp.estimators.uncertainty.resampling import Moments, Sample, jackknife
 from qmlcp.estimators.uncertainty.resolution import missing_from_tensor
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.records.record import require_record
-from qmlcp.records.subsystems import disjoint_masks, qubits_of
+from qmlcp.records.subsystems import disjoint_masks, mask_of, qubits_of
 from qmlcp.states import paulis
 
 MAX_TOMOGRAPHY_QUBITS = 8
@@ -143,7 +143,7 @@ def _experiment(
             f"{purpose} is limited to {MAX_TOMOGRAPHY_QUBITS} qubits, got {len(qubits)}; "
             "name a smaller subsystem"
         )
-    run = Experiment.of([record], [sum(1 << q for q in qubits)], None, calibration, purpose)
+    run = Experiment.of([record], [mask_of(qubits)], None, calibration, purpose)
     return replace(run, across=True)
 
 

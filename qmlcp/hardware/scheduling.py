@@ -126,7 +126,7 @@ def _as_prepared(
 def rebalanced(schedule: ObservableSchedule, pilot: Record) -> ObservableSchedule:
     """The same settings, with Neyman's shares for the variances that a run of them has shown."""
     from qmlcp.design.observables.schedule import OWN
-    from qmlcp.estimators.scheduled import scheduled_mean, setting_variances
+    from qmlcp.estimators.observables.scheduled import scheduled_mean, setting_variances
 
     table = schedule.setting_table
     variances, freedom = setting_variances(pilot)

@@ -11,7 +11,7 @@ from qmlcp import estimators
 from qmlcp.certificates.claims import with_bits_reversed
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.errors import InputError
-from qmlcp.estimators.checks.consistency import Misfit
+from qmlcp.estimators.checks.consistency import Disagreement
 from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.drift import Drift, drift
 from qmlcp.records import Estimate, Record
@@ -35,7 +35,7 @@ class Checks(Section):
         convergence: their raw purities from all settings, the first half, quarter, and so on.
     """
 
-    misfits: list[Misfit]
+    misfits: list[Disagreement]
     drift: Drift | None
     followed: list[list[int]]
     convergence: Mapping[int, Estimate[np.ndarray]]
@@ -81,7 +81,7 @@ class Checks(Section):
                 f"{found['quantity']}, {concise(found['change'])}."
             ]
         for misfit in document.get("misfits", [])[:1]:
-            notes.insert(0, f"{_disagreement(Misfit(**misfit))}.")
+            notes.insert(0, f"{_disagreement(Disagreement(**misfit))}.")
         return Block("Checks on the run", notes=notes, plots=plots)
 
 
@@ -139,7 +139,7 @@ def drift_entry(found: Drift | None, confidence: float) -> Document | None:
     }
 
 
-def _disagreement(misfit: Misfit) -> str:
+def _disagreement(misfit: Disagreement) -> str:
     return (
         f"Settings that measure the same on {named_qubits(list(misfit.qubits))} disagree by "
         f"{misfit.scale:.1f} times shot noise (chi-square {misfit.chi_square:,.0f} on "

@@ -13,8 +13,8 @@ from qmlcp import estimators
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.certificates.variants import distinct, variant_entries
 from qmlcp.estimators.checks.screening import screen
-from qmlcp.estimators.short_range import chain_of
-from qmlcp.estimators.windows import Chain, has_cheap_parts, sliding
+from qmlcp.estimators.wide.short_range import chain_of
+from qmlcp.estimators.wide.windows import Stretch, has_cheap_parts, sliding
 from qmlcp.records import Estimate, Record
 from qmlcp.report import notation
 from qmlcp.report.document import Document, estimate_entries, measured
@@ -57,7 +57,7 @@ class Entropies(Section):
     subsystems: list[list[int]]
     purities: Mapping[str, Estimate[np.ndarray]]
     mutual_information: Estimate[np.ndarray] | None
-    windows: list[Chain]
+    windows: list[Stretch]
     window_purities: Estimate[np.ndarray] | None
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from qmlcp.certificates.sections.section import Section, Subject
-from qmlcp.estimators.error_maps import ErrorMap, error_map
+from qmlcp.estimators.wide.error_maps import ErrorMap, error_map
 from qmlcp.records import Record
 from qmlcp.report import notation
 from qmlcp.report.document import Document, estimate_entries

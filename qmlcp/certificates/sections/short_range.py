@@ -10,9 +10,9 @@ import numpy as np
 from qmlcp import estimators
 from qmlcp.certificates.sections.fidelities import fidelity_table
 from qmlcp.certificates.sections.section import Section, Subject
-from qmlcp.estimators import short_range
 from qmlcp.estimators.assumptions import MEANINGS, SHORT_RANGE
 from qmlcp.estimators.checks.screening import screen
+from qmlcp.estimators.wide import short_range
 from qmlcp.records import Estimate
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
 from qmlcp.report import notation

@@ -19,7 +19,7 @@ MIN_SHOTS = 8
 _ALL_STRINGS = 5
 
 
-class Misfit(NamedTuple):
+class Disagreement(NamedTuple):
     """Pearson's chi-square of the settings' mean product of the spins on ``qubits``.
 
     Attributes:
@@ -38,7 +38,7 @@ class Misfit(NamedTuple):
         return (self.chi_square / self.dof) ** 0.5
 
 
-def misfits(record: Record) -> list[Misfit]:
+def misfits(record: Record) -> list[Disagreement]:
     """The sets of qubits on which the settings disagree beyond shot noise, the worst first."""
     from scipy.special import chdtrc
 
@@ -54,18 +54,22 @@ def misfits(record: Record) -> list[Misfit]:
     for qubits in supports:
         means = spin_products(record, qubits, record.offsets)[rows]
         fitted, rank, strings = _fit(settings, qubits, rows, means, shots)
-        # Cochran's rule: a chi-square needs the rarer outcome to be expected five times.
-        variance = np.maximum(1 - fitted**2, np.minimum(20 / shots, 1))
-        terms, dof = shots * (means - fitted) ** 2 / variance, len(rows) - rank
+        terms, dof = pearson_terms(means, fitted, shots), len(rows) - rank
         if dof and chdtrc(dof, terms.sum()) < level:
             squares, dofs = np.bincount(strings, terms), np.maximum(np.bincount(strings) - 1, 1)
             failing = chdtrc(dofs, squares) < level / len(dofs)
             worst = np.sqrt(np.max(squares / dofs, where=failing, initial=1))
-            found.append(Misfit(qubits, float(terms.sum()), dof, float(worst)))
+            found.append(Disagreement(qubits, float(terms.sum()), dof, float(worst)))
     return sorted(found, key=lambda misfit: -misfit.scale)
 
 
-def error_scale(found: Iterable[Misfit], qubits: Sequence[int]) -> float:
+def pearson_terms(means: np.ndarray, fitted: np.ndarray, shots: np.ndarray) -> np.ndarray:
+    """Each setting's part of the chi-square of its mean product of spins."""
+    # Cochran's rule: a chi-square needs the rarer outcome to be expected five times.
+    return shots * (means - fitted) ** 2 / np.maximum(1 - fitted**2, np.minimum(20 / shots, 1))
+
+
+def error_scale(found: Iterable[Disagreement], qubits: Sequence[int]) -> float:
     """The factor on the shot-noise errors of a quantity on ``qubits``: 1, or the worst misfit's."""
     touched = [misfit for misfit in found if not set(misfit.qubits).isdisjoint(qubits)]
     return max((max(misfit.scale, misfit.worst) for misfit in touched), default=1.0)

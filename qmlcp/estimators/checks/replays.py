@@ -17,12 +17,12 @@ from qmlcp.records.subsystems import qubits_of
 _NUM_SETTINGS, _NUM_SHOTS = 128, 64
 
 # In fewer shots, sorting by outcome looks like a replay.
-_MIN_SHOTS = 16
+_MIN_REPLAYED_SHOTS = 16
 
 
 def check_fresh(record: Record) -> None:
     """Refuse a record that repeats a setting's shots, or drew each setting from one stream."""
-    if record.shots.min() < _MIN_SHOTS:
+    if record.shots.min() < _MIN_REPLAYED_SHOTS:
         return
     hashes, changes = kernels.shot_hashes(record.words, record.offsets)
     varied = np.flatnonzero(changes >= 48)

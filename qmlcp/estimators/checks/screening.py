@@ -94,7 +94,7 @@ class Screened:
         return self.settings.rarest_basis(qubits, self.record.shots) >= 4 or not self.random
 
     @property
-    def misfits(self) -> list[consistency.Misfit]:
+    def misfits(self) -> list[consistency.Disagreement]:
         """Where the settings disagree. Copies of a setting are compared too, if they can be."""
         apart = np.median(self.source.shots) >= consistency.MIN_SHOTS
         return (self.source if apart else self.record).derived(consistency.misfits)

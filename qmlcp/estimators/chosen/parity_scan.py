@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmlcp.estimators.checks.consistency import FALSE_ALARMS, MIN_SHOTS
+from qmlcp.estimators.checks.consistency import FALSE_ALARMS, MIN_SHOTS, pearson_terms
 from qmlcp.estimators.chosen.spins import parities, shot_blocks, spin_values, sum_of_means
 from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.readout import RAW, Correction
@@ -183,8 +183,6 @@ def _misfit(record: Record, scan: _Scan) -> float:
     means = np.add.reduceat(_parities(record, scan, RAW)[:, 0], shots.cumsum() - shots) / shots
     terms = _harmonics(scan.phases, record.num_qubits).reshape(-1, len(shots)).T
     solution, _, rank, _ = np.linalg.lstsq(terms * shots[:, None] ** 0.5, means * shots**0.5)
-    fitted, dof = terms @ solution, len(shots) - rank
-    variance = np.maximum(1 - fitted**2, np.minimum(20 / shots, 1))
-    chi_square = shots @ ((means - fitted) ** 2 / variance)
+    chi_square, dof = pearson_terms(means, terms @ solution, shots).sum(), len(shots) - rank
     found = dof and shots.min() >= MIN_SHOTS and chdtrc(dof, chi_square) < FALSE_ALARMS
     return (chi_square / dof) ** 0.5 if found else 1.0

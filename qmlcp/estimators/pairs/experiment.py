@@ -12,10 +12,18 @@ import numpy as np
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.screening import NUM_BATCHES, Screened, screen
 from qmlcp.estimators.pairs import hamming, shadows
-from qmlcp.estimators.readout import RAW, Calibration, Correction, Spins, fit_readout
+from qmlcp.estimators.readout import (
+    RAW,
+    Calibration,
+    Correction,
+    Spins,
+    fit_readout,
+    readout_errors,
+)
 from qmlcp.estimators.uncertainty import resolution
 from qmlcp.estimators.uncertainty.intervals import Tails, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
+from qmlcp.files import check_size
 from qmlcp.records import Estimate, Record
 from qmlcp.records.subsystems import hosts, qubits_of, widths_of
 from qmlcp.states.state import State
@@ -29,6 +37,9 @@ PAIRS_METHOD, SHADOWS_METHOD, POOLED_METHOD = (
     "classical shadows",
     "pooled bases",
 )
+
+OWN_PAIR = [(0, 0)]
+"""The first record paired with itself, which gives its purity."""
 
 _MAX_SHADOW_SUBSYSTEMS = 2**13
 
@@ -177,6 +188,20 @@ class Experiment:
                 grams[:, :, column, positions] = shadows.shadow_grams(first, tensors[j], served)
         sample = Sample.of_pairs(grams.reshape(self.num_batches, self.num_batches, -1))
         return sample.inflated(max(each.error_scale for each in self.screened))
+
+    def corrected(self, pairs: Sequence[tuple[int, int]]) -> Sample:
+        """``sample`` with each record's correction, and with the errors of those."""
+        spins = [each.spins for each in self.corrections]
+        return self.sample(pairs, spins).with_errors(self.calibration_errors(pairs))
+
+    def calibration_errors(self, pairs: Sequence[tuple[int, int]]) -> list[np.ndarray]:
+        """The deviations that each calibration causes in ``sample``."""
+        return readout_errors(lambda *s: self.thinned.sample(pairs, s).value, *self.corrections)
+
+    def check_rows(self) -> None:
+        """Refuse a ``sample`` whose table of all settings and subsystems would be too large."""
+        if not self.across:
+            check_size(64 * len(self.record) * len(self.masks), "the purities of every setting")
 
     @property
     def _joins(self) -> bool:

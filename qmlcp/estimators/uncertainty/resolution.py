@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qmlcp import wording
 from qmlcp.records import Estimate
 from qmlcp.records.pauli_strings import label
 
@@ -43,7 +44,7 @@ def missing_from_tensor(weights: np.ndarray, qubits: Sequence[int], num_qubits: 
 def too_few(width: int, shots: bool, needed: float, goal: float) -> str:
     """The reason of a value that more shots in each setting, or more settings, would resolve."""
     what, unit = ("shots", "shots per setting") if shots else ("settings", "settings")
-    qubits = "1 qubit" if width == 1 else f"{width} qubits"
+    qubits = wording.count(width, "qubit")
     return (
         f"too few {what} for {qubits}: about {in_figures(needed)} {unit} would bring the error to "
         f"{goal:.1g}"

@@ -10,8 +10,8 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.screening import NUM_BATCHES
+from qmlcp.estimators.observables.strings import string_sums
 from qmlcp.estimators.readout import Calibration, calibration_record
-from qmlcp.estimators.strings import string_sums
 from qmlcp.estimators.uncertainty.resampling import jackknife
 from qmlcp.estimators.uncertainty.resolution import in_figures
 from qmlcp.records import Record

@@ -19,7 +19,7 @@ from qmlcp.states.kernels import apply_local
 from qmlcp.states.memo import per_state
 from qmlcp.states.state import State
 
-MIN_QUBITS = 14
+MIN_VECTOR_QUBITS = 14
 
 
 class _Shadows(NamedTuple):

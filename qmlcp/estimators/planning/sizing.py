@@ -16,11 +16,11 @@ from qmlcp.records.target_settings import TargetSettings
 from qmlcp.states.forms import cat_state
 from qmlcp.states.state import State
 
-MIN_SETTINGS = 50
+MIN_PLANNED_SETTINGS = 50
 """The fewest settings at which the intervals have been checked."""
 
 
-class Size(NamedTuple):
+class RunSize(NamedTuple):
     """An experiment, and the standard error that it should give."""
 
     num_settings: int
@@ -28,16 +28,16 @@ class Size(NamedTuple):
     stderr: float
 
 
-def target_size(target: State, stderr: float, num_shots: int | None) -> Size:
+def target_size(target: State, stderr: float, num_shots: int | None) -> RunSize:
     """For direct fidelity estimation at any fidelity, if no single error is likely."""
     schedule = TargetSchedule.of(target)
     total = schedule.shots(stderr)
     num_shots = num_shots or schedule.shots_per_setting(total)
-    num_settings = max(math.ceil(total / num_shots), MIN_SETTINGS)
-    return Size(num_settings, num_shots, (schedule.cost / num_settings / num_shots) ** 0.5)
+    num_settings = max(math.ceil(total / num_shots), MIN_PLANNED_SETTINGS)
+    return RunSize(num_settings, num_shots, (schedule.cost / num_settings / num_shots) ** 0.5)
 
 
-def parity_size(target: State, stderr: float, num_shots: int | None) -> Size:
+def parity_size(target: State, stderr: float, num_shots: int | None) -> RunSize:
     """For N phases at the extremes of a GHZ state's parity, and half as many settings in Z.
 
     A shot then has a variance of at most 1/16 in Z and of 1/4 on the equator.
@@ -50,7 +50,7 @@ def parity_size(target: State, stderr: float, num_shots: int | None) -> Size:
     variance = 1 / 16 / in_z + 1 / 4 / size
     rounds = 1 if num_shots is None else math.ceil(variance / stderr**2 / num_shots)
     num_shots = num_shots or math.ceil(variance / stderr**2)
-    return Size(rounds * (size + in_z), num_shots, (variance / rounds / num_shots) ** 0.5)
+    return RunSize(rounds * (size + in_z), num_shots, (variance / rounds / num_shots) ** 0.5)
 
 
 SIZES = {"target": target_size, "parity": parity_size}

@@ -17,9 +17,9 @@ from benchmarks.shallow_chains import (
 )
 from qmlcp import Record, fidelity, purities, purity, renyi_entropy
 from qmlcp.estimators import as_target
-from qmlcp.estimators.centred_shadows import LocalOperators, _contracted
 from qmlcp.estimators.pairs.experiment import Experiment
-from qmlcp.estimators.windows import target_window
+from qmlcp.estimators.wide.centred_shadows import LocalOperators, _contracted
+from qmlcp.estimators.wide.windows import target_window
 from qmlcp.records import Settings
 from qmlcp.states.kernels import contract
 from tests.estimators.twins import assert_within

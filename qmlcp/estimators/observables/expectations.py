@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.estimators import string_kernels
 from qmlcp.estimators.assumptions import Assumptions, granted
 from qmlcp.estimators.checks.consistency import error_scale
 from qmlcp.estimators.checks.screening import split_shots
-from qmlcp.estimators.damping import Damping, fit_damping, own_calibration
 from qmlcp.estimators.kernels import CACHED_ENTRIES
+from qmlcp.estimators.observables import kernels
+from qmlcp.estimators.observables.damping import Damping, fit_damping, own_calibration
+from qmlcp.estimators.observables.strings import string_powers, string_sums
 from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.pairs.hamming import theory_reach
 from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_matrices
-from qmlcp.estimators.strings import string_powers, string_sums
 from qmlcp.estimators.uncertainty.intervals import Tails, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, controlled
 from qmlcp.estimators.uncertainty.resolution import in_figures, missing
@@ -30,7 +30,7 @@ from qmlcp.records import Estimate, LocalSettings, Record
 from qmlcp.records.arrays import slices
 from qmlcp.records.pauli_strings import MAX_WEIGHT, Strings
 from qmlcp.records.record import require_record
-from qmlcp.records.subsystems import hosts
+from qmlcp.records.subsystems import hosts, mask_of
 from qmlcp.states.paulis import pauli_tensor
 from qmlcp.states.state import State
 
@@ -159,7 +159,7 @@ def _from_entangling(
 def _from_schedule(
     record: Record, strings: Strings, calibration: Calibration
 ) -> Estimate[np.ndarray]:
-    from qmlcp.estimators.scheduled import scheduled_mean
+    from qmlcp.estimators.observables.scheduled import scheduled_mean
 
     source = own_calibration(calibration, record)
     moments, unseen, uncalibrated, steps = scheduled_mean(record, strings, source)
@@ -244,7 +244,7 @@ def setting_expectations(
         table = np.repeat(strings.constants[:, None], len(axes), axis=1)
         offsets = record.offsets[block.start : block.stop + 1]
         layout = (strings.starts, strings.factors, coefficients, strings.owners)
-        string_kernels.setting_values(record.words, offsets, axes, values, *layout, table)
+        kernels.setting_values(record.words, offsets, axes, values, *layout, table)
         yield axes, table.T
 
 
@@ -254,7 +254,7 @@ def _over_axes(record: Record, strings: Strings, spins: Spins, theory: State | N
 
     def rows() -> Iterator[np.ndarray]:
         for axes, table in setting_expectations(record, strings, spins):
-            string_kernels.add_hits(axes, strings.starts, strings.factors, hits)
+            kernels.add_hits(axes, strings.starts, strings.factors, hits)
             yield table if control is None else controlled(table, control(axes))
 
     moments = Moments.of_mean(rows())
@@ -268,7 +268,7 @@ class _Control:
     def __init__(self, theory: State, strings: Strings) -> None:
         self._strings, self._hosts = strings, []
         self._factors = [strings.factors_of(string) for string in range(len(strings.owners))]
-        masks = [sum(1 << q for q in (factors // 3).tolist()) for factors in self._factors]
+        masks = [mask_of((factors // 3).tolist()) for factors in self._factors]
         self._exact = np.zeros(len(masks))
         for qubits, positions, served in hosts(masks, theory_reach(theory)):
             tensor = pauli_tensor(theory.reduced(qubits))

@@ -4,9 +4,9 @@ from qiskit.quantum_info import random_statevector
 
 from qmlcp import Record
 from qmlcp.estimators import as_target
+from qmlcp.estimators.fidelities.vector_shadows import vector_rows
 from qmlcp.estimators.pairs.hamming import SpinShots
 from qmlcp.estimators.readout import spin_matrices
-from qmlcp.estimators.vector_shadows import vector_rows
 from qmlcp.records import Settings
 
 

@@ -13,10 +13,9 @@ from qmlcp.estimators.checks import randomness
 from qmlcp.estimators.checks.replays import check_independent
 from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.entropies import symmetric_matrix
-from qmlcp.estimators.fidelities import max_fidelity_to_target, over_larger_purity
+from qmlcp.estimators.fidelities.to_target import max_fidelity_to_target, over_larger_purity
 from qmlcp.estimators.pairs.experiment import Experiment
-from qmlcp.estimators.readout import Calibration, Spins, readout_errors
-from qmlcp.estimators.uncertainty.resampling import Sample
+from qmlcp.estimators.readout import Calibration
 from qmlcp.records import Estimate, Record, Subsystem
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
@@ -51,7 +50,7 @@ def overlap(
     1.25
     """
     run = _experiment([a, b], subsystem, theory, calibration, least=1)
-    found = run.overlap_estimate(_sample(run, [(0, 1)]).moments(), 0, 1)[0]
+    found = run.overlap_estimate(run.corrected([(0, 1)]).moments(), 0, 1)[0]
     if _may_be_unrelated(run, found) and min(a.shots.min(), b.shots.min()) > 1:
         ratio = max_fidelity(a, b, subsystem, theory=theory, calibration=calibration)
         return found.discredited(_UNRELATED) if ratio.reason == _UNRELATED else found
@@ -98,7 +97,7 @@ def max_fidelity_matrix(
         ]
         return symmetric_matrix(Estimate.joined(found), count, 1.0)
     run = _experiment(records, subsystem, theory, calibration, least=2)
-    sample = _sample(run, [(i, i) for i in range(count)] + pairs)
+    sample = run.corrected([(i, i) for i in range(count)] + pairs)
     purities = [run.overlap_estimate(sample[[i]].moments(), i, i)[0] for i in range(count)]
     found = []
     for k, (i, j) in enumerate(pairs, count):
@@ -115,14 +114,6 @@ def _may_be_unrelated(run: Experiment, shared: Estimate[float]) -> bool:
     """Whether unchecked settings may differ: any states then have the overlap 2^-k."""
     unchecked = any(each.record.settings is None for each in run.screened)
     return unchecked and abs(shared.value - 0.5 ** run.widths[0]) <= 5 * shared.stderr
-
-
-def _sample(run: Experiment, pairs: Sequence[tuple[int, int]]) -> Sample:
-    def value(*spins: Spins) -> np.ndarray:
-        return run.thinned.sample(pairs, spins).value
-
-    errors = readout_errors(value, *run.corrections)
-    return run.sample(pairs, [each.spins for each in run.corrections]).with_errors(errors)
 
 
 def _share_settings(records: Sequence[Record]) -> bool:

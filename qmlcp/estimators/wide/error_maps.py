@@ -13,17 +13,18 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import Assumptions, granted
-from qmlcp.estimators.centred_shadows import LocalOperators
-from qmlcp.estimators.observables import expectation
+from qmlcp.estimators.observables.expectations import expectation
 from qmlcp.estimators.pairs.experiment import SHADOWS_METHOD, Experiment
 from qmlcp.estimators.readout import Calibration, calibration_record
 from qmlcp.estimators.uncertainty.bounds import between
 from qmlcp.estimators.uncertainty.intervals import Tails, estimate
 from qmlcp.estimators.uncertainty.resampling import Sample
 from qmlcp.estimators.uncertainty.resolution import MAX_STDERR, rounded_up, too_few
-from qmlcp.estimators.windows import has_cheap_parts, local_tensor
+from qmlcp.estimators.wide.centred_shadows import LocalOperators
+from qmlcp.estimators.wide.windows import has_cheap_parts, local_tensor
 from qmlcp.records import Estimate, LocalSettings, Record, Settings
 from qmlcp.records.record import require_record
+from qmlcp.records.settings import AXIS_CHANGES
 from qmlcp.records.subsystems import subsystem_masks
 from qmlcp.states.limits import NotExact
 from qmlcp.states.memo import per_state
@@ -36,13 +37,13 @@ if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
 
 # Under Haar settings, a string on more qubits needs millions of shots.
-_MAX_SHADOW_QUBITS = 8
+_MAX_HAAR_QUBITS = 8
 
 _AXIS_TOLERANCE = 1e-5
 
 _TOO_DEEP = "its light cone holds too many Pauli strings; local errors need a shallower circuit"
 _TOO_WIDE = (
-    f"its light cone spans more than {_MAX_SHADOW_QUBITS} qubits, which is too many for Haar "
+    f"its light cone spans more than {_MAX_HAAR_QUBITS} qubits, which is too many for Haar "
     "settings; measure Pauli bases that are chosen for it"
 )
 
@@ -137,7 +138,7 @@ def _error_map(record: Record, target: State, calibration: Record | None) -> Err
     elif settings is not None and settings.codes is not None:
         found = _from_bases(record, terms, calibration)
     else:
-        terms = [term.narrowed(_MAX_SHADOW_QUBITS) for term in terms]
+        terms = [term.narrowed(_MAX_HAAR_QUBITS) for term in terms]
         found = _from_shadows(record, target, terms, calibration)
     missed = np.array([term.dropped / 2 for term in terms])
     missed, causes = np.r_[missed, missed.sum()], [*causes, "some of the errors are unresolved"]
@@ -230,9 +231,8 @@ def _frames(settings: LocalSettings) -> np.ndarray | None:
 
 def _in_frames(settings: LocalSettings, frames: np.ndarray) -> LocalSettings:
     along = np.einsum("qap,sqp->sqa", frames, settings.axes)
-    unitaries = Settings.from_bases(abs(along).argmax(axis=2)).unitaries
-    flipped = along.sum(axis=2)[..., None, None] < 0
-    return Settings.from_unitaries(np.where(flipped, unitaries[..., ::-1, :], unitaries))
+    codes = abs(along).argmax(axis=2) + 3 * (along.sum(axis=2) < 0)
+    return Settings.from_unitaries(AXIS_CHANGES[codes])
 
 
 def _one_minus(total: Estimate[float], level: float) -> tuple[float, float]:

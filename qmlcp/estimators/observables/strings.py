@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from qmlcp.estimators import string_kernels
+from qmlcp.estimators.observables import kernels
 from qmlcp.estimators.readout import Spins
 from qmlcp.records import Record
 from qmlcp.records.pauli_strings import Strings
+
+RAW_SPINS = np.zeros((0, 2))
+"""What the kernels take for +1 and -1."""
 
 
 def string_sums(record: Record, strings: Strings, spins: Spins) -> np.ndarray:
@@ -13,11 +16,11 @@ def string_sums(record: Record, strings: Strings, spins: Spins) -> np.ndarray:
     assert record.settings is not None
     if spins is None and record.total_shots == len(record) and record.bases is not None:
         layout = np.ascontiguousarray(record.bases), strings.starts, strings.factors
-        shots, odd = string_kernels.snapshot_counts(record.words, *layout)
+        shots, odd = kernels.snapshot_counts(record.words, *layout)
         return np.array([shots, shots - 2 * odd])
     sums = np.zeros((2, len(strings.owners)))
     for found in record.settings.readings(strings):
-        string_kernels.reading_sums(record.words, record.offsets, found, _table(spins), sums)
+        kernels.reading_sums(record.words, record.offsets, found, _table(spins), sums)
     return sums
 
 
@@ -38,9 +41,9 @@ def string_powers(
     sums = np.zeros((3, len(strings.constants)))
     terms = _table(spins), strings.owners, weights, centres, by_shots
     for found in record.settings.readings(strings):
-        string_kernels.reading_powers(record.words, record.offsets, found, *terms, sums)
+        kernels.reading_powers(record.words, record.offsets, found, *terms, sums)
     return sums
 
 
 def _table(spins: Spins) -> np.ndarray:
-    return np.zeros((0, 2)) if spins is None else spins
+    return RAW_SPINS if spins is None else spins

@@ -9,29 +9,27 @@ from functools import partial
 
 import numpy as np
 
-from qmlcp.estimators.centred_shadows import LocalOperators
 from qmlcp.estimators.pairs import shadows
-from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
+from qmlcp.estimators.pairs.experiment import OWN_PAIR, POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.readout import RAW, Calibration, Spins, calibration_record, readout_errors
 from qmlcp.estimators.uncertainty import resolution
 from qmlcp.estimators.uncertainty.intervals import Tails, bounds
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
-from qmlcp.estimators.windows import (
+from qmlcp.estimators.wide.centred_shadows import LocalOperators
+from qmlcp.estimators.wide.windows import (
     MAX_WINDOW,
     TOLERANCE,
-    Chain,
+    Stretch,
     local_tensor,
     powers,
     target_window,
 )
-from qmlcp.files import check_size
 from qmlcp.records import Estimate, Record
-from qmlcp.records.subsystems import hosts, qubits_of
+from qmlcp.records.subsystems import hosts, mask_of, qubits_of
 from qmlcp.states.state import State
 
 METHOD = "factorised"
 
-_SELF = [(0, 0)]
 
 # A step in the window, or a correlation, counts once it passes so many standard errors.
 _SIGMAS = 3.5
@@ -60,10 +58,10 @@ class _Overlaps:
     method: str
     total_shots: int
 
-    def log_product(self, exponents: Mapping[Chain, int]) -> Moments | str:
+    def log_product(self, exponents: Mapping[Stretch, int]) -> Moments | str:
         """The logarithm of a product of powers of the overlaps, or why there is none."""
         exponents = {window: power for window, power in exponents.items() if power}
-        index = [self.columns[_mask(window)] for window in exponents]
+        index = [self.columns[mask_of(window)] for window in exponents]
         if gap := next(filter(None, self.gaps[index]), ""):
             return gap
         chosen = self.sample[index]
@@ -76,13 +74,13 @@ class _Overlaps:
         logs = np.log(chosen.value) + variance / chosen.value**2 / 2
         return replace(chosen @ (weights / chosen.value[:, None]), value=logs @ weights).moments()
 
-    def step(self, chain: Chain, narrow: int, wide: int) -> Moments | str:
+    def step(self, chain: Stretch, narrow: int, wide: int) -> Moments | str:
         """The logarithm of what the wide windows give over what the narrow ones do."""
         change = powers(chain, wide)
         change.subtract(powers(chain, narrow))
         return self.log_product(change)
 
-    def disagreement(self, chain: Chain, narrow: int, wide: int) -> str:
+    def disagreement(self, chain: Stretch, narrow: int, wide: int) -> str:
         """Why the data do not show that the two windows agree, or ""."""
         found = self.step(chain, narrow, wide)
         if isinstance(found, str):
@@ -94,7 +92,7 @@ class _Overlaps:
             f"times what windows of {narrow} do, so the state or its errors are not short-range"
         )
 
-    def product(self, chain: Chain, width: int) -> Estimate[float]:
+    def product(self, chain: Stretch, width: int) -> Estimate[float]:
         """The factorised value, with an interval that is worked out on its logarithm."""
         found = self.log_product(powers(chain, width))
         if isinstance(found, str):
@@ -141,7 +139,7 @@ def factorised_purities(
     return _factorised(Experiment.of([record], masks, theory, calibration), _purities)
 
 
-def chain_of(mask: int, state: State | None) -> Chain:
+def chain_of(mask: int, state: State | None) -> Stretch:
     """The qubits of ``mask``, in their order along the state's chain."""
     order = qubits_of(mask) if state is None else state.chain
     return tuple(qubit for qubit in order if mask >> qubit & 1)
@@ -152,9 +150,9 @@ def _factorised(
 ) -> Estimate[np.ndarray]:
     chains = [chain_of(mask, run.theory) for mask in run.masks]
 
-    def measured(ladders: Sequence[tuple[Chain, Sequence[int]]]) -> _Overlaps:
+    def measured(ladders: Sequence[tuple[Stretch, Sequence[int]]]) -> _Overlaps:
         windows = {each for chain, widths in ladders for w in widths for each in powers(chain, w)}
-        return overlaps_of(replace(run, masks=sorted(map(_mask, windows))))
+        return overlaps_of(replace(run, masks=sorted(map(mask_of, windows))))
 
     if run.theory is None:
         overlaps = measured([(chain, range(2, MAX_WINDOW + 1)) for chain in chains])
@@ -170,9 +168,9 @@ def _factorised(
 
 
 def _by_target(
-    measured: Callable[[Sequence[tuple[Chain, Sequence[int]]]], _Overlaps],
-    windows: dict[Chain, int],
-) -> dict[Chain, Estimate[float]]:
+    measured: Callable[[Sequence[tuple[Stretch, Sequence[int]]]], _Overlaps],
+    windows: dict[Stretch, int],
+) -> dict[Stretch, Estimate[float]]:
     """The value from the target's window, or from the next if the data converge only there."""
     if not windows:
         return {}
@@ -203,7 +201,7 @@ def _dies_out(step: Moments | str, following: Moments | str) -> bool:
     return bool(most < abs(step.value[0]) / 3)
 
 
-def _by_data(overlaps: _Overlaps, chain: Chain) -> Estimate[float]:
+def _by_data(overlaps: _Overlaps, chain: Stretch) -> Estimate[float]:
     """Lepski's rule: the narrowest window that agrees with all wider ones, and then one more."""
     widths = range(2, MAX_WINDOW + 1)
     logs = [overlaps.log_product(powers(chain, w)) for w in widths]
@@ -216,15 +214,15 @@ def _by_data(overlaps: _Overlaps, chain: Chain) -> Estimate[float]:
     return _withheld(reason)
 
 
-def _far_correlations(run: Experiment, chain: Chain) -> str:
+def _far_correlations(run: Experiment, chain: Stretch) -> str:
     """A reason if qubits half a chain apart share information. A GHZ state converges, wrongly."""
     distance = max(len(chain) // 2, MAX_WINDOW + 1)
     pairs = list(zip(chain, chain[distance:], strict=False))
     if not pairs or not run.screened[0].random:
         return ""
-    exponents = Counter[Chain](pairs)
+    exponents = Counter[Stretch](pairs)
     exponents.subtract((qubit,) for pair in pairs for qubit in pair)
-    plain = replace(run, masks=[*map(_mask, exponents)], theory=None, corrections=(RAW,))
+    plain = replace(run, masks=[*map(mask_of, exponents)], theory=None, corrections=(RAW,))
     found = _purities(plain).log_product(exponents)
     if isinstance(found, str) or found.value[0] < TOLERANCE / 2 * len(pairs):
         return ""
@@ -239,13 +237,11 @@ def _stands_out(found: Moments) -> bool:
 
 def _purities(run: Experiment) -> _Overlaps:
     run = run.paired()
-    if not run.across:
-        check_size(64 * len(run.record) * len(run.masks), "the purities of every setting")
-    errors = readout_errors(lambda s: run.thinned.sample(_SELF, [s]).value, *run.corrections)
+    run.check_rows()
     if run.theory is None:
-        sample = run.sample(_SELF, [run.corrections[0].spins]).with_errors(errors)
+        sample = run.corrected(OWN_PAIR)
     else:
-        sample = _controlled_purities(run, run.theory).with_errors(errors)
+        sample = _controlled_purities(run, run.theory).with_errors(run.calibration_errors(OWN_PAIR))
     each = run.overlap_estimate(sample.moments())
     gaps = np.where((each.slack > 0) | np.isinf(each.value), each.reasons, "")
     gaps[(each.slack > 0) & (gaps == "")] = "the bases leave out some strings of a window"
@@ -272,7 +268,7 @@ def _target_overlaps(run: Experiment, target: State) -> _Overlaps:
 
 def _controlled_purities(run: Experiment, theory: State) -> Sample:
     spins = run.corrections[0].spins
-    rows = replace(run, theory=None).rows(_SELF, [spins])
+    rows = replace(run, theory=None).rows(OWN_PAIR, [spins])
     for qubits, positions, served in hosts(run.masks, MAX_WINDOW + 1):
         windows = LocalOperators.reduced_states(qubits, local_tensor(theory, qubits), served)
         for control in windows.purity_controls(run.record, spins):
@@ -296,10 +292,6 @@ def _pooled_overlaps(
     if missing.any():
         gap = resolution.missing_from_tensor(missing, qubits, run.record.num_qubits)
     return sample.with_errors(errors), gap
-
-
-def _mask(window: Chain) -> int:
-    return sum(1 << qubit for qubit in window)
 
 
 def _withheld(reason: str) -> Estimate[float]:

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.estimators import short_range
 from qmlcp.estimators.assumptions import SHORT_RANGE, Assumptions, assumed, granted
 from qmlcp.estimators.chosen.direct import direct_fidelity
 from qmlcp.estimators.chosen.parity_scan import parity_fidelity
 from qmlcp.estimators.chosen.witness import witness_bounds
-from qmlcp.estimators.error_maps import error_map
+from qmlcp.estimators.fidelities.pooled import PooledOverlap, pooled_fidelity, pools_fidelity
+from qmlcp.estimators.fidelities.vector_shadows import MIN_VECTOR_QUBITS, vector_rows
 from qmlcp.estimators.kernels import CACHED_ENTRIES
-from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
+from qmlcp.estimators.pairs.experiment import OWN_PAIR, POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.pairs.hamming import SpinShots
-from qmlcp.estimators.pooled_fidelity import PooledOverlap, pooled_fidelity, pools_fidelity
 from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_matrices
 from qmlcp.estimators.uncertainty.bounds import intersection
 from qmlcp.estimators.uncertainty.intervals import Tails, bounds, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
 from qmlcp.estimators.uncertainty.resolution import at_most_one
-from qmlcp.estimators.vector_shadows import MIN_QUBITS, vector_rows
+from qmlcp.estimators.wide import short_range
+from qmlcp.estimators.wide.error_maps import error_map
 from qmlcp.records import Estimate, Record, Subsystem
 from qmlcp.records.arrays import slices, split
 from qmlcp.records.record import require_record
@@ -160,13 +160,13 @@ def max_fidelity_to_target(
     overlap, thinned = kind(run, exact), kind(run.thinned, exact)
 
     def values(spins: Spins) -> np.ndarray:
-        own = run.thinned.sample([(0, 0)], [spins])
+        own = run.thinned.sample(OWN_PAIR, [spins])
         return np.r_[thinned.sample(spins)[0].value, own.value, purity]
 
     spins = run.corrections[0].spins
     sample, tails = overlap.sample(spins)
     sample = Sample.joined(
-        sample, run.sample([(0, 0)], [spins]), sample.combined(sample, purity, 0, 0)
+        sample, run.sample(OWN_PAIR, [spins]), sample.combined(sample, purity, 0, 0)
     )
     sample = sample.with_errors(readout_errors(values, *run.corrections))
     method = run.method(POOLED_METHOD)
@@ -225,7 +225,7 @@ class TargetShadows:
 
     def rows(self, record: Record, spins: Spins = None) -> np.ndarray:
         """(settings, 2): the estimate from the run's shots or a part, and a perfect copy's."""
-        if self._target.pure and len(self._qubits) == record.num_qubits >= MIN_QUBITS:
+        if self._target.pure and len(self._qubits) == record.num_qubits >= MIN_VECTOR_QUBITS:
             return vector_rows(record, self._target, spins)
         shots, matrices = SpinShots(record, spins), spin_matrices(spins, self._qubits)
         outcomes = shots.outcomes(self._qubits)

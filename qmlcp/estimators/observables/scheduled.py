@@ -20,8 +20,9 @@ from qmlcp.design.observables.settings import ScheduledSettings
 from qmlcp.design.observables.splitting import Information, Precision
 from qmlcp.design.observables.table import distinct_rows
 from qmlcp.errors import InputError
-from qmlcp.estimators import string_kernels
-from qmlcp.estimators.damping import z_strings
+from qmlcp.estimators.observables import kernels
+from qmlcp.estimators.observables.damping import z_strings
+from qmlcp.estimators.observables.strings import RAW_SPINS
 from qmlcp.estimators.uncertainty.resampling import Moments
 from qmlcp.records import Record
 from qmlcp.records.pauli_strings import Strings
@@ -34,8 +35,6 @@ _LEAST_FITTED, _MOST_FITTED, _FITTED_TERMS = 16, 2**15, 400
 
 # The starting split counts as much as this many shots of uncorrelated terms.
 _PRIOR_SHOTS = 60
-
-_RAW_SPINS = np.zeros((0, 2))
 
 
 class ScheduledMean(NamedTuple):
@@ -143,7 +142,7 @@ class _Pool:
     def means(self) -> np.ndarray:
         """The mean outcome of each entry."""
         sums = np.zeros((2, len(self.found.strings)))
-        string_kernels.reading_sums(self.words, self.offsets, self._entries, _RAW_SPINS, sums)
+        kernels.reading_sums(self.words, self.offsets, self._entries, RAW_SPINS, sums)
         return sums[1] / sums[0]
 
     @property
@@ -154,8 +153,8 @@ class _Pool:
         self, weights: np.ndarray, centres: np.ndarray, owners: np.ndarray, count: int
     ) -> np.ndarray:
         """(2, observables): the sums of the squares and cubes of the shots' weighted entries."""
-        sums, layout = np.zeros((3, count)), (self.words, self.offsets, self._entries, _RAW_SPINS)
-        string_kernels.reading_powers(*layout, owners, weights, centres, True, sums)
+        sums, layout = np.zeros((3, count)), (self.words, self.offsets, self._entries, RAW_SPINS)
+        kernels.reading_powers(*layout, owners, weights, centres, True, sums)
         return sums[1:]
 
     def moments(

@@ -16,7 +16,7 @@ from qmlcp.states.memo import per_state
 from qmlcp.states.parents import gates_of
 from qmlcp.states.state import State
 
-Chain = tuple[int, ...]
+Stretch = tuple[int, ...]
 """Qubits in the order in which windows slide along them."""
 
 MAX_WINDOW = 7
@@ -26,7 +26,7 @@ TOLERANCE = 0.02
 """The relative error up to which a factorised value counts as converged."""
 
 
-def sliding(chain: Chain, width: int) -> list[Chain]:
+def sliding(chain: Stretch, width: int) -> list[Stretch]:
     """Every stretch of ``width`` qubits.
 
     >>> sliding((0, 2, 1), 2)
@@ -36,7 +36,7 @@ def sliding(chain: Chain, width: int) -> list[Chain]:
     return [chain[i : i + width] for i in range(len(chain) - width + 1)]
 
 
-def powers(chain: Chain, width: int) -> Counter[Chain]:
+def powers(chain: Stretch, width: int) -> Counter[Stretch]:
     """The power of each window's overlap in the factorised value."""
     found = Counter(sliding(chain, width))
     if width < len(chain):
@@ -51,7 +51,7 @@ def local_tensor(target: State, qubits: tuple[int, ...]) -> np.ndarray:
 
 
 @per_state
-def target_window(target: State, chain: Chain) -> int | None:
+def target_window(target: State, chain: Stretch) -> int | None:
     """The narrowest window that serves states near the target, or None if none does.
 
     The formula must give the target's own purity. That is not enough, as an error may show on
@@ -93,7 +93,7 @@ def has_cheap_parts(target: State) -> bool:
 
 
 @per_state
-def _facts(target: State, window: Chain) -> np.ndarray:
+def _facts(target: State, window: Stretch) -> np.ndarray:
     """The logarithm of a window's purity, and how fast noise on every bond lowers that.
 
     The rate is the number of bonds that the window's Pauli strings touch, on average.

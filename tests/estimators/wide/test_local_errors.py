@@ -8,7 +8,7 @@ import qmlcp
 from benchmarks.shallow_chains import Noise, bonds, ghz_state, graph_state, kicked_ising, measured
 from qmlcp import InputError, Record, local_errors
 from qmlcp.estimators import as_target
-from qmlcp.estimators.error_maps import error_map
+from qmlcp.estimators.wide.error_maps import error_map
 from qmlcp.records import Settings
 from qmlcp.states.parents import gates_of, parent_terms
 

@@ -1,0 +1,1 @@
+"""Fidelities and overlaps: of a record with a target, and of two records."""

@@ -1,0 +1,1 @@
+"""Expectation values of Pauli strings and their sums, from any kind of settings."""

@@ -1,0 +1,1 @@
+"""The settings and shots that a wanted precision takes."""
