@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from qmlcp import estimators
+from qmlcp import estimators, wording
 from qmlcp.certificates.claims import target_claim
 from qmlcp.certificates.remedies import phase_warnings, remedy
 from qmlcp.certificates.sections import SECTIONS, Checks, Entropies, Fidelities
@@ -140,7 +140,7 @@ class Certificate(Reportable):
         blocks, record = [kind.block(document) for kind in SECTIONS], document["record"]
         size, gates = notation.size(record), record["provenance"].get("two_qubit_gates")
         if isinstance(gates, int):
-            size += f", prepared by {notation.count(gates, 'two-qubit gate')}"
+            size += f", prepared by {wording.count(gates, 'two-qubit gate')}"
         facts = target_facts([document])
         return arranged(document, title, size, summary, blocks, [(label, record)], facts)
 
@@ -221,7 +221,7 @@ def default_label(record: Record) -> str | None:
 
 def subsystem_option(qubits: list[int], record: Record) -> Document:
     """The subsystem among a document's options, unless it is all of the qubits."""
-    return {"subsystem": notation.qubit_ranges(qubits)} if len(qubits) < record.num_qubits else {}
+    return {"subsystem": wording.qubit_ranges(qubits)} if len(qubits) < record.num_qubits else {}
 
 
 def _option_warnings(subject: Subject) -> Iterator[str]:

@@ -40,8 +40,9 @@ from qmlcp.report.layout import (
     unresolved_note,
     with_column,
 )
-from qmlcp.report.notation import concise, printable, qubit_ranges
+from qmlcp.report.notation import concise, printable
 from qmlcp.report.result import Reportable
+from qmlcp.wording import qubit_ranges
 
 Pair = tuple[int, int]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from qmlcp import files
+from qmlcp import files, wording
 from qmlcp.certificates.certificate import Certificate, answer
 from qmlcp.certificates.comparison import distinct_labels
 from qmlcp.certificates.sections.calibrated import calibrated_block
@@ -122,7 +122,7 @@ class Series(Reportable):
             plots["fidelity_series"] = "Fidelity to each record's target."
         return arranged(
             document,
-            f"Series of {notation.count(len(certificates), 'record')}",
+            f"Series of {wording.count(len(certificates), 'record')}",
             "; ".join(dict.fromkeys(notation.size(c["record"]) for c in certificates)),
             f"The Renyi-2 entropy of {part}, in bits, is {concise(entropies[0])} in the first "
             f"record and {concise(entropies[-1])} in the last.",

@@ -9,7 +9,7 @@ from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.estimators.assumptions import MEANINGS
 from qmlcp.report.document import Document
 from qmlcp.report.layout import Block, Rows, measured_table, without_long_runs
-from qmlcp.report.notation import qubit_ranges
+from qmlcp.wording import qubit_ranges
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,9 @@ from qmlcp.report.layout import (
     unresolved_note,
     without_long_runs,
 )
-from qmlcp.report.notation import qubit_ranges
 from qmlcp.states.limits import MAX_VECTOR_QUBITS, NotExact
 from qmlcp.states.state import State
+from qmlcp.wording import qubit_ranges
 
 # The map of mutual information covers the first so many qubits.
 _MAPPED_QUBITS = 32

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Union
 
+from qmlcp import wording
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.errors import InputError
 from qmlcp.models.prediction import Prediction, default_model
@@ -51,7 +52,7 @@ class Learned(Section):
         )
         note = f"{printable(model['name'])} gives these probabilities for the chain: {chances}."
         rows = document["subsystems"]
-        names = [["Qubits"], *([notation.qubit_ranges(row["qubits"])] for row in rows)]
+        names = [["Qubits"], *([wording.qubit_ranges(row["qubits"])] for row in rows)]
         table = measured_table(names, rows, {"entropy_learned": "S2", "purity_learned": "Purity"})
         return learned_block(table, [note, _NO_VERDICT] if chances else [_NO_VERDICT])
 
