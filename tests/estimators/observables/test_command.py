@@ -34,5 +34,6 @@ def test_expectation_values_match_the_state(cli, tmp_path, circuit, designed):
     *rows, method = cli("expectation", path, *LABELS).out.splitlines()
     assert [row.split()[0] for row in rows] == LABELS
     assert all("95% interval" in row for row in rows)
-    assert method.endswith("raw.")
+    assert method.endswith("corrected." if designed else "raw.")
+    assert cli("expectation", path, *LABELS, "--raw").out.endswith("raw.\n")
     cli("expectation", path, "ZZ").assert_refused("2 qubits", "has 3")
