@@ -157,7 +157,7 @@ class Claim:
             remark = "Only one record has a calibration, and readout errors may explain the gap."
             advice = "Calibrate both records, or compare them raw."
         elif corrected.resolved or corrected.slack:
-            remark = f"Readout errors may explain the gap: corrected for them it is {value}."
+            remark = f"Readout errors may have lowered it: corrected for them it is {value}."
         else:
             remark = f"Readout errors may explain the gap, but once corrected {corrected.reason}."
         return self._unless_overcorrected(verdict.doubted(remark, advice), corrected)

@@ -201,7 +201,7 @@ def compare(
     >>> compare(a, late.measure(ensemble=a, num_shots=100), min_fidelity=0.8).verdict.outcome
     'fail'
     """
-    groups = [each if isinstance(each, list | tuple) else [each] for each in records]
+    groups: list = [each if isinstance(each, list | tuple) else [each] for each in records]
     listed = [require_record(record) for group in groups for record in group]
     if len(listed) < 2:
         raise InputError(f"a comparison needs at least 2 records, got {len(listed)}")

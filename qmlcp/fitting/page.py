@@ -37,7 +37,7 @@ def layout(document: Document) -> Layout:
         _summary(document),
         _blocks(document),
         [(f"{time:g} s", record) for time, record in zip(document["times"], records, strict=True)],
-        [("Free", ", ".join(document["free"]) or "nothing")],
+        [("Start", _start(document)), ("Free", ", ".join(document["free"]) or "nothing")],
     )
 
 
@@ -45,6 +45,16 @@ def included(document: Document) -> list[Block]:
     """The same report as a part of a series certificate."""
     notes = [_summary(document), *document["warnings"], "Fitted numbers decide no verdict."]
     return [replace(block, aside=True) for block in (Block("Fit", [], notes), *_blocks(document))]
+
+
+def _start(document: Document) -> str:
+    """The initial state that the model takes, which the shots alone do not tell."""
+    populations = np.round(document["initial_populations"], 9)
+    if not np.isin(populations, (0, 1)).all():
+        return "The product state that was given."
+    if not (ones := np.flatnonzero(populations).tolist()):
+        return "Every qubit in |0>."
+    return f"|1> on {notation.named_qubits(ones)}, and |0> on any other."
 
 
 def _summary(document: Document) -> str:
@@ -57,6 +67,7 @@ def _summary(document: Document) -> str:
             f"The fitted model does not explain the shots in full ({p_value}); its worst "
             f"correlator is {worst['label']} at {worst['time']:g} s."
         )
+        verdict += " If it is far off, check the initial state, the times and the bit order first."
     if document["missing_terms"]:
         verdict += f" The term that it most likely lacks is {document['missing_terms'][0]}."
     if not document["free"]:

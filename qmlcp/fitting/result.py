@@ -158,6 +158,7 @@ class Fit(Reportable):
             "warnings": [] if self._uncertainty.converged else [f"{ASTRAY.capitalize()}."],
             "times": self.times,
             "records": [record_entry(record) for record in self.records],
+            "initial_populations": (abs(model.nominal_quench.amplitudes[:, 1]) ** 2).tolist(),
             "free": list(self.free),
             "method": self._uncertainty.method,
             "p_value": self.p_value,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -72,6 +73,6 @@ class RunPlan:
             calibration = everything[rest].replace(unitaries=settings)
         return everything[data].replace(
             unitaries=self.settings[outcomes.rows[data]],
-            provenance={**self.provenance, **provenance},
+            provenance={**self.provenance, "date": f"{datetime.now(UTC):%Y-%m-%d}", **provenance},
             calibration=calibration,
         )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from qiskit.quantum_info import Pauli, SparsePauliOp
 
+from qmlcp import files
 from qmlcp.design.schedule import Schedule
 from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError
@@ -46,7 +47,9 @@ def schedule(
         return schedule_observables(observables, guess, depth, noise)
     if guess is not None or depth != 0 or noise is not None:
         raise InputError("guess, depth and noise go with observables, and the goal is a state")
-    return TargetSchedule.of(as_target(goal))
+    with files.naming("a goal that is no SparsePauliOp or Pauli label is taken for a state"):
+        target = as_target(goal)
+    return TargetSchedule.of(target)
 
 
 def _observables(goal: object) -> list[Observable] | None:

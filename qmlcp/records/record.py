@@ -263,6 +263,8 @@ class Record:
         low, high = self.shots.min(), self.shots.max()
         shots = f"{low}" if low == high else f"{low} to {high}"
         ensemble = "no unitaries" if self.settings is None else self.settings.ensemble
+        if self.settings is not None and self.settings.origin == "target":
+            ensemble = "chosen for a target"
         settings = "1 setting" if len(self) == 1 else f"{len(self)} settings"
         size = f"{self.num_qubits} qubits, {settings} x {shots} shots"
         return f"<Record: {size}, {ensemble}>"

@@ -28,6 +28,10 @@ def bars(ax: Axes, x: np.ndarray, entries: list[Document], **style: Any) -> None
 
 def finish(ax: Axes) -> Axes:
     """Tidy the frame, and put any legend above it."""
+    # Values that differ only by rounding would otherwise be shown as offsets from their mean.
+    low, high = ax.get_ylim()
+    if high - low < 1e-6:
+        ax.set_ylim(low - 0.5, high + 0.5)
     ax.locator_params(axis="y", nbins=5)
     ax.spines[["top", "right"]].set_visible(False)
     if handles := ax.get_legend_handles_labels()[0]:

@@ -44,7 +44,8 @@ def from_qiskit(state: object) -> State | np.ndarray:
     if not isinstance(state, quantum_info.Statevector | quantum_info.DensityMatrix):
         raise InputError(
             "the target state must be a Statevector, DensityMatrix, StabilizerState, "
-            f"QuantumCircuit, array or simulated state, got {type(state).__name__}"
+            f"QuantumCircuit, array or simulated state, got {type(state).__name__}; "
+            "qmlcp.hardware.read_circuit reads a circuit's file"
         )
     return state.data
 

@@ -13,16 +13,17 @@ from tests.certificates.samples import calibrated, measured, states
 
 
 @pytest.mark.parametrize(
-    ("assume", "block"), [((), "Against the target"), ("calibration", "Calibrated")]
+    ("assume", "row"), [((), "Fidelity"), ("calibration", "Fidelity, calibrated")]
 )
-def test_the_judged_row_is_marked_once_and_calibrated_figures_stand_apart(assume, block):
+def test_the_judged_row_comes_first_and_calibrated_figures_stand_apart(assume, row):
     certificate = certify(calibrated(), target=states()[1], min_fidelity=0.8, assume=assume)
     layout = certificate.arrange(certificate.document)
     facts = dict(layout.facts)
     assert list(facts)[:3] == ["Judged", "Assumed", "Next"]
     assert ("calibration" in facts["Assumed"]) == bool(assume)
     (marked,) = [each for each in layout.blocks if "(judged)" in str(each.tables)]
-    assert marked.title.startswith(block)
+    assert marked is layout.blocks[0]
+    assert marked.tables[0][1][0] == f"{row} (judged)"
     assert [each.title for each in layout.blocks if each.aside] == ["Calibrated for readout errors"]
     assert max(len(table[0]) for each in layout.blocks for table in each.tables) <= 4
 

@@ -29,7 +29,8 @@ class Calibrated(Section):
         names = [["Qubits"], *([qubit_ranges(row["qubits"])] for row in rows)]
         titles = {"entropy_corrected": "S2", "purity_corrected": "Purity"}
         tables = [without_long_runs(measured_table(names, rows, titles))]
-        if entry := target.get("max_fidelity_corrected"):
+        # An assumed one is the judged value, and stands at the top of the certificate.
+        if (entry := target.get("max_fidelity_corrected")) and entry.get("conditional"):
             name = "Fidelity" if target["pure"] else "F_max"
             tables.insert(0, fidelity_table(document, {name: entry}, "Calibrated"))
         return calibrated_block(tables, [row.get("purity_corrected") for row in rows])

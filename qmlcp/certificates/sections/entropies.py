@@ -17,7 +17,7 @@ from qmlcp.estimators.wide.short_range import chain_of
 from qmlcp.estimators.wide.windows import Stretch, has_cheap_parts, sliding
 from qmlcp.records import Estimate, Record
 from qmlcp.report import notation
-from qmlcp.report.document import Document, estimate_entries, measured
+from qmlcp.report.document import Document, best, estimate_entries, measured
 from qmlcp.report.layout import (
     BRACKETS,
     Block,
@@ -129,11 +129,13 @@ class Entropies(Section):
             for row in rows
         )
         plots = {"entropy_profile": f"The entropy of the first k qubits. {bars_note(document)}"}
+        if not any(best(row, "entropy")["resolved"] or "entropy_learned" in row for row in rows):
+            plots = {}
         if note := _windows_note(document.get("windows", [])):
             notes.append(note)
             caption = f"The entropy along the chain. {note}"
             plots = {"qmlcp.report.chip_plots:entropy_windows": caption} | plots
-        if pairs:
+        if any(pair["resolved"] for pair in pairs):
             plots["mutual_information"] = _map_caption(pairs, document["record"]["num_qubits"])
         table = without_long_runs(measured_table(names, rows, titles))
         return Block("Entropy and purity", [table], notes, plots)

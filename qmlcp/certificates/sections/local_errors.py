@@ -75,7 +75,9 @@ class LocalErrors(Section):
         notes = [f"{_MEANING} The median is {median:z.3f}, and the sum is {concise(part['sum'])}."]
         if part["suspect"]:
             named = _named([rows[qubit] for qubit in part["suspect"]])
-            where = "the gates on" if part["suspect"][1:] else "the last gates or the readout of"
+            where = (
+                "the gates on" if part["suspect"][1:] else "the one-qubit gates or the readout of"
+            )
             notes.append(f"A fault in {where} {named} best explains the excess over that median.")
         notes.append(
             "The fidelity is at least 1 less their sum, and at most 1 less the largest. With "

@@ -105,7 +105,9 @@ def command(
         "limits": hardware.Limits(**limits) if limits else None,
     }
     settings: object = runs.read_ensemble(ensemble)
-    if not isinstance(settings, Schedule) and total_shots is None:
+    # Shots for a target without a number of settings are more likely meant as the total.
+    unsized = settings == "target" and num_shots is not None and num_settings is None
+    if not isinstance(settings, Schedule) and total_shots is None and not unsized:
         num_shots = _NUM_SHOTS if num_shots is None else num_shots
         if num_settings is None and not isinstance(settings, Record):
             num_settings = runs.NUM_SETTINGS
@@ -142,8 +144,10 @@ def command(
     if prepared[0].plan.settings.ensemble in ("designed", "scheduled"):
         typer.echo(f"Next: qmlcp expectation {shlex.quote(str(outputs[0]))} LABEL...", err=True)
         return
-    verb = "certify" if len(outputs) == 1 else "compare"
-    typer.echo(f"Next: {shlex.join(['qmlcp', verb, *map(str, outputs[:2])])}", err=True)
+    # A target cannot hold free parameters.
+    target = [] if parameter else ["--target", circuit]
+    words = ["compare", *outputs[:2]] if outputs[1:] else ["certify", *outputs, *target]
+    typer.echo(f"Next: {shlex.join(['qmlcp', *map(str, words)])}", err=True)
 
 
 def _one_each(path: Path, backends: list[str]) -> list[Path]:

@@ -125,7 +125,7 @@ def reading_sums(
     words: np.ndarray, offsets: np.ndarray, found: Readings, spins: np.ndarray, sums: np.ndarray
 ) -> None:
     """Add to ``sums`` (2, strings) the shots that measure each string, and their outcomes."""
-    values = np.empty(np.diff(offsets).max())
+    values = np.empty(_most_shots(offsets))
     for i in range(len(found.settings)):
         first, end = offsets[found.settings[i]], offsets[found.settings[i] + 1]
         _outcomes(words, first, end, found.masks, i, spins, values)
@@ -152,7 +152,7 @@ def reading_powers(
 
     That value is the sum of ``weights * (outcome - centres)`` over the observable's strings.
     """
-    values, totals = np.empty(np.diff(offsets).max()), np.zeros(np.diff(offsets).max())
+    values, totals = np.empty(_most_shots(offsets)), np.zeros(_most_shots(offsets))
     for i in range(len(found.settings)):
         setting, string = found.settings[i], found.strings[i]
         count, owner = offsets[setting + 1] - offsets[setting], owners[string]
@@ -169,6 +169,15 @@ def reading_powers(
             sums[1, owner] += x * x
             sums[2, owner] += x * x * x
         totals[:count] = 0
+
+
+@njit(cache=True)
+def _most_shots(offsets: np.ndarray) -> int:
+    """A loop, because numba takes seconds to compile ``np.diff``."""
+    most = 0
+    for i in range(len(offsets) - 1):
+        most = max(most, offsets[i + 1] - offsets[i])
+    return most
 
 
 @njit(inline="always")

@@ -112,6 +112,8 @@ class ErrorMap:
         if not places:
             return None
         patterns = np.array([[self.terms[q].exposure.get(g, 0) for q in known] for g in places])
+        # A fault in a qubit's own gates may raise its error alone.
+        places, patterns = places + [(q,) for q in known], np.r_[patterns, np.eye(len(known))]
         values, stderrs = self.errors.value[known], self.errors.stderr[known]
         excess = patterns @ (values - np.median(values))
         best = np.argmax(excess / np.linalg.norm(patterns, axis=1))

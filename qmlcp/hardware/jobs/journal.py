@@ -164,6 +164,7 @@ class Journal:
             Outcomes.joined(parts),
             engine="sampler",
             started=self._started,
+            date=self._started[:10],
             jobs=ids,
             **service,
             **extra,
