@@ -14,7 +14,7 @@ from qmlcp.fitting.quadratic import Quadratic
 _LONGEST, FRESH, _STALE = 0.5, 0.1, 0.3
 # A climb ends when a step promises less than this, which is a seventh of a standard error.
 _GAIN = 0.01
-_MAX_STEPS = 60
+_MAX_ITERATIONS = 60
 # Curvature is measured this many standard errors out. Where the Fisher information overstates it
 # by over a tenth, kept slopes mislead, and serve only a twentieth as far.
 _REACH, _SOFT, _STRICT = 3.0, 1.1, FRESH / 20
@@ -78,7 +78,7 @@ def climb(
         return Summit(freedom, shifts, point, tangent, likelihood.quadratic(tangent, point))
 
     here = settled(freedom.nearest(values), tangent)
-    for _ in range(_MAX_STEPS):
+    for _ in range(_MAX_ITERATIONS):
         quadratic = here.around(freedom, here.shifts)
         step = quadratic.step(bounds - here.shifts)
         gain = quadratic.gain(step)

@@ -8,7 +8,7 @@ import numpy as np
 from qmlcp.errors import InputError
 from qmlcp.estimators import fidelity, renyi_entropy
 from qmlcp.fitting.evolution import noise_steps, region_states, window_tensor
-from qmlcp.fitting.parameters import Model
+from qmlcp.fitting.parameters import QuenchModel
 from qmlcp.fitting.windows import MAX_NOISY_QUBITS, WIDTH, Window
 from qmlcp.records import Record
 from qmlcp.report.document import Document, estimate_entries
@@ -18,7 +18,7 @@ _NUM_POINTS = 25
 
 
 def curves(
-    model: Model,
+    model: QuenchModel,
     values: np.ndarray,
     window: Window,
     records: Sequence[Record],
@@ -52,7 +52,7 @@ def curves(
 
 
 def _tensors(
-    model: Model, values: np.ndarray, window: Window, times: np.ndarray
+    model: QuenchModel, values: np.ndarray, window: Window, times: np.ndarray
 ) -> Iterator[np.ndarray]:
     """The window's Pauli tensor at each time, as the readout sees it."""
     quench = model.quench(values, window.region)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from qmlcp.fitting.parameters import Model
+from qmlcp.fitting.parameters import QuenchModel
 from qmlcp.fitting.windows import Window
 from qmlcp.simulation import Hamiltonian, kicks, lindblad, unitary
 from qmlcp.simulation.blocks import Blocks
@@ -19,7 +19,7 @@ _TOLERANCE = 0.05
 _LEAST_DEPHASING = 0.02
 
 
-def noise_steps(model: Model, values: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+def noise_steps(model: QuenchModel, values: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
     """The kicks of noise before each time, for every model near ``values``."""
     least = np.where(model.groups == "dephasing", _LEAST_DEPHASING * model.units, -np.inf)
     quench = model.quench(np.maximum(values, least), range(model.num_qubits))

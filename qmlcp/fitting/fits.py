@@ -19,12 +19,13 @@ from qmlcp.fitting import search
 from qmlcp.fitting.climbing import polished
 from qmlcp.fitting.departures import departures
 from qmlcp.fitting.goodness import REJECTED, goodness
-from qmlcp.fitting.likelihood import Likelihood, Progress
-from qmlcp.fitting.parameters import Freedom, Model
+from qmlcp.fitting.likelihood import Likelihood
+from qmlcp.fitting.parameters import Freedom, QuenchModel
 from qmlcp.fitting.result import Fit
 from qmlcp.fitting.shots import Shots
 from qmlcp.fitting.uncertainty import Uncertainty
-from qmlcp.fitting.windows import MAX_NOISY_QUBITS, MAX_QUBITS, choose_windows
+from qmlcp.fitting.windows import MAX_FITTED_QUBITS, MAX_NOISY_QUBITS, choose_windows
+from qmlcp.progress import StagedProgress, silent
 from qmlcp.records import Record
 from qmlcp.records.record import require_record
 from qmlcp.simulation import Hamiltonian, Noise
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from qiskit.quantum_info import SparsePauliOp
 
 MAX_PARAMETERS = 500
-MAX_ANGLE = 1000.0
+MAX_FITTED_ANGLE = 1000.0
 """The most radians that a chain's largest coupling or detuning may turn through."""
 
 _MAX_THREADS = 8
@@ -52,7 +53,7 @@ def fit(
     noise: Noise | None = None,
     free: Iterable[str] | None = None,
     initial: ArrayLike = "neel",
-    progress: Progress | None = None,
+    progress: StagedProgress | None = None,
 ) -> Fit:
     """The Hamiltonian and noise under which the shots of a quench are likeliest.
 
@@ -81,9 +82,9 @@ def fit(
     quench = Quench(as_hamiltonian(chain), noise, initial)
     records = _checked_records(records, quench.num_qubits)
     seconds = _times(records, times)
-    check_angle(quench, max(seconds), MAX_ANGLE)
+    check_angle(quench, max(seconds), MAX_FITTED_ANGLE)
     names = _names(free)
-    model = Model(quench, max(seconds), names or ())
+    model = QuenchModel(quench, max(seconds), names or ())
     small = model.num_qubits <= MAX_NOISY_QUBITS
     options = search.candidates(model, small) if names is None else names
     freedom = Freedom(model, options)
@@ -98,7 +99,7 @@ def fit(
         # The light cones leave room for stronger couplings, and are redrawn if it is too little.
         for _ in range(2):
             windows = cones(values, _HEADROOM * max(seconds))
-            likelihood = Likelihood(model, shots, windows, freedom.mixes, pool, progress or _silent)
+            likelihood = Likelihood(model, shots, windows, freedom.mixes, pool, progress or silent)
             summit = (
                 search.chosen(likelihood, options)
                 if names is None
@@ -127,8 +128,8 @@ def _checked_records(records: Sequence[Record] | Record, num_qubits: int) -> lis
     listed = [records] if isinstance(records, Record) else records
     if not isinstance(listed, Sequence) or not listed:
         raise InputError("a fit needs a list of at least one record")
-    if num_qubits > MAX_QUBITS:
-        raise InputError(f"a fit takes at most {MAX_QUBITS} qubits, got {num_qubits}")
+    if num_qubits > MAX_FITTED_QUBITS:
+        raise InputError(f"a fit takes at most {MAX_FITTED_QUBITS} qubits, got {num_qubits}")
     for index, record in enumerate(listed):
         if require_record(record).local_settings("a fit") is None:
             raise InputError(
@@ -178,7 +179,3 @@ def _threads() -> Iterator[Executor]:
             yield pool
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _silent(done: float, total: float, stage: str) -> None:
-    pass

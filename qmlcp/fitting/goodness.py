@@ -13,8 +13,9 @@ from scipy.special import ndtr
 from qmlcp.fitting.climbing import Summit
 from qmlcp.fitting.likelihood import Likelihood
 from qmlcp.fitting.missing_terms import term_scores
-from qmlcp.fitting.shots import Batch
+from qmlcp.fitting.shots import ShotBatch
 from qmlcp.records import Estimate
+from qmlcp.records.subsystems import mask_of
 from qmlcp.simulation.hamiltonians import Term
 
 REJECTED = 0.01
@@ -88,10 +89,10 @@ def _standardised(residuals: np.ndarray, variances: np.ndarray, largest: float) 
 
 
 def _correlator_sums(
-    batch: Batch, table: np.ndarray, supports: list[tuple[int, ...]]
+    batch: ShotBatch, table: np.ndarray, supports: list[tuple[int, ...]]
 ) -> np.ndarray:
     """(strings, 3): the residual, its variance, and its slope in the correlator."""
-    masks = np.array([sum(1 << place for place in support) for support in supports])
+    masks = np.array([*map(mask_of, supports)])
     signs = 1 - 2 * (np.bitwise_count(masks[:, None] & np.arange(len(table))) & 1).astype("f4")
     shots = np.bincount(batch.settings, batch.counts)
     rows = []
@@ -105,7 +106,7 @@ def _correlator_sums(
     return np.hstack(rows).T
 
 
-def _surprise_sums(batch: Batch, table: np.ndarray) -> np.ndarray:
+def _surprise_sums(batch: ShotBatch, table: np.ndarray) -> np.ndarray:
     """The log-likelihood less its mean, and its variance."""
     logs, shots = np.log(table, dtype=float), np.bincount(batch.settings, batch.counts)
     logs -= (table * logs).sum(axis=0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,13 +11,11 @@ import numpy as np
 
 from qmlcp.fitting import outcomes
 from qmlcp.fitting.evolution import noise_steps, region_states, window_tensor
-from qmlcp.fitting.parameters import Model
+from qmlcp.fitting.parameters import QuenchModel
 from qmlcp.fitting.quadratic import Quadratic
-from qmlcp.fitting.shots import Batch, Shots
+from qmlcp.fitting.shots import ShotBatch, Shots
 from qmlcp.fitting.windows import Window
-
-Progress = Callable[[float, float, str], None]
-"""Called with the work done, the work in all, and the name of the stage."""
+from qmlcp.progress import StagedProgress
 
 # The share of white noise in every distribution: no shot is impossible, even after rounding.
 _FLOOR = 1e-4
@@ -57,15 +55,15 @@ class Likelihood:
         mixes: whether states are density matrices; otherwise the only noise is the readout's.
     """
 
-    model: Model
+    model: QuenchModel
     shots: Shots
     windows: Sequence[Window]
     mixes: bool
     pool: Executor
-    progress: Progress
+    progress: StagedProgress
 
     @cached_property
-    def batches(self) -> list[list[Batch]]:
+    def batches(self) -> list[list[ShotBatch]]:
         """The shots on each window."""
         return [self.shots.batches(window.qubits) for window in self.windows]
 
@@ -145,7 +143,7 @@ class Likelihood:
         index: int,
         steps: list[np.ndarray] | None,
         at_start: bool = True,
-    ) -> Iterator[tuple[Batch, np.ndarray]]:
+    ) -> Iterator[tuple[ShotBatch, np.ndarray]]:
         """Each batch of a window with its probabilities (outcomes, settings).
 
         Without ``at_start``, the batches at time 0 are left out.

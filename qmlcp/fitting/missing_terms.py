@@ -11,8 +11,9 @@ import numpy as np
 
 from qmlcp.fitting.likelihood import Likelihood, Point
 from qmlcp.fitting.outcomes import misreadings
-from qmlcp.fitting.shots import Batch
+from qmlcp.fitting.shots import ShotBatch
 from qmlcp.fitting.windows import MAX_NOISY_QUBITS
+from qmlcp.records.subsystems import mask_of
 from qmlcp.simulation import lindblad, unitary
 from qmlcp.simulation.hamiltonians import Term
 from qmlcp.simulation.quench import Quench
@@ -85,7 +86,7 @@ def _actions(terms: list[Term], num_qubits: int) -> tuple[np.ndarray, np.ndarray
 
     def masks(letters: str) -> np.ndarray:
         factors = (zip(term.paulis, term.qubits, strict=True) for term in terms)
-        return np.array([sum(1 << q for letter, q in own if letter in letters) for own in factors])
+        return np.array([mask_of(q for letter, q in own if letter in letters) for own in factors])
 
     sources = np.arange(1 << num_qubits)[:, None] ^ masks("XY")
     quarters = np.bitwise_count(masks("Y")) + 2 * np.bitwise_count(sources & masks("YZ"))
@@ -93,7 +94,7 @@ def _actions(terms: list[Term], num_qubits: int) -> tuple[np.ndarray, np.ndarray
 
 
 def _pulls(
-    batch: Batch, chances: np.ndarray, vector: np.ndarray, shrink: np.ndarray, num_units: int
+    batch: ShotBatch, chances: np.ndarray, vector: np.ndarray, shrink: np.ndarray, num_units: int
 ) -> np.ndarray:
     """(units, 2^N): a change d of the state raises a unit's log-likelihood by 2 Re <pull|d>."""
     weights = np.zeros((len(vector), len(batch.axes)))

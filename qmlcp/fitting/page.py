@@ -19,6 +19,7 @@ from qmlcp.report.layout import (
     with_column,
 )
 from qmlcp.report.notation import concise
+from qmlcp.wording import count
 
 LEVEL = 0.95
 
@@ -32,7 +33,7 @@ def layout(document: Document) -> Layout:
     records = document["records"]
     return arranged(
         document,
-        f"Fit to {notation.count(len(records), 'record')}",
+        f"Fit to {count(len(records), 'record')}",
         "; ".join(dict.fromkeys(map(notation.size, records))),
         _summary(document),
         _blocks(document),

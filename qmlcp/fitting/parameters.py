@@ -60,7 +60,7 @@ class Parameter:
         return (np.exp(shift),) * 2 if self.name == "scale" else (self.origin + shift, 1.0)
 
 
-class Model:
+class QuenchModel:
     """A quench as a vector of entries.
 
     Args:
@@ -108,7 +108,7 @@ class Model:
         """Whether a name is that of noise, and not of a part of the Hamiltonian."""
         return _group_of(name) in NOISE
 
-    def about(self, values: np.ndarray) -> Model:
+    def about(self, values: np.ndarray) -> QuenchModel:
         """The same model with other nominal values."""
         model = copy.copy(self)
         model.nominal = values
@@ -224,7 +224,7 @@ class Freedom:
         moves: whether each entry can change.
     """
 
-    def __init__(self, model: Model, names: Iterable[str]) -> None:
+    def __init__(self, model: QuenchModel, names: Iterable[str]) -> None:
         self.model, self.names = model, tuple(dict.fromkeys(names))
         asked = {*self.names, *(("couplings", "fields") if "terms" in self.names else ())}
         self.whole = [group for group in model.group_names if group in asked]

@@ -128,12 +128,8 @@ class Fit(Reportable):
         self, values: np.ndarray, times: ArrayLike, tolerance: float
     ) -> list[EvolvedState]:
         model = self._uncertainty.freedom.model
-        chain, noise, initial = (
-            model.chain(values),
-            model.noise(values),
-            model.nominal_quench.amplitudes,
-        )
-        return evolve(chain, times, noise=noise, initial=initial, tolerance=tolerance)
+        chain, initial = model.chain(values), model.nominal_quench.amplitudes
+        return evolve(chain, times, noise=model.noise(values), initial=initial, tolerance=tolerance)
 
     @cached_property
     def _values(self) -> np.ndarray:

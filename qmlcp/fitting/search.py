@@ -9,7 +9,7 @@ import numpy as np
 
 from qmlcp.fitting.climbing import FRESH, Summit, climb
 from qmlcp.fitting.likelihood import Likelihood
-from qmlcp.fitting.parameters import MIXING, Freedom, Model
+from qmlcp.fitting.parameters import MIXING, Freedom, QuenchModel
 from qmlcp.fitting.shots import Shots
 
 _MAX_SURVEYS, _MAX_CHOICES = 3, 3
@@ -22,7 +22,7 @@ _FIRST_SETTINGS = 48
 _DECISIVE = 5.0
 
 
-def candidates(model: Model, mixes: bool) -> list[str]:
+def candidates(model: QuenchModel, mixes: bool) -> list[str]:
     """The collective parameters and the groups among which a fit chooses by default."""
     groups = [group for group in model.group_names if mixes or group not in MIXING]
     together = [name for name, p in model.collective.items() if p.group in groups]

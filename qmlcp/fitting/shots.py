@@ -16,7 +16,7 @@ _MAX_TABLE = 2**22
 
 
 @dataclass(frozen=True)
-class Batch:
+class ShotBatch:
     """The distinct outcomes of some settings of one record, on some qubits.
 
     Attributes:
@@ -67,9 +67,9 @@ class Shots:
         ends = np.cumsum([record.total_shots for _, record in self.records])
         self._units = np.split(units % self.num_units, ends[:-1])
 
-    def batches(self, qubits: range) -> list[Batch]:
+    def batches(self, qubits: range) -> list[ShotBatch]:
         """The shots on neighbouring ``qubits``."""
-        batches: list[Batch] = []
+        batches: list[ShotBatch] = []
         size, count = 1 << len(qubits), _MAX_TABLE >> len(qubits)
         for (time, record), units in zip(self.records, self._units, strict=True):
             outcomes = np.zeros(record.total_shots, np.int64)
@@ -84,7 +84,7 @@ class Shots:
                 spans = list(zip(owners, map(slice, starts, [*starts[1:], None]), strict=True))
                 axes = _settings(record).axes[first : first + count, qubits]
                 seen = codes % size, codes // size % count, counts.astype(float)
-                batches.append(Batch(len(batches), time, axes, *seen, spans))
+                batches.append(ShotBatch(len(batches), time, axes, *seen, spans))
         return batches
 
 

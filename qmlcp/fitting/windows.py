@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.fitting.parameters import MIXING, Model
+from qmlcp.fitting.parameters import MIXING, QuenchModel
 from qmlcp.simulation import unitary
 
 MAX_NOISY_QUBITS = 10
 MAX_PURE_QUBITS = 16
-MAX_QUBITS = 100
+MAX_FITTED_QUBITS = 100
 
 WIDTH, _STRIDE = 4, 2
 # A wider light cone must move a window's state by less than this trace distance, which a fit
@@ -35,7 +35,9 @@ class Window(NamedTuple):
         return np.tensordot(parts, parts.conj(), ((0, 2), (0, 2)))
 
 
-def choose_windows(model: Model, values: np.ndarray, duration: float, mixes: bool) -> list[Window]:
+def choose_windows(
+    model: QuenchModel, values: np.ndarray, duration: float, mixes: bool
+) -> list[Window]:
     """One window of all qubits if they can be simulated, and otherwise overlapping small ones."""
     size, limit = model.num_qubits, MAX_NOISY_QUBITS if mixes else MAX_PURE_QUBITS
     if size <= limit:
@@ -54,7 +56,7 @@ def choose_windows(model: Model, values: np.ndarray, duration: float, mixes: boo
 
 
 def _light_cone(
-    model: Model, values: np.ndarray, duration: float, qubits: range, limit: int
+    model: QuenchModel, values: np.ndarray, duration: float, qubits: range, limit: int
 ) -> Window | None:
     """The smallest region that gives ``qubits`` the same state as the next larger one."""
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from qmlcp.errors import InputError
 from qmlcp.report.document import Document, Documented
@@ -24,6 +25,15 @@ def bars(ax: Axes, x: np.ndarray, entries: list[Document], **style: Any) -> None
         if (endless := np.isnan(end) & np.isfinite(values)).any():
             ax.plot(x[endless], values[endless], marker, color=style["color"], fillstyle="none")
     ax.plot(x, values, linewidth=1, **style)
+
+
+def qubit_matrix(ax: Axes, matrix: np.ndarray, label: str, num_ticks: int, **scale: Any) -> Axes:
+    """A colour for each pair of qubits. ``scale`` goes to ``imshow``."""
+    image = ax.imshow(matrix, interpolation="none", **scale)
+    ax.figure.colorbar(image, ax=ax, label=label, ticks=MaxNLocator(num_ticks))
+    ax.locator_params(integer=True, nbins=5)
+    ax.set(xlabel="qubit", ylabel="qubit")
+    return ax
 
 
 def finish(ax: Axes) -> Axes:

@@ -8,7 +8,16 @@ from matplotlib.ticker import MaxNLocator
 from qmlcp.errors import InputError
 from qmlcp.report import notation
 from qmlcp.report.document import Document, Documented
-from qmlcp.report.drawing import GREY, ORANGE, axes_or_new, bars, document_of, finish, value_of
+from qmlcp.report.drawing import (
+    GREY,
+    ORANGE,
+    axes_or_new,
+    bars,
+    document_of,
+    finish,
+    qubit_matrix,
+    value_of,
+)
 
 
 def coupling_matrix(fit: Documented, ax: Axes | None = None) -> Axes:
@@ -48,11 +57,7 @@ def _curves(document: Document, key: str, label: str, ax: Axes) -> Axes:
 def _matrix(ax: Axes, matrix: np.ndarray, label: str) -> Axes:
     top, signed = np.nanmax(abs(matrix)) or 1.0, np.nanmin(matrix) < 0
     shades = colormaps["RdBu" if signed else "Blues"].with_extremes(bad="#b0b0b0")
-    image = ax.imshow(matrix, cmap=shades, vmin=-top * signed, vmax=top, interpolation="none")
-    ax.figure.colorbar(image, ax=ax, label=label, ticks=MaxNLocator(5))
-    ax.locator_params(integer=True, nbins=5)
-    ax.set(xlabel="qubit", ylabel="qubit")
-    return ax
+    return qubit_matrix(ax, matrix, label, 5, cmap=shades, vmin=-top * signed, vmax=top)
 
 
 def _couplings(fit: Documented) -> tuple[np.ndarray, np.ndarray]:

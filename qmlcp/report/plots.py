@@ -27,6 +27,7 @@ from qmlcp.report.drawing import (
     ends_of,
     finish,
     part_of,
+    qubit_matrix,
     value_of,
 )
 
@@ -99,13 +100,8 @@ def mutual_information(certificate: Documented, ax: Axes | None = None) -> Axes:
     for pair in pairs:
         first, second = pair["qubits"]
         matrix[first, second] = matrix[second, first] = value_of(pair)
-    ax = axes_or_new(ax)
-    top = np.nanmax(matrix, initial=0.1)
-    image = ax.imshow(matrix, cmap=_SHADES, vmin=0, vmax=top, interpolation="none")
-    ax.figure.colorbar(image, ax=ax, label="mutual information (bits)", ticks=MaxNLocator(4))
-    ax.locator_params(integer=True, nbins=5)
-    ax.set(xlabel="qubit", ylabel="qubit")
-    return ax
+    top, label = np.nanmax(matrix, initial=0.1), "mutual information (bits)"
+    return qubit_matrix(axes_or_new(ax), matrix, label, 4, cmap=_SHADES, vmin=0, vmax=top)
 
 
 def convergence(certificate: Documented, ax: Axes | None = None) -> Axes:

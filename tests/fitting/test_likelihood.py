@@ -9,7 +9,7 @@ from qiskit.quantum_info import DensityMatrix, Operator
 
 from qmlcp import fit
 from qmlcp.fitting.likelihood import Likelihood
-from qmlcp.fitting.parameters import Freedom, Model
+from qmlcp.fitting.parameters import Freedom, QuenchModel
 from qmlcp.fitting.shots import Shots
 from qmlcp.fitting.windows import Window
 from qmlcp.simulation import IsingChain, Noise, XYChain, evolve
@@ -59,7 +59,7 @@ def test_the_likelihood_is_that_of_the_reference_states(chain, noise, initial):
 
 @pytest.mark.parametrize("window", [Window(range(5), range(5)), Window(range(1, 4), range(5))])
 def test_the_scores_are_the_slopes_of_the_likelihood(window):
-    model = Model(Quench(long_range(5), STRONG, "neel"), max(TIMES), ["Y1"])
+    model = QuenchModel(Quench(long_range(5), STRONG, "neel"), max(TIMES), ["Y1"])
     names = ["scale", "exponent", "gradient", "readout[3]", "preparation[2]", "decay[0]", "Y1"]
     basis = Freedom(model, names).basis(np.zeros(len(names)))
     shots = Shots(measured(XYChain([300.0] * 4), READOUT, TIMES, num_settings=12), TIMES)
