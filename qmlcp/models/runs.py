@@ -8,8 +8,8 @@ from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.locks import reserved_folder
 from qmlcp.models.prediction import SHIPPED
-from qmlcp.models.progress import Progress
 from qmlcp.models.recipes import read_recipe
+from qmlcp.progress import StagedProgress, silent
 
 
 def train(
@@ -18,7 +18,7 @@ def train(
     *,
     changes: Iterable[str] = (),
     data: files.PathLike = "data",
-    progress: Progress = lambda *_: None,
+    progress: StagedProgress = silent,
 ) -> Path:
     """Train the model of a recipe, or resume its training, and return the path of its weights.
 
@@ -57,7 +57,7 @@ def evaluate(
     folder: files.PathLike | None = None,
     *,
     data: files.PathLike = "data",
-    progress: Progress = lambda *_: None,
+    progress: StagedProgress = silent,
 ) -> dict[str, object]:
     """Score a model on its test data. The scores also go to ``folder/NAME.json``.
 
@@ -82,6 +82,6 @@ def evaluate(
         scores = evaluate_certifier(certifier, Path(data), progress)
     # Five decimals lie below the sampling error of every score.
     scores = json.loads(json.dumps(scores), parse_float=lambda text: round(float(text), 5))
-    with files.atomic_write(folder / f"{path.stem}.json") as file:
-        file.write(json.dumps(scores, allow_nan=False, indent=1).encode() + b"\n")
+    text = json.dumps(scores, allow_nan=False, indent=1)
+    files.write_text(folder / f"{path.stem}.json", text + "\n")
     return scores

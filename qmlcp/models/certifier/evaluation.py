@@ -16,7 +16,7 @@ from qmlcp.models.certifier.sampling import Labels
 from qmlcp.models.certifier.scope import Case
 from qmlcp.models.certifier.scoring import Guesses, Results, rms
 from qmlcp.models.certifier.state_sets import SplitData, StateSet
-from qmlcp.models.progress import Progress
+from qmlcp.progress import StagedProgress
 from qmlcp.records import Record
 from qmlcp.states.readout import rotations
 
@@ -28,7 +28,7 @@ _GUARD_SETTINGS = 32
 _TIME_BINS = 12
 
 
-def evaluate(model: Model, data: Path, progress: Progress) -> Scores:
+def evaluate(model: Model, data: Path, progress: StagedProgress) -> Scores:
     """Every score of the model, as a table that JSON can hold. See docs/models.md."""
     recipe = CertifierRecipe.checked(model.header.recipe)
     test, validation, training = (

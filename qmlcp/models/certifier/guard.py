@@ -38,7 +38,8 @@ def unsuitable(record: Record, scope: Scope) -> str:
 
 def foreign(log_odds: float, limit: float, family: str) -> str:
     """Whether the network itself tells the record from those that it was trained on."""
-    return f"the record does not look like the model's family ({family})" * (log_odds > limit)
+    reason = f"the record does not look like the model's family ({family})"
+    return reason if log_odds > limit else ""
 
 
 def contradicted(learned: Estimate[np.ndarray], measured: Estimate[np.ndarray], what: str) -> str:

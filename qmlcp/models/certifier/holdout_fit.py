@@ -12,7 +12,7 @@ from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.scope import Case
 from qmlcp.models.certifier.scoring import Guesses, Results
 from qmlcp.models.certifier.state_sets import StateSet
-from qmlcp.models.progress import Progress
+from qmlcp.progress import StagedProgress
 
 # An interval may miss this much more often in one band of noise than it does overall.
 _BAND_SLACK = 1.4
@@ -25,7 +25,7 @@ _SITES = 2 * 10**6
 
 
 def calibrate(
-    recipe: CertifierRecipe, network: LTL, sets: Sequence[StateSet], progress: Progress
+    recipe: CertifierRecipe, network: LTL, sets: Sequence[StateSet], progress: StagedProgress
 ) -> tuple[CalibrationRow, ...]:
     """Fit the intervals and the guard on a grid of sizes that spans all that the model reads."""
     most, (fewest_shots, most_shots) = recipe.held_out_settings, recipe.sampling.shots

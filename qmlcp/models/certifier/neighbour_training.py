@@ -19,7 +19,7 @@ from qmlcp.models.certifier.scope import Scope
 from qmlcp.models.certifier.scoring import Guesses, noise_bands
 from qmlcp.models.certifier.sources import Split
 from qmlcp.models.certifier.state_sets import SplitData
-from qmlcp.models.progress import Progress
+from qmlcp.progress import StagedProgress
 
 _RECORDS_PER_SIZE = 24
 _BATCH_SIZE = 128
@@ -34,7 +34,9 @@ class Examples(NamedTuple):
     answers: np.ndarray
 
 
-def with_neighbours(model: Model, recipe: CertifierRecipe, data: Path, progress: Progress) -> Model:
+def with_neighbours(
+    model: Model, recipe: CertifierRecipe, data: Path, progress: StagedProgress
+) -> Model:
     """The model with a head trained and calibrated on the ``neighbours`` of its recipe."""
     plan, around = recipe.neighbours, recipe.for_neighbours
     if plan is None or around is None:
@@ -53,7 +55,12 @@ def with_neighbours(model: Model, recipe: CertifierRecipe, data: Path, progress:
 
 
 def examples(
-    model: Model, recipe: CertifierRecipe, split: Split, count: int, data: Path, progress: Progress
+    model: Model,
+    recipe: CertifierRecipe,
+    split: Split,
+    count: int,
+    data: Path,
+    progress: StagedProgress,
 ) -> Examples:
     """Run the network once over ``count`` records of all the recipe's sizes."""
     rng, parts = np.random.default_rng(recipe.training.seed), []
@@ -71,7 +78,7 @@ def examples(
 
 
 def trained_head(
-    scope: Scope, training: Examples, validation: Examples, steps: int, progress: Progress
+    scope: Scope, training: Examples, validation: Examples, steps: int, progress: StagedProgress
 ) -> NeighbourHead:
     """The head at the check where its loss on ``validation`` was least."""
     rng, head = np.random.default_rng(0), build_head(scope)

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from qmlcp.errors import InputError
 from qmlcp.models.certifier.network import Architecture
-from qmlcp.models.certifier.scope import MAX_CERTIFIER_QUBITS, Case, Question, Scope
+from qmlcp.models.certifier.scope import MAX_CERTIFIER_QUBITS, Case, LearnedQuestion, Scope
 from qmlcp.models.certifier.sources import Holdout, Source
 from qmlcp.models.datasets.distributions import Fraction, Probability, fixed
 from qmlcp.models.datasets.recipe import ClassRecipe, DataRecipe
@@ -130,7 +130,7 @@ class CertifierRecipe(Table):
     family: str = Field(min_length=1)
     data: tuple[Source, ...] = Field(min_length=1)
     holdout: Holdout = Holdout()
-    questions: tuple[Question, ...] = ()
+    questions: tuple[LearnedQuestion, ...] = ()
     architecture: Architecture = Architecture()
     sampling: Sampling
     training: Training
@@ -180,7 +180,7 @@ class CertifierRecipe(Table):
         if (near := self.neighbours) is None:
             return None
 
-        def relabelled(question: Question) -> Question:
+        def relabelled(question: LearnedQuestion) -> LearnedQuestion:
             yes, no = (near.answers.get(answer, ()) for answer in (question.yes, question.no))
             return question.model_copy(update={"yes_classes": yes, "no_classes": no})
 

@@ -8,7 +8,7 @@ from qmlcp.schema import Table
 MAX_CERTIFIER_QUBITS = 64
 
 
-class Question(Table):
+class LearnedQuestion(Table):
     """A binary identification. Classes in neither list take no part in it.
 
     Attributes:
@@ -44,7 +44,7 @@ class Scope(Table):
     family: str
     num_qubits: int = Field(ge=2, le=MAX_CERTIFIER_QUBITS)
     architecture: Architecture
-    questions: tuple[Question, ...]
+    questions: tuple[LearnedQuestion, ...]
     shots: tuple[PositiveInt, PositiveInt]
     trained_settings: PositiveInt
     max_settings: PositiveInt

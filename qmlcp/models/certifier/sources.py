@@ -1,7 +1,6 @@
 """The data sets that a certifier learns from, and the parts of them that it never sees."""
 
 import hashlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from qmlcp.models.datasets import DataRecipe, Dataset, generate
+from qmlcp.progress import Progress
 from qmlcp.schema import Table
 
 Split = Literal["training", "validation", "test"]
@@ -84,7 +84,7 @@ class Holdout(Table):
         return {"training": ~(validation | test), "validation": validation, "test": test}[split]
 
 
-def simulated(recipe: DataRecipe, root: Path, progress: Callable[[int, int], None]) -> Dataset:
+def simulated(recipe: DataRecipe, root: Path, progress: Progress) -> Dataset:
     """The data set of a recipe, in a folder named after its content so that runs share it."""
     digest = hashlib.sha256(recipe.model_dump_json(exclude_defaults=True).encode()).hexdigest()
     return generate(recipe, root / digest[:12], progress=progress, wait=True)

@@ -8,10 +8,10 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.models.certifier.recipe import CertifierRecipe
-from qmlcp.models.certifier.scope import Question
+from qmlcp.models.certifier.scope import LearnedQuestion
 from qmlcp.models.certifier.sources import Split, simulated
 from qmlcp.models.datasets import Dataset, Shard
-from qmlcp.models.progress import Progress
+from qmlcp.progress import StagedProgress
 
 MEMORY_BYTES = 3 * 2**29
 """The most shards held at once. Larger data are streamed, a random part after each checkpoint."""
@@ -44,7 +44,7 @@ class SplitData:
     """The data sets of one split. Those that ``root`` lacks are simulated into it."""
 
     def __init__(
-        self, recipe: CertifierRecipe, split: Split, root: Path, progress: Progress
+        self, recipe: CertifierRecipe, split: Split, root: Path, progress: StagedProgress
     ) -> None:
         self.recipe, self.split = recipe, split
         self.datasets = [
@@ -103,7 +103,7 @@ class SplitData:
         )
 
 
-def _answers(names: Sequence[str], questions: Sequence[Question]) -> np.ndarray:
+def _answers(names: Sequence[str], questions: Sequence[LearnedQuestion]) -> np.ndarray:
     table = np.full((len(names), len(questions)), np.nan)
     for column, question in enumerate(questions):
         table[np.isin(names, question.yes_classes), column] = 1

@@ -22,7 +22,7 @@ from qmlcp.models.certifier.optimizer import Soap
 from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.sampling import Labels
 from qmlcp.models.certifier.state_sets import SplitData, StateSet
-from qmlcp.models.progress import Progress
+from qmlcp.progress import StagedProgress
 
 _WARM_UP_STEPS = 60
 
@@ -31,7 +31,9 @@ _FIDELITY_WEIGHT = 1.5
 _FOREIGN_WEIGHT = 0.5
 
 
-def train(whole: CertifierRecipe, name: str, folder: Path, data: Path, progress: Progress) -> Path:
+def train(
+    whole: CertifierRecipe, name: str, folder: Path, data: Path, progress: StagedProgress
+) -> Path:
     """Write ``folder/name.safetensors``, going on from the checkpoint there if there is one.
 
     The weights that are kept are those of the best validation. ``data`` holds the data sets.

@@ -43,7 +43,8 @@ class Distribution(Table):
     def extremes(self) -> tuple[float, float]:
         """The least and the greatest value that can be drawn."""
         values = [*(self.uniform or self.log_uniform or ())]
-        values += [self.otherwise] * (self.probability < 1)
+        if self.probability < 1:
+            values.append(self.otherwise)
         return min(values), max(values)
 
     def __call__(self, rng: np.random.Generator) -> float:

@@ -1,6 +1,5 @@
 """Generate a data set, or finish one that was interrupted."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from qmlcp.models.datasets import shards, tasks, workers
 from qmlcp.models.datasets.instances import blank_parameters
 from qmlcp.models.datasets.recipe import DataRecipe
 from qmlcp.models.datasets.shards import Dataset
+from qmlcp.progress import Progress, silent
 
 
 def generate(
@@ -20,7 +20,7 @@ def generate(
     *,
     num_workers: int | None = None,
     scheduler: str | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     wait: bool = False,
 ) -> Dataset:
     """Write the shards of ``recipe`` that ``folder`` still lacks.
@@ -49,7 +49,7 @@ def generate(
         sizes = [tasks.num_states(recipe, parts) for parts in plan]
         total = sum(sizes)
         done = total - sum(sizes[index] for index in jobs)
-        report = progress or (lambda done, total: None)
+        report = progress or silent
         report(done, total)
         if scheduler is None:
             results = workers.run_locally(jobs, count)

@@ -115,8 +115,7 @@ def write_manifest(folder: Path, recipe: DataRecipe, num_shards: int) -> None:
     """Record which data set the folder holds."""
     header = {"format": _MANIFEST_FORMAT, "version": _VERSION, "num_shards": num_shards}
     table = recipe.model_dump(mode="json", exclude_none=True)
-    with files.atomic_write(folder / MANIFEST) as file:
-        file.write(json.dumps(header | {"recipe": table}, indent=1).encode())
+    files.write_text(folder / MANIFEST, json.dumps(header | {"recipe": table}, indent=1))
 
 
 def shard_path(folder: Path, index: int) -> Path:

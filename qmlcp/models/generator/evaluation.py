@@ -12,7 +12,7 @@ from qmlcp.models.generator import figures
 from qmlcp.models.generator.figures import Scores
 from qmlcp.models.generator.model import Generator, load_generator
 from qmlcp.models.generator.recipe import scored_supports
-from qmlcp.models.progress import Progress
+from qmlcp.progress import StagedProgress
 
 COLOUR_CODE = {
     "X1": (0, 1, 2, 3),
@@ -28,7 +28,7 @@ _BEST_OF = 64
 _CODE_BEST_OF = 4096
 
 
-def evaluate(name_or_path: files.PathLike, folder: Path, progress: Progress) -> Scores:
+def evaluate(name_or_path: files.PathLike, folder: Path, progress: StagedProgress) -> Scores:
     """A generator's scores, as JSON can hold them. The paper's Figs. 3 and 4 go to ``folder``."""
     generator = load_generator(name_or_path)
     folder.mkdir(parents=True, exist_ok=True)
@@ -43,7 +43,7 @@ def evaluate(name_or_path: files.PathLike, folder: Path, progress: Progress) -> 
     return scores
 
 
-def by_size(generator: Generator, progress: Progress) -> Scores:
+def by_size(generator: Generator, progress: StagedProgress) -> Scores:
     """Norms and scalings at each size of support, and pooled over the trained and unseen sizes."""
     recipe = generator.recipe
     supports = scored_supports(recipe.num_qubits)

@@ -14,7 +14,7 @@ from qmlcp.models import storage
 from qmlcp.models.generator.model import Generator
 from qmlcp.models.generator.recipe import GeneratorRecipe, scored_supports, supports_of_sizes
 from qmlcp.models.generator.rewards import rewards, surrogate
-from qmlcp.models.progress import Progress
+from qmlcp.progress import StagedProgress
 
 _CHECKPOINT_EVERY = 100
 _REPLAY_AFTER = 0.4
@@ -23,7 +23,7 @@ _EMPTY = -1e30
 """The reward of an empty place in the replay buffer."""
 
 
-def train(table: dict[str, object], name: str, folder: Path, progress: Progress) -> Path:
+def train(table: dict[str, object], name: str, folder: Path, progress: StagedProgress) -> Path:
     """Train from a recipe's table, and return the path of the weights, ``name`` in ``folder``.
 
     Called again with the same folder, training goes on from its last checkpoint there and reaches
@@ -72,7 +72,7 @@ class _Trainer(torch.nn.Module):
         self.register_buffer("best_gates", gates)
         self.register_buffer("best_rewards", torch.full(places, _EMPTY, dtype=torch.float64))
 
-    def learn_from_search(self, progress: Progress) -> None:
+    def learn_from_search(self, progress: StagedProgress) -> None:
         for row, support in enumerate(self.supports):
             gates = search_circuit(support, self.plan.depth)
             self._remember(np.array([row]), gates[None, None], np.zeros((1, 1)))
