@@ -76,7 +76,8 @@ def train(
 
     rows = calibrate(recipe, best.eval(), validation, progress)
     path = folder / f"{name}.safetensors"
-    header = Header(name=name, scope=recipe.scope, calibration=rows, recipe=table, history=history)
+    steps = tuple(history)
+    header = Header(name=name, scope=recipe.scope, calibration=rows, recipe=table, history=steps)
     with_neighbours(Model(header, best), whole, data, progress).save(path)
     return path
 
