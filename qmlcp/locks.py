@@ -16,6 +16,8 @@ def reserved_file(path: Path) -> Iterator[None]:
         yield  # A pipe or a device holds nothing that could be lost.
         return
     target = path.resolve()
+    if not target.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {target.parent}; create it first")
     with _locked(target.with_name(f".{target.name[:200]}.lock"), path, wait=False):
         yield
 

@@ -38,8 +38,6 @@ def check_output(path: Path, overwrite: bool) -> None:
 
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file in it")
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {path.parent}; create it first")
     reservations.enter_context(reserved_file(path))
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists; name another output, or pass --overwrite")
