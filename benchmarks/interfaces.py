@@ -262,27 +262,28 @@ def chain_circuit(num_qubits: int, clifford: bool) -> QuantumCircuit:
 
 
 def wide_record(scale: float, clifford: bool) -> None:
-    circuit = chain_circuit(round(15 * scale), clifford)
-    size = {"ensemble": "target", "total_shots": 10_000} if clifford else {}
-    qmlcp.measure(circuit, "superconducting_chain", seed=next(SEEDS), **size).save("a.npz")
+    circuit = chain_circuit(round(10 * scale), clifford)
+    random = {"num_settings": NUM_SETTINGS, "num_shots": NUM_SHOTS}
+    size = {"ensemble": "target", "total_shots": 10_000} if clifford else random
+    qmlcp.measure(circuit, "fake_fez", seed=next(SEEDS), **size).save("a.npz")
 
 
-@feature("measure a 15-qubit cluster state on fake_fez, for its target", scales=[1, 7])
+@feature("measure a 10-qubit cluster state on fake_fez, for its target", scales=[1, 10])
 def _(scale: float) -> Job:
-    circuit = chain_circuit(round(15 * scale), clifford=True)
+    circuit = chain_circuit(round(10 * scale), clifford=True)
     return Job(
         lambda: qmlcp.measure(circuit, "fake_fez", ensemble="target", total_shots=10_000),
         "measure circuit.qasm -b fake_fez --ensemble target --total-shots 10000",
     )
 
 
-@feature("certify a 15-qubit cluster state as a page", scales=[1, 10])
+@feature("certify a 10-qubit cluster state as a page", scales=[1, 10])
 def _(scale: float) -> Job:
     wide_record(scale, clifford=True)
     return certifying("a.npz", "html", target=Path("circuit.qasm"), model="none")
 
 
-@feature("certify a 15-qubit kicked Ising state, 500 x 150", scales=[1, 10])
+@feature("certify a 10-qubit kicked Ising state, 500 x 150", scales=[1, 10])
 def _(scale: float) -> Job:
     wide_record(scale, clifford=False)
     return certifying("a.npz", target=Path("circuit.qasm"), model="none")
