@@ -338,7 +338,7 @@ def _(scale: float) -> Job:
 
 @feature("export 500 settings of 10 qubits")
 def _(scale: float) -> Job:
-    return Job(None, f"settings s.csv --num-qubits 10 --num-settings {round(NUM_SETTINGS * scale)}")
+    return Job(None, f"settings s.npz --num-qubits 10 --num-settings {round(NUM_SETTINGS * scale)}")
 
 
 @feature("a data set of 50 circuits")

@@ -41,6 +41,9 @@ _THEORY_WHEN_WIDE = 8
 
 _ALWAYS_CORRECTED = 10
 
+# In a record of more qubits, correcting purities that are only bounded takes seconds.
+_QUICKLY_POOLED = 6
+
 _WINDOW = 4
 
 
@@ -191,7 +194,7 @@ def _corrected(
     """
     widths = np.array([*map(len, subsystems)])
     narrow = (widths <= _ALWAYS_CORRECTED) & (
-        (before.slack == 0) | (len(widths) <= _ALWAYS_CORRECTED)
+        (before.slack == 0) | (len(widths) <= _QUICKLY_POOLED)
     )
     kept = before.resolved | narrow | (widths == 1)
     chosen = [*compress(subsystems, kept)]
