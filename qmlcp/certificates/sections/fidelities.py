@@ -62,9 +62,9 @@ class Fidelities(Section):
         if not target["pure"]:
             titles = {"max_fidelity": "F_max", "fidelity": "Tr(rho sigma)"}
         entries = {title: measured(target, key) for key, title in titles.items()}
-        notes = [method_note(entries.values()), *unresolved_note(entries.items())]
         if (judged := judged_fidelity(document)) is target.get("max_fidelity_corrected"):
             entries = {f"{next(iter(entries))}, calibrated": judged} | entries
+        notes = [method_note(entries.values()), *unresolved_note(entries.items())]
         if not target["pure"]:
             notes.append("The target is mixed, so only F_max is 1 for a perfect copy.")
         title = f"Against the target, on {notation.named_qubits(document['qubits'])}"

@@ -105,7 +105,7 @@ def _padded(record: Record) -> bool:
     zero = ~record.words.any(axis=1) if record.words.shape[1] > 1 else record.words[:, 0] == 0
     shares = np.add.reduceat(zero, record.offsets[:-1], dtype=np.int32) / record.shots
     often = excess(last.sum(), len(record), min(shares.mean(), 1 - 1e-9))
-    if often <= SURPRISE and not (last & zero[record.offsets[1:] - 2]).any():
+    if often <= SURPRISE and not np.any(last & np.take(zero, record.offsets[1:] - 2)):
         return False
     # A few long runs of zeros are as telling as many short ones.
     others = np.r_[-1, np.flatnonzero(~zero)]
