@@ -10,7 +10,13 @@ from nbclient import NotebookClient
 FOLDER = Path(__file__).parent.parent / "tutorials"
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
+def case(path):
+    """The notebooks that train a model take a minute each."""
+    trains = path.stem in ("6-train-a-certifier", "10-diagnose-an-ising-simulator")
+    return pytest.param(path, id=path.stem, marks=[pytest.mark.slow] if trains else [])
+
+
+@pytest.mark.parametrize("path", [*map(case, sorted(FOLDER.glob("*.ipynb")))])
 def test_the_notebook_runs(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
