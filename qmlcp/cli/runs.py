@@ -87,5 +87,10 @@ def save_record(take: Callable[..., "Record"], path: Path) -> bool:
         typer.echo(f"qmlcp: {stop}", err=True)
         return False
     record.save(path)
-    typer.echo(f"{path}: {repr(record).removeprefix('<Record: ').removesuffix('>')}")
+    show_saved(record, path)
     return True
+
+
+def show_saved(record: "Record", path: Path) -> None:
+    """Say what a new file holds."""
+    typer.echo(f"{path}: {repr(record).removeprefix('<Record: ').removesuffix('>')}")

@@ -9,6 +9,7 @@ from qiskit.transpiler import CouplingMap
 
 import qmlcp
 from benchmarks.stim_device import Preparation, ghz_shots, parity_scan
+from benchmarks.targets import w_state
 from qmlcp import InputError, Record, Schedule
 from qmlcp.hardware import RunStopped, resume
 from qmlcp.records import Settings
@@ -17,15 +18,6 @@ from tests.hardware.stand_in import StandIn
 from tests.states.test_forms import CIRCUITS, doped, w_vector
 
 GHZ = Preparation.ghz(24).circuit
-
-
-def w_circuit(size):
-    circuit = QuantumCircuit(size)
-    circuit.x(0)
-    for q in range(size - 1):
-        circuit.cry(2 * np.arccos((size - q) ** -0.5), q, q + 1)
-        circuit.cx(q + 1, q)
-    return circuit
 
 
 def kicked(size):
@@ -47,7 +39,7 @@ def test_the_cost_is_told_before_any_shot():
 def test_a_wide_w_state_costs_the_square_of_its_width():
     size = 30
     # The strings with X X or Y Y on a pair have the value 2 / N, and N - 1 of 2 N of the weight.
-    assert qmlcp.schedule(w_circuit(size)).form.norm == pytest.approx((size - 1) / 2, rel=0.03)
+    assert qmlcp.schedule(w_state(size)).form.norm == pytest.approx((size - 1) / 2, rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -40,4 +40,4 @@ def command(
             raise InputError(f"{calibration} has no settings; give --calibration-settings-file")
         record = record.replace(calibration=zeros)
     record.save(output, format=to)
-    typer.echo(f"{output}: {repr(record).removeprefix('<Record: ').removesuffix('>')}")
+    runs.show_saved(record, output)
