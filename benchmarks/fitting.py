@@ -38,8 +38,8 @@ def ions_chain(num_qubits=10, coupling=420, alpha=1.24):
     return XYChain.power_law(num_qubits, coupling, alpha)
 
 
-def measured(states, seed, num_settings=500):
-    return [s.measure(num_settings=num_settings, num_shots=150, seed=seed) for s in states]
+def measured(states, seed, num_settings=500, num_shots=150):
+    return [s.measure(num_settings=num_settings, num_shots=num_shots, seed=seed) for s in states]
 
 
 def covers(estimate, truth):
@@ -48,6 +48,7 @@ def covers(estimate, truth):
 
 
 def coverage(runs=200, size=10):
+    """The usual number of shots, in 125 settings of 600. A fit takes about 20 s of one core."""
     rng, nominal, pairs = np.random.default_rng(0), ions_chain(size), np.triu_indices(size, 1)
     fields = rng.uniform(-60, 60, size)
     truth = {
@@ -67,24 +68,29 @@ def coverage(runs=200, size=10):
             decay_rate=values["decay"],
         )
         chain = XYChain(values["couplings"], values["fields"])
-        return evolve(chain, TIMES, noise=noise, tolerance=1e-6)
+        return evolve(chain, TIMES, noise=noise, tolerance=1e-4)
 
     states, hits, errors, widths = states_of(truth), {}, {}, {}
+    bounds = cramer_rao(states_of, truth, pairs, measured(states, 0, 100)[0])
     for seed in range(runs):
-        found = qmlcp.fit(measured(states, seed), TIMES, nominal, free=list(truth))
+        found = qmlcp.fit(measured(states, seed, 125, 600), TIMES, nominal, free=list(truth))
         for name, value in truth.items():
             at = pairs if name == "couplings" else slice(None)
             estimate = found.parameters[name][at]
             hits.setdefault(name, []).append(covers(estimate, value[at]))
-            errors.setdefault(name, []).append(estimate.value - value[at])
-            widths.setdefault(name, []).append(np.diff(estimate.interval(0.95), axis=0)[0] / 3.92)
-    bounds = cramer_rao(states_of, truth, pairs, measured(states, 0, 100)[0])
-    for name, bound in bounds.items():
-        print(
-            f"{name:12} {np.mean(hits[name]):.1%} of {np.size(hits[name])} intervals cover; over "
-            f"the Cramer-Rao bound, their width is {np.mean(widths[name] / bound):.2f} and the "
-            f"RMS error {np.sqrt(np.mean(np.square(errors[name] / bound))):.2f}"
-        )
+            errors.setdefault(name, []).append((estimate.value - value[at]) / bounds[name])
+            width = np.diff(estimate.interval(0.95), axis=0)[0] / 3.92
+            widths.setdefault(name, []).append(width / bounds[name])
+        if seed % 10 == 9 or seed + 1 == runs:
+            print(f"\nAfter {seed + 1} fits, in units of the Cramer-Rao bound:")
+            for name in truth:
+                print(
+                    f"{name:12} {np.mean(hits[name]):.1%} of {np.size(hits[name])} intervals "
+                    f"cover; width {np.mean(widths[name]):.2f}, mean error "
+                    f"{np.mean(errors[name]):+.2f}, RMS error "
+                    f"{np.sqrt(np.mean(np.square(errors[name]))):.2f}",
+                    flush=True,
+                )
 
 
 def cramer_rao(states_of, truth, pairs, record):
@@ -97,7 +103,7 @@ def cramer_rao(states_of, truth, pairs, record):
 
     centre, slopes, steps = chances(truth).astype(float), [], {}
     for name, value in truth.items():
-        step = 1e-3 if name in ("preparation", "readout") else 0.3
+        step = 1e-3 if name in ("preparation", "readout") else 1.0
         places = list(zip(*pairs, strict=True)) if name == "couplings" else range(len(value))
         steps[name] = np.full(len(places), step)
         for place in places:

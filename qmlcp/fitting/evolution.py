@@ -15,16 +15,21 @@ from qmlcp.states import paulis
 
 # The error that the noise's time steps may cause, in bits of S2 for each jump.
 _TOLERANCE = 0.05
+# Such rough steps change a slope along the Hamiltonian or the preparation by about 1%.
+_ROUGH_TOLERANCE = 1.0
 # The steps suit at least this many dephasing times, so that a slope at zero noise has them too.
 _LEAST_DEPHASING = 0.02
 
 
-def noise_steps(model: QuenchModel, values: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+def noise_steps(
+    model: QuenchModel, values: np.ndarray, times: np.ndarray, rough: bool = False
+) -> list[np.ndarray]:
     """The kicks of noise before each time, for every model near ``values``."""
     least = np.where(model.groups == "dephasing", _LEAST_DEPHASING * model.units, -np.inf)
     quench = model.quench(np.maximum(values, least), range(model.num_qubits))
     jumps = (quench.down_rates + quench.up_rates + 2 * quench.dephasing_rates).sum() * times[-1]
-    return kicks.schedule(quench, times, _TOLERANCE * min(jumps, 1.0) or 1.0)
+    tolerance = _ROUGH_TOLERANCE if rough else _TOLERANCE
+    return kicks.schedule(quench, times, tolerance * min(jumps, 1.0) or 1.0)
 
 
 def region_states(

@@ -11,7 +11,7 @@ import numpy as np
 
 from qmlcp.fitting import outcomes
 from qmlcp.fitting.evolution import noise_steps, region_states, window_tensor
-from qmlcp.fitting.parameters import QuenchModel
+from qmlcp.fitting.parameters import RATES, QuenchModel
 from qmlcp.fitting.quadratic import Quadratic
 from qmlcp.fitting.shots import ShotBatch, Shots
 from qmlcp.fitting.windows import Window
@@ -69,11 +69,7 @@ class Likelihood:
 
     def point(self, values: np.ndarray, steps: list[np.ndarray] | None) -> Point:
         """The likelihood at ``values``."""
-
-        def probabilities(window: int) -> list[np.ndarray]:
-            return [batch.pick(table) for batch, table in self.tables(values, window, steps)]
-
-        return self._point(values, self.pool.map(probabilities, range(len(self.windows))))
+        return self._point(values, self._picked(values, steps))
 
     def tangent(self, values: np.ndarray, basis: np.ndarray, stage: str) -> Tangent:
         """Slopes by forward differences, and in closed form for the readout.
@@ -81,7 +77,8 @@ class Likelihood:
         Each slope sums to zero over all outcomes, so its small error biases no estimate.
         """
         steps, readout = self.steps(values), self.model.groups == "readout"
-        errors = values[readout]
+        errors, rates = values[readout], np.isin(self.model.groups, RATES)
+        rough = noise_steps(self.model, values, self.shots.times, rough=True) if steps else None
 
         def centre(window: int) -> list[tuple[np.ndarray, np.ndarray]]:
             qubits, parts = self.windows[window].qubits, []
@@ -92,6 +89,9 @@ class Likelihood:
             return parts
 
         centres = list(self.pool.map(centre, range(len(self.windows))))
+        origins = exact = [[own for own, _ in parts] for parts in centres]
+        if rough and basis[~rates & ~readout].any():
+            origins = [*self._picked(values, rough)]
         columns = [np.flatnonzero(basis[self._inside(w)].any(axis=0)) for w in self.windows]
         slopes = [
             [np.zeros((len(own), len(batch.counts)), np.float32) for batch in batches]
@@ -106,14 +106,15 @@ class Likelihood:
                     slope[row] = shares @ flips
                 return
             at_start = direction[self.model.groups == "preparation"].any()
-            for batch, table in self.tables(values + _STEP * direction, window, steps, at_start):
-                own = centres[window][batch.index][0]
+            kicks, before = (steps, exact) if direction[rates].any() else (rough, origins)
+            for batch, table in self.tables(values + _STEP * direction, window, kicks, at_start):
+                own = before[window][batch.index]
                 slopes[window][batch.index][row] = (batch.pick(table) - own) / _STEP
 
         tasks = [(window, row) for window, own in enumerate(columns) for row in range(len(own))]
         for done, _ in enumerate(self.pool.map(lambda task: fill(*task), tasks), 1):
             self.progress(done, len(tasks), stage)
-        point = self._point(values, ([own for own, _ in parts] for parts in centres))
+        point = self._point(values, exact)
         flat = [(own, s) for own, parts in zip(columns, slopes, strict=True) for s in parts]
         return Tangent(point, basis, flat, steps)
 
@@ -164,6 +165,16 @@ class Likelihood:
                 table *= 1 - _FLOOR
                 table += _FLOOR / size
                 yield batch, table
+
+    def _picked(
+        self, values: np.ndarray, steps: list[np.ndarray] | None
+    ) -> Iterator[list[np.ndarray]]:
+        """For each window and batch, the probabilities of the outcomes that were seen."""
+
+        def probabilities(window: int) -> list[np.ndarray]:
+            return [batch.pick(table) for batch, table in self.tables(values, window, steps)]
+
+        return self.pool.map(probabilities, range(len(self.windows)))
 
     def _inside(self, window: Window) -> np.ndarray:
         """Whether each entry can affect the window."""

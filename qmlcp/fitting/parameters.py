@@ -25,6 +25,7 @@ NOISE = {
 
 PROBABILITIES = ("preparation", "readout")
 MIXING = tuple(name for name in NOISE if name != "readout")
+RATES = tuple(name for name in NOISE if name not in PROBABILITIES)
 
 # At one half a bit says nothing, and the likelihood has no slope.
 _MAX_PROBABILITY = 0.49

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ class Hamiltonian:
         self.num_qubits = checked_sites(positive_integer(num_qubits, "num_qubits"))
         sums: dict[tuple[str, tuple[int, ...]], complex] = {}
         for paulis, qubits, coefficient in terms:
-            string = _string(paulis, list(qubits), self.num_qubits)
+            string = _string(paulis, tuple(qubits), self.num_qubits)
             sums[string] = sums.get(string, 0) + coefficient
         sums.pop(("", ()), None)
         values = numeric_array(list(sums.values()), "a Hamiltonian's coefficients")
@@ -151,15 +151,17 @@ def _parsed(label: str, num_qubits: int) -> tuple[str, tuple[int, ...]]:
     if not factors or not all(factor[1:].isdecimal() for factor in factors):
         raise InputError(f"{label!r} is no Pauli term; write each factor with its qubit: 'X0 Z3'")
     letters = "".join(factor[0] for factor in factors)
-    return _string(letters, [int(factor[1:]) for factor in factors], num_qubits)
+    return _string(letters, tuple(int(factor[1:]) for factor in factors), num_qubits)
 
 
-def _string(paulis: str, qubits: list[int], num_qubits: int) -> tuple[str, tuple[int, ...]]:
+# A fit builds hundreds of Hamiltonians from the same strings.
+@lru_cache(4096)
+def _string(paulis: str, qubits: tuple[int, ...], num_qubits: int) -> tuple[str, tuple[int, ...]]:
     inside = all(0 <= qubit < num_qubits for qubit in qubits)
     if not (inside and len(paulis) == len(qubits) == len(set(qubits)) and set(paulis) <= {*"XYZ"}):
         raise InputError(
             f"a term needs one of X, Y, Z on each of some different qubits from 0 to "
-            f"{num_qubits - 1}, got {paulis!r} on {qubits}"
+            f"{num_qubits - 1}, got {paulis!r} on {list(qubits)}"
         )
     factors = sorted(zip(map(int, qubits), paulis, strict=True))
     return "".join(letter for _, letter in factors), tuple(qubit for qubit, _ in factors)

@@ -104,14 +104,15 @@ def supports(num_qubits: int) -> np.ndarray:
 @njit(cache=True, nogil=True)
 def walsh_rows(values: np.ndarray) -> None:
     """The Walsh-Hadamard transform over the rows of a (2^N, columns) array, in place."""
+    flat, width = values.reshape(-1), values.shape[1]
     for end in range(2, len(values) + 1, 2):
         # Each block is combined as soon as its halves are done, while they are still in cache.
         half = 1
-        while end % (2 * half) == 0:
-            first = values[end - 2 * half : end - half].reshape(-1)
-            second = values[end - half : end].reshape(-1)
-            for k in range(len(first)):
-                first[k], second[k] = first[k] + second[k], first[k] - second[k]
+        while end & (2 * half - 1) == 0:
+            first, size = np.uint64((end - 2 * half) * width), np.uint64(half * width)
+            for k in range(size):
+                x, y = flat[first + k], flat[first + size + k]
+                flat[first + k], flat[first + size + k] = x + y, x - y
             half *= 2
 
 
