@@ -35,7 +35,7 @@ def rounded_bytes(values: ArrayLike) -> bytes:
     >>> rounded_bytes([0.1 + 0.2, -1e-17]) == rounded_bytes([0.3, 0])
     True
     """
-    return (np.round(np.asarray(values, complex) * 2**24) + 0j).astype("<c8").tobytes()
+    return (np.rint(np.asarray(values, complex) * 2**24) + 0j).astype("<c8").tobytes()
 
 
 def settings_and_shots(
