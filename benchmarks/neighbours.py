@@ -11,19 +11,27 @@ gradient is in no training data either, but it helped to set xy10's margins.
 import argparse
 import zlib
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
+from scipy.linalg import hadamard
 
 import qmlcp
 from qmlcp.models.certifier import sampling
 from qmlcp.models.certifier.evaluation import as_record
 from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.state_sets import SplitData
-from qmlcp.simulation import HeisenbergChain, Noise, XYChain, evolve
+from qmlcp.records import Settings
+from qmlcp.simulation import Hamiltonian, HeisenbergChain, Noise, XYChain, evolve
 
 SIZES, SHOTS, PARTS = (16, 64, 500), 150, 2
+TIMES_PER_CHAIN = 8  # A long chain costs far more to evolve than to measure.
 NOISE = Noise(preparation_error=0.005, flip_rate=0.7, decay_rate=0.67, measurement_shrink=0.98)
+BITS = np.arange(2**10)[:, None] >> np.arange(10) & 1
+
+# Decoherence is slow to simulate where a fault breaks the conservation of magnetisation.
+COHERENT = {"preparation_error": 0, "flip_rate": 0, "decay_rate": 0}
 
 
 def between(rng, low, high):
@@ -51,25 +59,105 @@ def mixture(states, weights, rng):
     return qmlcp.Record(bits, first.unitaries), -np.log2(purities)
 
 
+def overturned(state, factor, rng):
+    """A record whose measuring pulses turn ``factor`` times as far as its unitaries say."""
+    settings = Settings.draw(str(rng.choice(["cue", "pauli"])), SIZES[-1], 10, rng)
+    x, y, z = np.moveaxis(settings.axes, -1, 0)
+    polar, azimuth = factor * np.arccos(z.clip(-1, 1)), np.arctan2(y, x)
+    axes = np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)
+    words = state.sample(np.stack(axes, -1), SHOTS, rng)
+    record = qmlcp.Record.from_words(words, np.full(SIZES[-1], SHOTS), 10, settings)
+    return record, -np.log2(state.prefix_overlaps(state))
+
+
+def misread(state, chances, rng):
+    """A record in which bit q of the outcome x is flipped with the chance ``chances[x, q]``.
+
+    No state gives such shots, so the truth is the limit of the model-free estimate. In Haar
+    settings the correlators of different subsets are uncorrelated, and their squares add up.
+    """
+    record = state.measure(num_settings=SIZES[-1], num_shots=SHOTS, seed=rng)
+    bits = record.bits ^ (rng.random(record.bits.shape) < chances[record.bits @ 2 ** np.arange(10)])
+    products = np.ones((2**10, 1))
+    for spin in ((1 - 2 * BITS) * (1 - 2 * chances)).T:
+        products = np.hstack([products, products * spin[:, None]])
+    mixing, thirds = hadamard(2**10) @ products / 2**10, 3.0 ** -BITS.sum(1)
+    squares = reduce(np.kron, [np.array([[1, 0], [-1, 2]])] * 10) @ state.subset_purities * thirds
+    sizes = 2 ** np.arange(1, 11)
+    purities = np.cumsum(squares @ mixing**2 / thirds)[sizes - 1] / sizes
+    return qmlcp.Record(bits, record.unitaries), -np.log2(purities)
+
+
 def ions(
-    rng, *, alpha=None, link=1, fields=0, zz=0, initial="neel", drift=0, junk=0, late=0, **noise
+    rng,
+    *,
+    alpha=None,
+    link=1,
+    fields=0,
+    zz=0,
+    terms=(),
+    initial="neel",
+    drift=0,
+    junk=0,
+    idle=0,
+    pulses=1,
+    chances=None,
+    **noise,
 ):
-    """Ten ions as in Brydges et al. (2019), with some faults. ``fields`` are in units of J0."""
-    coupling, time = rng.uniform(300, 500), rng.uniform(0.001, 0.008) + late
+    """Ten ions as in Brydges et al. (2019), with some faults. Energies are in units of J0."""
+    coupling, time = rng.uniform(300, 500), rng.uniform(0.001, 0.008)
     couplings = XYChain.power_law(10, coupling, alpha or rng.uniform(0.9, 1.6)).couplings.copy()
     left = np.arange(10) < rng.integers(1, 10)
     couplings[left[:, None] != left] *= link
     # Without its ZZ term, this chain is the XY chain of half its couplings.
     chain = HeisenbergChain(2 * couplings, fields * coupling, anisotropy=zz)
+    if terms:
+        chain = Hamiltonian(10, chain.terms + [(p, on, c * coupling) for p, on, c in terms])
     options = {"initial": initial, "noise": replace(NOISE, **noise), "tolerance": 0.01}
     if drift:  # Three Gauss-Hermite nodes; stronger couplings are a later time.
         times = time * (1 + drift * np.sqrt(3) * np.array([-1, 0, 1]))
         return mixture(evolve(chain, times, **options), [1 / 6, 2 / 3, 1 / 6], rng)
-    states = evolve(chain, [time], **options)
+    if idle:
+        return mixture(evolve(chain, [0, time], **options), [idle, 1 - idle], rng)
+    (state,) = evolve(chain, [time], **options)
     if junk:
-        noise = Noise(measurement_shrink=0)
-        return mixture([*states, *evolve(chain, [0], noise=noise)], [1 - junk, junk], rng)
-    return mixture(states, [1], rng)
+        (random,) = evolve(chain, [0], noise=Noise(measurement_shrink=0))
+        return mixture([state, random], [1 - junk, junk], rng)
+    if chances is not None:
+        return misread(state, chances, rng)
+    return mixture([state], [1], rng) if pulses == 1 else overturned(state, pulses, rng)
+
+
+def off_by(rng, low, high):
+    """A factor that is too large or too small by a share in this range."""
+    return 1 + rng.choice([-1, 1]) * rng.uniform(low, high)
+
+
+def crosstalk(rng):
+    """Each bright neighbour can make a dark ion look bright."""
+    bright = BITS @ (np.eye(10, k=1) + np.eye(10, k=-1))
+    return {"chances": rng.uniform(0.03, 0.1) * bright * (1 - BITS)}
+
+
+def leaked_qubit(rng):
+    """In some shots one ion has left the qubit's levels by the readout, and is dark."""
+    return {"chances": rng.uniform(0.1, 0.4) * one_of(rng, 10) * BITS}
+
+
+def transverse_field(rng):
+    field = rng.uniform(0.1, 0.5)
+    return COHERENT | {"terms": [("X", [q], field) for q in range(10)]}
+
+
+def pair_creation(rng):
+    half = rng.uniform(0.1, 0.4) / 2
+    terms = [(p, [q, q + 1], c) for q in range(9) for p, c in (("XX", half), ("YY", -half))]
+    return COHERENT | {"terms": terms}
+
+
+def tilted_start(rng):
+    half = np.pi / 2 * off_by(rng, 0.1, 0.3)
+    return COHERENT | {"initial": [[np.cos(half), -1j * np.sin(half)], [1, 0]] * 5}
 
 
 def noisy_qubit(rng):
@@ -94,6 +182,13 @@ ION_FAULTS = {
     "one noisy qubit *": noisy_qubit,
     "couplings that drift by 10 to 25% *": lambda rng: {"drift": rng.uniform(0.1, 0.25)},
     "stray ZZ coupling, 10 to 50% *": lambda rng: {"zz": rng.uniform(0.1, 0.5)},
+    "readout crosstalk, 3 to 10% *": crosstalk,
+    "measuring pulses off by 5 to 20% *": lambda rng: {"pulses": off_by(rng, 0.05, 0.2)},
+    "transverse field, 0.1 to 0.5 J0 *": transverse_field,
+    "a qubit that leaks in 10 to 40% of shots *": leaked_qubit,
+    "no quench in 10 to 30% of shots *": lambda rng: {"idle": rng.uniform(0.1, 0.3)},
+    "pair creation, 0.1 to 0.4 J0 *": pair_creation,
+    "preparing pulses off by 10 to 30% *": tilted_start,
 }
 
 
@@ -101,8 +196,9 @@ def spins(rng, size, *, factors=1, fields=0, anisotropy=1, initial="neel"):
     """A Heisenberg quench of the family of heisenberg20 or heisenberg30, with some faults."""
     couplings = np.ones(19) if size == 20 else rng.uniform(0, 1, size - 1)
     chain = HeisenbergChain(couplings * factors, fields, anisotropy=anisotropy)
-    states = evolve(chain, [rng.uniform(0.5, 2)], initial=initial, engine="mps", tolerance=0.01)
-    return mixture(states, [1], rng)
+    times = np.sort(rng.uniform(0.5, 2, TIMES_PER_CHAIN))
+    states = evolve(chain, times, initial=initial, engine="mps", tolerance=0.01)
+    return [mixture([state], [1], rng) for state in states]
 
 
 # No Heisenberg model has seen any of these.
@@ -121,12 +217,12 @@ SPIN_FAULTS = {
 
 def neighbours(kind, num_qubits, count):
     """Records of one kind, each of a new state, with their true entropies."""
-    for index in range(count):
+    for index in range(count if num_qubits == 10 else -(-count // TIMES_PER_CHAIN)):
         rng = np.random.default_rng([zlib.crc32(kind.encode()), index])
         if num_qubits == 10:
             yield ions(rng, **ION_FAULTS[kind](rng))
         else:
-            yield spins(rng, num_qubits, **SPIN_FAULTS[kind](rng, num_qubits))
+            yield from spins(rng, num_qubits, **SPIN_FAULTS[kind](rng, num_qubits))
 
 
 def family(model, count, data):
