@@ -190,7 +190,7 @@ def _transpiled(
     layout: Sequence[int] | None,
     level: int | None,
 ) -> QuantumCircuit:
-    avoided = frozenset(frozenset(pair) for _, pair in device.dead_gates)
+    avoided = device.dead_pairs
     if layout is not None:
         # A gate that the user put on such a pair stays there, to be refused if it is the dead one.
         avoided -= {frozenset(on) for _, on in entanglers(circuit, layout)}

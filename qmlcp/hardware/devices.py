@@ -66,8 +66,14 @@ class Device:
 
     @cached_property
     def dead_gates(self) -> set[tuple[str, tuple[int, ...]]]:
-        """The names and qubits of its two-qubit gates that are out of order."""
-        return gate_sets.dead_gates(self.target)
+        """The names and qubits of its two-qubit gates that are out of order: their error is 1."""
+        errors = gate_sets.pair_errors(self.target)
+        return {gate for gate, error in errors.items() if (error or 0) >= 1}
+
+    @cached_property
+    def dead_pairs(self) -> frozenset[frozenset[int]]:
+        """The couplers with such a gate."""
+        return frozenset(frozenset(pair) for _, pair in self.dead_gates)
 
     def noise_on(self, circuits: Iterable[QuantumCircuit]) -> NoiseModel | None:
         """Aer's noise model, built only for the qubits that ``circuits`` use."""

@@ -118,14 +118,19 @@ def restricted(target: Target, keep: Callable[[tuple[int, ...]], bool]) -> Targe
     return part
 
 
-def dead_gates(target: Target) -> set[tuple[str, tuple[int, ...]]]:
-    """The two-qubit gates that are out of order, which a device lists with an error of 1."""
+def pair_errors(target: Target) -> dict[tuple[str, tuple[int, ...]], float | None]:
+    """The error that a device lists for each two-qubit gate, by its name and qubits."""
     return {
-        (name, place)
+        (name, place): properties and properties.error
         for name, places in target.items()
         for place, properties in places.items()
-        if place and len(place) == 2 and (getattr(properties, "error", None) or 0) >= 1
+        if place and len(place) == 2
     }
+
+
+def qubit_error(target: Target, name: str, qubit: int) -> float:
+    """The error that a device lists for an instruction on one qubit, or 0."""
+    return getattr(target.get(name, {}).get((qubit,)), "error", None) or 0.0
 
 
 def add_control_flow(target: Target) -> None:

@@ -74,11 +74,10 @@ def _is_numeric(noise: NoiseLike) -> bool:
 
 def _readout_error(device: Device, qubit: int) -> float:
     from qmlcp.hardware.aer_tables import EVERYWHERE, readout_errors
-
-    def listed(name: str) -> float:
-        return getattr(device.target.get(name, {}).get((qubit,)), "error", None) or 0.0
+    from qmlcp.hardware.gate_sets import qubit_error
 
     modelled = readout_errors(device.noise)
     error = modelled.get((qubit,), modelled.get(EVERYWHERE))
-    wrong = listed("measure") if error is None else 1 - np.trace(error.probabilities) / 2
-    return wrong + 2 * listed("sx")
+    listed = qubit_error(device.target, "measure", qubit)
+    wrong = listed if error is None else 1 - np.trace(error.probabilities) / 2
+    return wrong + 2 * qubit_error(device.target, "sx", qubit)

@@ -15,7 +15,7 @@ from qiskit_aer.noise import NoiseModel
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import EVERYWHERE, gate_errors
 from qmlcp.hardware.devices import BackendLike, Device, resolve
-from qmlcp.hardware.gate_sets import entanglers
+from qmlcp.hardware.gate_sets import entanglers, pair_errors, qubit_error
 
 Line = tuple[int, ...]
 
@@ -53,8 +53,7 @@ def find_line(
     errors = {bond: error for bond, error in errors.items() if error < 1}
     if preferred and max(preferred) < target.num_qubits and errors.keys() >= {*pairwise(preferred)}:
         return tuple(preferred)
-    readout = target.get("measure", {})
-    costs = [_cost(getattr(readout.get((q,)), "error", 0)) for q in range(target.num_qubits)]
+    costs = [_cost(qubit_error(target, "measure", q)) for q in range(target.num_qubits)]
     neighbours: list[dict[int, float]] = [{} for _ in costs]
     for (a, b), error in errors.items():
         neighbours[a][b] = 3 * _cost(error) + costs[b]
@@ -92,19 +91,16 @@ def chain_order(circuit: QuantumCircuit) -> list[int] | None:
     return list(order) if len(order) == circuit.num_qubits else None
 
 
-def _cost(error: float | None) -> float:
-    return -math.log(max(1 - (error or 0), 1e-9))
+def _cost(error: float) -> float:
+    return -math.log(max(1 - error, 1e-9))
 
 
 def _bond_errors(target: Target) -> dict[tuple[int, int], float]:
     """For each coupled pair, both ways round: the least error of its gates, or 0 if unknown."""
     known: dict[tuple[int, int], list[float]] = {}
-    for places in target.values():
-        for place, properties in places.items():
-            if place and len(place) == 2:
-                error = getattr(properties, "error", None)
-                for bond in place, place[::-1]:
-                    known.setdefault(bond, []).extend([] if error is None else [error])
+    for (_, (a, b)), error in pair_errors(target).items():
+        for bond in (a, b), (b, a):
+            known.setdefault(bond, []).extend([] if error is None else [error])
     return {bond: min(errors, default=0.0) for bond, errors in known.items()}
 
 

@@ -27,13 +27,13 @@ from qmlcp.hardware import simulator
 from qmlcp.hardware.circuits import chosen_qubits, logical_qubits, state_preparation
 from qmlcp.hardware.compilation import Placed, compile_preparation
 from qmlcp.hardware.devices import BackendLike, Device, resolve
-from qmlcp.hardware.entangling_readout import entangling_readouts, line_preparation
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS, Cost, Limits
 from qmlcp.hardware.jobs.routes import open_service
 from qmlcp.hardware.jobs.runtime import SamplerOptionsLike
 from qmlcp.hardware.jobs.splitting import JobSplit
+from qmlcp.hardware.line_layout import line_preparation
 from qmlcp.hardware.lines import couplers
 from qmlcp.hardware.plan import RunPlan
 from qmlcp.hardware.readout import compile_readouts
@@ -152,10 +152,7 @@ def prepare_run(
         calibration = settings.calibration(count, rng)
     arrays.check_shots((len(settings) + calibration_settings) * num_shots, width)
 
-    if isinstance(settings, CircuitSettings):
-        readouts = entangling_readouts(settings, calibration, preparation.qubits, device)
-    else:
-        readouts = compile_readouts(settings, calibration, preparation.qubits, device)
+    readouts = compile_readouts(settings, calibration, preparation.qubits, device)
     circuits = [preparation.circuit, *(item.placed.circuit for item in readouts)]
     gates = simulator.NoisyGates.of(device, circuits)
     provenance = {

@@ -1,7 +1,7 @@
 """Randomized and designed measurements inside the user's own transpiler and sampler."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Unpack
 
@@ -15,7 +15,6 @@ from qiskit.transpiler import AnalysisPass, Layout, Target, TransformationPass
 from qmlcp.design import gates
 from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.circuits import Layers
-from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import ANGLES, template
 from qmlcp.design.ensembles import check_width
 from qmlcp.design.observables.schedule import ObservableSchedule
@@ -25,8 +24,8 @@ from qmlcp.errors import InputError
 from qmlcp.hardware.circuits import without_final_measurements
 from qmlcp.hardware.compilation import REGISTER, Placed
 from qmlcp.hardware.lines import find_line
-from qmlcp.hardware.readout import bound_readout
-from qmlcp.records import LocalSettings, Record, Settings
+from qmlcp.hardware.readout import bound_readout, by_circuit
+from qmlcp.records import Record, Settings
 from qmlcp.records.record import Details
 
 _REQUEST, _LINE = "qmlcp", "qmlcp_line"
@@ -118,7 +117,7 @@ def measurement_pubs(
             raise InputError("the settings were drawn for another design or number of qubits")
         found[request["index"]] = circuit
     pubs = []
-    for index, rows, unitaries in _groups(settings):
+    for index, (rows, unitaries) in by_circuit(settings).items():
         if index not in found:
             raise InputError(f"circuit {index} of the design is missing; pass one for each")
         values = bound_readout(Placed(found[index], ()), rows, unitaries).values
@@ -133,23 +132,12 @@ def collect_record(
 
     ``details`` are ``provenance`` and ``calibration``.
     """
-    groups = [rows for _, rows, _ in _groups(settings)]
+    groups = [rows for rows, _ in by_circuit(settings).values()]
     arrays = [getattr(result.data, REGISTER, None) for result in results]
     if [getattr(array, "shape", None) for array in arrays] != [rows.shape for rows in groups]:
         raise InputError("these are not the results of measurement_pubs for these settings")
     record = Record.from_counts(arrays)[np.argsort(np.concatenate(groups))]
     return record.replace(unitaries=settings, **details)
-
-
-def _groups(settings: Settings) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """For each circuit in use: its index, its settings, and the unitaries in their slots."""
-    if not isinstance(settings, CircuitSettings):
-        assert isinstance(settings, LocalSettings)
-        yield 0, np.arange(len(settings)), settings.unitaries
-        return
-    for index in np.unique(settings.choices).tolist():
-        rows = np.flatnonzero(settings.choices == index)
-        yield index, rows, UNITARIES[settings.cliffords[rows]]
 
 
 def _request(design: ShadowDesign | Schedule, index: int) -> dict[str, Any]:

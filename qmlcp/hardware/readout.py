@@ -1,15 +1,20 @@
 """Readouts: the parameterised circuits that turn settings into measurements of Z."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from qmlcp.design.circuit_settings import CircuitSettings
 from qmlcp.design.circuits import Layers
+from qmlcp.design.cliffords import UNITARIES
 from qmlcp.design.emission import template
 from qmlcp.hardware.compilation import Placed, place
 from qmlcp.hardware.devices import Device
 from qmlcp.records.settings import LocalSettings, Settings
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,15 +36,39 @@ class ReadoutCircuit:
 def compile_readouts(
     settings: Settings, calibration: Settings | None, qubits: Sequence[int], device: Device
 ) -> list[ReadoutCircuit]:
-    """The readouts on physical ``qubits``. The calibration's rows follow those of the settings."""
-    assert isinstance(settings, LocalSettings) and isinstance(calibration, LocalSettings | None)
-    layer = template(Layers(np.zeros((0, len(qubits) - 1), np.uint8)))
-    placed = place(layer, range(len(qubits)), device, qubits)
-    readouts = [bound_readout(placed, np.arange(len(settings)), settings.unitaries)]
-    if calibration is not None:
-        rows = len(settings) + np.arange(len(calibration))
-        readouts.append(bound_readout(placed, rows, calibration.unitaries, calibrates=True))
+    """The readouts on physical ``qubits``: one template for each circuit that the settings use.
+
+    The calibration's rows follow those of the settings. It runs the very same device circuits, so
+    it sees any routing and its noise.
+    """
+    rotations = Layers(np.zeros((0, len(qubits) - 1), np.uint8))
+    circuits = settings.circuits if isinstance(settings, CircuitSettings) else [rotations]
+    measuring = by_circuit(settings)
+    calibrating = {} if calibration is None else by_circuit(calibration)
+    readouts = []
+    for index in sorted(measuring | calibrating):
+        placed = place(template(circuits[index]), range(len(qubits)), device, qubits)
+        if index in measuring:
+            readouts.append(bound_readout(placed, *measuring[index]))
+        if index in calibrating:
+            rows, unitaries = calibrating[index]
+            readouts.append(bound_readout(placed, len(settings) + rows, unitaries, calibrates=True))
+    if any(readout.placed.qubits != tuple(qubits) for readout in readouts):
+        logger.warning(
+            "The measured qubits do not end along a line of %s, so the readout needs SWAPs that "
+            "its predicted cost leaves out. Give an untranspiled circuit and no layout.",
+            device.name,
+        )
     return readouts
+
+
+def by_circuit(settings: Settings) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """For the index of each circuit in use, its settings and the unitaries in their slots."""
+    if isinstance(settings, LocalSettings):
+        return {0: (np.arange(len(settings)), settings.unitaries)}
+    assert isinstance(settings, CircuitSettings)
+    used = {int(i): np.flatnonzero(settings.choices == i) for i in np.unique(settings.choices)}
+    return {index: (rows, UNITARIES[settings.cliffords[rows]]) for index, rows in used.items()}
 
 
 def euler_angles(unitaries: np.ndarray) -> np.ndarray:

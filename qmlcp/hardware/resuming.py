@@ -1,5 +1,7 @@
 """Finishing, or looking into, a run that was interrupted."""
 
+from qiskit_ibm_runtime import Session
+
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import noise_digest
@@ -80,6 +82,6 @@ def _service(journal: Journal, backend: BackendLike, account: str | None) -> Ser
         )
     # The user's own sampler or session has its mode, and their sampler its options.
     mode = details.get("mode") if device.route is None else None
-    options = None if hasattr(device.route, "options") else details.get("sampler_options")
+    options = details.get("sampler_options") if isinstance(device.route, Session | None) else None
     limits = Limits(jobs_per_minute=details.get("jobs_per_minute", Limits.jobs_per_minute))
     return open_service(plan, device, noise, mode, options, limits)

@@ -13,20 +13,24 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import DensityMatrix, SparsePauliOp, Statevector
 
 from qmlcp.design.circuits import native_damping
+from qmlcp.design.observables import planning
+from qmlcp.design.observables.allocation import LineNoise
+from qmlcp.design.observables.schedule import OWN, ObservableSchedule
+from qmlcp.design.observables.settings import ScheduledSettings
 from qmlcp.design.supports import checked_width
 from qmlcp.errors import InputError
+from qmlcp.estimators.observables.scheduled import scheduled_mean, setting_variances
 from qmlcp.hardware.circuits import state_preparation
 from qmlcp.hardware.compilation import compile_preparation
 from qmlcp.hardware.devices import resolve
-from qmlcp.hardware.entangling_readout import ending_on
 from qmlcp.hardware.line_errors import LineErrors, line_errors, unlined_errors
+from qmlcp.hardware.line_layout import ending_on
 from qmlcp.hardware.lines import noisy_device
 from qmlcp.hardware.measurement import prepared_state
 from qmlcp.records import Record
 from qmlcp.records.pauli_strings import Strings
 
 if TYPE_CHECKING:
-    from qmlcp.design.observables.schedule import ObservableSchedule
     from qmlcp.hardware.line_errors import NoiseLike
     from qmlcp.records.pauli_strings import Observable
     from qmlcp.states.targets import StateLike
@@ -61,9 +65,6 @@ def schedule_observables(
     noise: NoiseLike | None,
 ) -> ObservableSchedule:
     """``schedule``, for a list of observables."""
-    from qmlcp.design.observables import planning
-    from qmlcp.design.observables.allocation import LineNoise
-    from qmlcp.design.observables.schedule import OWN
 
     layers = checked_depth(depth)
     widths = {len(o.lstrip("+-i")) if isinstance(o, str) else o.num_qubits for o in observables}
@@ -125,8 +126,6 @@ def _as_prepared(
 
 def rebalanced(schedule: ObservableSchedule, pilot: Record) -> ObservableSchedule:
     """The same settings, with Neyman's shares for the variances that a run of them has shown."""
-    from qmlcp.design.observables.schedule import OWN
-    from qmlcp.estimators.observables.scheduled import scheduled_mean, setting_variances
 
     table = schedule.setting_table
     variances, freedom = setting_variances(pilot)
@@ -146,8 +145,6 @@ def rebalanced(schedule: ObservableSchedule, pilot: Record) -> ObservableSchedul
 
 
 def _schedule_of(pilot: Record, strings: Strings, width: int) -> ObservableSchedule:
-    from qmlcp.design.observables.schedule import ObservableSchedule
-    from qmlcp.design.observables.settings import ScheduledSettings
 
     schedule = pilot.settings.schedule if isinstance(pilot.settings, ScheduledSettings) else None
     if isinstance(schedule, ObservableSchedule) and schedule.num_qubits == width:

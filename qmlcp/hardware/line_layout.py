@@ -1,25 +1,18 @@
-"""The layout and the readouts of settings that run Clifford circuits along a line."""
+"""The layout for settings that run Clifford circuits along a line of the device."""
 
-import logging
 from collections.abc import Sequence
 
-import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.transpiler import CouplingMap
 from qiskit.transpiler.passes import SabreSwap, Unroll3qOrMore
 
 from qmlcp.design.circuit_settings import CircuitSettings
-from qmlcp.design.cliffords import UNITARIES
-from qmlcp.design.emission import template
 from qmlcp.hardware.amplitudes import with_checked_amplitudes
 from qmlcp.hardware.circuits import logical_qubits
-from qmlcp.hardware.compilation import Placed, compile_preparation, place
+from qmlcp.hardware.compilation import Placed, compile_preparation
 from qmlcp.hardware.devices import Device
 from qmlcp.hardware.lines import couplers, find_line
-from qmlcp.hardware.readout import ReadoutCircuit, bound_readout
-from qmlcp.records import Settings, Subsystem, subsystem_qubits
-
-logger = logging.getLogger(__name__)
+from qmlcp.records import Subsystem, subsystem_qubits
 
 
 def line_preparation(
@@ -46,8 +39,7 @@ def ending_on(circuit: QuantumCircuit, ends: Sequence[int], device: Device) -> Q
     It is routed backwards from there. Where its qubits then start does not matter, as all are 0.
     """
     place_of = {qubit: k for k, qubit in enumerate(ends)}
-    dead = {frozenset(pair) for _, pair in device.dead_gates}
-    pairs = [pair for pair in couplers(device.target) if frozenset(pair) not in dead]
+    pairs = [pair for pair in couplers(device.target) if frozenset(pair) not in device.dead_pairs]
     coupling = CouplingMap(
         [[place_of[q] for q in pair] for pair in pairs if place_of.keys() >= {*pair}]
     )
@@ -64,10 +56,7 @@ def ending_on(circuit: QuantumCircuit, ends: Sequence[int], device: Device) -> Q
 
 
 def _line_layout(
-    settings: CircuitSettings,
-    circuit: QuantumCircuit,
-    device: Device,
-    qubits: Subsystem,
+    settings: CircuitSettings, circuit: QuantumCircuit, device: Device, qubits: Subsystem
 ) -> list[int] | None:
     """A layout with the measured qubits along a line of the device, if one is called for."""
     transpiled = circuit.layout is not None
@@ -87,33 +76,3 @@ def _line_layout(
     spare = list(dict.fromkeys([*nearest, *range(device.target.num_qubits)]))[len(line) :]
     placed = dict(zip(measured, line, strict=True))
     return [placed[qubit] if qubit in placed else spare.pop(0) for qubit in range(width)]
-
-
-def entangling_readouts(
-    settings: CircuitSettings,
-    calibration: Settings | None,
-    qubits: Sequence[int],
-    device: Device,
-) -> list[ReadoutCircuit]:
-    """``compile_readouts`` for such settings: one template for each circuit that they use.
-
-    The calibration runs the very same device circuits, so it sees any routing and its noise.
-    """
-    assert isinstance(calibration, CircuitSettings | None)
-    readouts = []
-    for index, circuit in enumerate(settings.circuits):
-        placed = None
-        for drawn, first in (settings, 0), (calibration, len(settings)):
-            if drawn is not None and len(rows := np.flatnonzero(drawn.choices == index)):
-                placed = placed or place(template(circuit), range(len(qubits)), device, qubits)
-                unitaries, calibrates = UNITARIES[drawn.cliffords[rows]], drawn is calibration
-                readouts.append(
-                    bound_readout(placed, first + rows, unitaries, calibrates=calibrates)
-                )
-    if any(readout.placed.qubits != tuple(qubits) for readout in readouts):
-        logger.warning(
-            "The measured qubits do not end along a line of %s, so the readout needs SWAPs that "
-            "its predicted cost leaves out. Give an untranspiled circuit and no layout.",
-            device.name,
-        )
-    return readouts
