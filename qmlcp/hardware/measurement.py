@@ -6,7 +6,7 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Integral
 from typing import Any
 
@@ -322,10 +322,12 @@ def _choice(circuit: QuantumCircuit, qubits: Subsystem) -> dict[str, object]:
 def _digest(preparation: Placed) -> str:
     circuit = preparation.circuit
     index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
-    digest = hashlib.sha256(repr(preparation.qubits).encode())
+    digest, rounded = hashlib.sha256(repr(preparation.qubits).encode()), cache(rounded_bytes)
     for item in circuit.data:
         digest.update(repr((item.name, [index[qubit] for qubit in item.qubits])).encode())
         for value in item.params:
-            if isinstance(value, float | np.ndarray):
+            if isinstance(value, float):
+                digest.update(rounded(value))
+            elif isinstance(value, np.ndarray):
                 digest.update(rounded_bytes(value))
     return digest.hexdigest()

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import stim
@@ -58,23 +59,28 @@ def circuit_digest(circuit: QuantumCircuit) -> str:
     own, wires = _wires(circuit)
     hashes = [str(wire).encode() for wire in range(len(wires))]
 
+    rounded = cache(rounded_bytes)
+
+    def mark(name: str, values: bytes, on: Sequence[int]) -> None:
+        gate = hashlib.sha256(b" ".join([name.encode(), values, *(hashes[wire] for wire in on)]))
+        for k, wire in enumerate(on):
+            hashes[wire] = b"%b%d" % (gate.digest(), k)
+
     def add(part: QuantumCircuit, outer: Sequence[int]) -> None:
         places = dict(zip(part.qubits, outer, strict=True))
         for item in part.data:
-            on = [places[qubit] for qubit in item.qubits]
-            leaf = item.is_standard_gate() or item.name in _BY_PARAMETERS
-            inner = None if leaf else getattr(item.operation, "definition", None)
-            if item.name in ("clifford", "annotated", "permutation"):
-                inner = synthesised(item.operation)
-            if inner is not None:
+            name, on = item.name, [places[qubit] for qubit in item.qubits]
+            if item.is_standard_gate():
+                mark(name, rounded(tuple(item.params)), on)
+            elif name in _BY_PARAMETERS:
+                labels = any(isinstance(value, str) for value in item.params[:1])
+                mark(name, repr(item.params).encode() if labels else rounded_bytes(item.params), on)
+            elif name in ("clifford", "annotated", "permutation"):
+                add(synthesised(item.operation), on)
+            elif (inner := getattr(item.operation, "definition", None)) is not None:
                 add(inner, on)
-            elif item.name not in ("measure", "barrier", "delay"):
-                values = item.params if leaf else []
-                labels = any(isinstance(value, str) for value in values[:1])
-                text = repr(values).encode() if labels else rounded_bytes(values)
-                gate = b" ".join([item.name.encode(), text, *(hashes[wire] for wire in on)])
-                for k, wire in enumerate(on):
-                    hashes[wire] = hashlib.sha256(gate).digest() + str(k).encode()
+            elif name not in ("measure", "barrier", "delay"):
+                mark(name, b"", on)
 
     add(circuit, wires)
     return hashlib.sha256(b" ".join(hashes[:own])).hexdigest()
