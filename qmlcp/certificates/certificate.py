@@ -29,6 +29,7 @@ from qmlcp.report.document import Document, best, chosen_row, header, judged_fid
 from qmlcp.report.layout import Layout, arranged
 from qmlcp.report.notation import concise, printable
 from qmlcp.report.result import Reportable
+from qmlcp.states.state import State
 from qmlcp.states.targets import circuit_qubits, target_for
 from qmlcp.states.views import ChosenQubits
 
@@ -194,11 +195,9 @@ def answer(
     """``certify``, for a question that is checked already."""
     settings = require_record(record).local_settings("a certificate")
     qubits = sorted(subsystem_qubits(subsystem, record.num_qubits))
-    if question.min_fidelity is not None and target is None:
-        raise InputError("a minimum fidelity needs a target state to compare with; give one")
+    exact, claim = checked_target(target, record, question.min_fidelity), None
     if question.min_fidelity is not None and settings is None:
         raise InputError(f"there can be no verdict: {_NO_UNITARIES}; load it with its settings")
-    exact, claim = None if target is None else target_for(target, record), None
     if exact is not None and settings is not None:
         claim = target_claim(record, exact, qubits, question)
     network = choose_model(model, record.num_qubits)
@@ -211,6 +210,15 @@ def answer(
     if verdict is not None and (advice := remedy(subject)):
         verdict = verdict.advising(advice)
     return Certificate(subject, name, verdict, sections)
+
+
+def checked_target(
+    target: StateLike | None, record: Record, min_fidelity: float | None
+) -> State | None:
+    """The target in the order of the record's qubits. Only a verdict cannot do without one."""
+    if target is None and min_fidelity is not None:
+        raise InputError("a minimum fidelity needs a target state to compare with; give one")
+    return None if target is None else target_for(target, record)
 
 
 def default_label(record: Record) -> str | None:

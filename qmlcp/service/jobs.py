@@ -9,6 +9,7 @@ import numpy as np
 
 from qmlcp import files
 from qmlcp.certificates import certify, compare
+from qmlcp.certificates.certificate import checked_target
 from qmlcp.certificates.verdict import Question
 from qmlcp.errors import InputError
 from qmlcp.inputs import parse_clbits, parse_qubits, read_target
@@ -19,7 +20,6 @@ from qmlcp.service.form import FileOptions, Job, Stored
 from qmlcp.service.limits import MIB, Limits, too_large
 from qmlcp.service.prompts import about
 from qmlcp.states.state import State
-from qmlcp.states.targets import target_for
 
 if TYPE_CHECKING:
     from qmlcp.models.certifier.model import Model
@@ -69,7 +69,9 @@ def answer(job: Job, models: Models, limits: Limits) -> bytes:
 def _expanded(choices: Iterable[files.PathLike]) -> Iterable[files.PathLike]:
     for choice in choices:
         if choice == "auto":
-            yield from filter(None, map(default_model, range(1, 65)))
+            from qmlcp.models.certifier.scope import MAX_CERTIFIER_QUBITS
+
+            yield from filter(None, map(default_model, range(1, MAX_CERTIFIER_QUBITS + 1)))
         elif choice != "none":
             yield choice
 
@@ -93,9 +95,8 @@ def _result(job: Job, models: Models, limits: Limits) -> Reportable:
     if records[1:]:
         return compare(records, labels=names, **shared)
     with about("target", job):
-        target = job.target and _target(job.target)
-        if target is not None:
-            target_for(target, records[0])
+        given = _target(job.target) if job.target else None
+        target = checked_target(given, records[0], options.min_fidelity)
     return certify(records[0], target=target, label=options.label or names[0], **shared)
 
 
@@ -108,11 +109,9 @@ def _check_options(job: Job, models: Models) -> None:
         Question.checked(None, options.confidence, (), False)
     with about("assume", job):
         Question.checked(None, 0.95, options.assume, options.raw)
-    with about("target" if job.target or not job.records[1:] else "label", job):
+    with about("target" if job.target else "label", job):
         if job.records[1:] and (job.target or options.label):
             raise InputError("two records are compared with each other; leave out target and label")
-        if options.min_fidelity is not None and not (job.target or job.records[1:]):
-            raise InputError("a minimum fidelity needs a target state to compare with; give one")
     if options.model not in ("auto", "none", *models):
         known = ", ".join(["auto", "none", *models])
         raise InputError(f"this service has no model {options.model!r}; choose among {known}")
