@@ -1,7 +1,10 @@
-"""Counts and qubits in words."""
+"""Counts, qubits and settings in words."""
 
 from collections.abc import Iterable
 from itertools import groupby
+
+CHOSEN_SETTINGS = {"target": "chosen for a target", "parity": "a scan of the parity"}
+"""What settings of these origins are called, in place of their ensemble."""
 
 
 def count(number: int, noun: str) -> str:

@@ -56,25 +56,27 @@ def expand_counts(
     if num_qubits is not None:
         num_qubits = positive_integer(num_qubits, "num_qubits")
     parts = _parts(counts)
-    if all(map(_is_sampled, parts)):
-        shots = _sampled_shots(parts)
-    else:
+    if any(isinstance(part, Mapping) for part in parts):
         shots = _counted_shots(parts, num_qubits, settings_width, max_bytes)
+    else:
+        shots = _sampled_shots(parts)
     if num_qubits not in (None, shots.num_qubits):
-        raise InputError(f"the outcomes have {shots[2]} bits, but num_qubits is {num_qubits}")
+        raise InputError(
+            f"the outcomes have {shots.num_qubits} bits, but num_qubits is {num_qubits}"
+        )
     return shots
 
 
-def _is_sampled(part: object) -> bool:
-    # Qiskit's objects are known by their attributes, so that reading counts does not import it.
-    return hasattr(part, "join_data") or hasattr(part, "num_bits")
-
-
 def _parts(counts: object) -> list[object]:
-    if _is_sampled(counts):
-        return [counts]
-    if hasattr(counts, "get_counts") and hasattr(counts, "results"):
-        counts = [counts.get_counts(index) for index in range(len(counts.results))]
+    # Reading a list of dictionaries does not import Qiskit.
+    if not isinstance(counts, list | tuple):
+        from qiskit.primitives import BitArray, SamplerPubResult
+        from qiskit.result import Result
+
+        if isinstance(counts, BitArray | SamplerPubResult):
+            return [counts]
+        if isinstance(counts, Result):
+            counts = [counts.get_counts(index) for index in range(len(counts.results))]
     if isinstance(counts, Mapping):
         raise InputError(f"{_EXPECTED}, got one dictionary; keep the settings apart in a list")
     if isinstance(counts, str | bytes) or not isinstance(counts, Iterable):
@@ -84,16 +86,23 @@ def _parts(counts: object) -> list[object]:
     return parts
 
 
-def _sampled_shots(parts: list[Sampled]) -> PackedShots:
-    for index, part in enumerate(parts):
-        if hasattr(part, "join_data"):
-            try:
-                parts[index] = part.join_data()
-            except (TypeError, ValueError) as error:
-                raise InputError(f"result {index} holds no measured bits: {error}") from error
-        if not hasattr(parts[index], "num_bits"):
-            raise InputError(f"result {index} holds readout signals; run it for classified bits")
-    words, shots, widths = zip(*map(bit_array_shots, parts), strict=True)
+def _bit_array(index: int, part: object) -> BitArray:
+    from qiskit.primitives import BitArray, SamplerPubResult
+
+    if not isinstance(part, BitArray | SamplerPubResult):
+        raise InputError(f"{_EXPECTED}; setting {index} is {type(part).__name__}")
+    try:
+        bits = part if isinstance(part, BitArray) else part.join_data()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"result {index} holds no measured bits: {error}") from error
+    if not isinstance(bits, BitArray):
+        raise InputError(f"result {index} holds readout signals; run it for classified bits")
+    return bits
+
+
+def _sampled_shots(parts: list[object]) -> PackedShots:
+    bit_arrays = [_bit_array(index, part) for index, part in enumerate(parts)]
+    words, shots, widths = zip(*map(bit_array_shots, bit_arrays), strict=True)
     if min(widths) != max(widths):
         raise InputError(
             f"the results have {min(widths)} to {max(widths)} bits; all must be equally wide"

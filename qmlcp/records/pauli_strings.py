@@ -83,9 +83,7 @@ class Strings:
 
     def supports(self, num_qubits: int) -> np.ndarray:
         """(strings, qubits): whether each string acts on each qubit."""
-        masks = np.zeros((len(self.owners), num_qubits), bool)
-        masks[np.repeat(np.arange(len(masks)), self.weights), self.factors // 3] = True
-        return masks
+        return self.letters(num_qubits) > 0
 
     def letters(self, num_qubits: int) -> np.ndarray:
         """(strings, qubits) of 0, 1, 2, 3 for I, X, Y, Z."""

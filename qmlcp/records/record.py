@@ -18,6 +18,7 @@ from qmlcp.records import arrays, randommeas
 from qmlcp.records.counts import Counts, expand_counts
 from qmlcp.records.outcomes import RIGHT, in_qubit_order
 from qmlcp.records.settings import LocalSettings, Settings, settings_from_stored
+from qmlcp.wording import CHOSEN_SETTINGS
 
 _FORMAT = "qmlcp.record"
 _VERSION = 1
@@ -262,12 +263,12 @@ class Record:
     def __repr__(self) -> str:
         low, high = self.shots.min(), self.shots.max()
         shots = f"{low}" if low == high else f"{low} to {high}"
-        ensemble = "no unitaries" if self.settings is None else self.settings.ensemble
-        if self.settings is not None and self.settings.origin == "target":
-            ensemble = "chosen for a target"
+        kind = "no unitaries"
+        if self.settings is not None:
+            kind = CHOSEN_SETTINGS.get(self.settings.origin, self.settings.ensemble)
         settings = "1 setting" if len(self) == 1 else f"{len(self)} settings"
         size = f"{self.num_qubits} qubits, {settings} x {shots} shots"
-        return f"<Record: {size}, {ensemble}>"
+        return f"<Record: {size}, {kind}>"
 
     def _repr_html_(self) -> str:
         facts = self.provenance | {"calibration": self.calibration}

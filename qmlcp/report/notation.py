@@ -5,7 +5,7 @@ import math
 import unicodedata
 
 from qmlcp.report.document import Document
-from qmlcp.wording import count, qubit_ranges
+from qmlcp.wording import CHOSEN_SETTINGS, count, qubit_ranges
 
 UNRESOLVED = "unresolved"
 
@@ -82,10 +82,10 @@ def size(record: Document) -> str:
         "clifford": "Pauli with either sign",
         None: "unitaries not recorded",
     }
-    chosen = {"target": "chosen for a target", "parity": "a scan of the parity"}
+    kind = CHOSEN_SETTINGS.get(record.get("origin", "")) or names[record["ensemble"]]
     return (
         f"{count(record['num_qubits'], 'qubit')}, {count(record['num_settings'], 'setting')}"
-        f" x {shots}, {chosen.get(record.get('origin', '')) or names[record['ensemble']]}"
+        f" x {shots}, {kind}"
     )
 
 
