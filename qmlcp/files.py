@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from qmlcp.errors import InputError, TooLarge
 
 PathLike = str | os.PathLike[str]
 
+Json: TypeAlias = Any
+"""What a file or a JSON document holds. Its type is known only to the code that looks it up."""
 MAX_BYTES = 2**30
 """The most that one file may hold, before or after it is inflated."""
 
@@ -124,7 +126,7 @@ def write_archive(
     write_arrays(path, {"header": np.frombuffer(text.encode(), np.uint8), **arrays})
 
 
-def parse_header(text: str | bytes, kind: str, version: int) -> dict[str, Any]:
+def parse_header(text: str | bytes, kind: str, version: int) -> dict[str, Json]:
     """Parse a JSON header, refusing another format and any version later than ``version``."""
     try:
         header = json.loads(text)
@@ -140,7 +142,7 @@ def parse_header(text: str | bytes, kind: str, version: int) -> dict[str, Any]:
     return header
 
 
-def archive_header(arrays: Mapping[str, np.ndarray], kind: str, version: int) -> dict[str, Any]:
+def archive_header(arrays: Mapping[str, np.ndarray], kind: str, version: int) -> dict[str, Json]:
     """The header that ``write_archive`` stored among ``arrays``."""
     header = parse_header(arrays["header"].tobytes() if "header" in arrays else "", kind, version)
     # No checksum covers a zip file's directory, so damage there can hide an array.

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from numbers import Integral
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 import qiskit
@@ -52,6 +52,20 @@ logger = logging.getLogger(__name__)
 _ON_AER = Limits(settings_per_job=25, seconds_per_job=2**62, shots_per_job=2**62)
 
 
+class RunOptions(TypedDict, total=False):
+    """The further arguments of ``prepare_run``."""
+
+    parameters: Mapping[str | Parameter, float] | None
+    qubits: Subsystem
+    layout: Sequence[int] | None
+    optimization_level: int | None
+    calibration_settings: int | None
+    engine: str
+    mode: str | None
+    sampler_options: SamplerOptionsLike
+    limits: Limits | None
+
+
 def measure(
     circuit: QuantumCircuit,
     backend: BackendLike = None,
@@ -65,7 +79,7 @@ def measure(
     journal: files.PathLike | None = None,
     timeout: float | None = None,
     max_attempts: int = MAX_ATTEMPTS,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> Record:
     """Measure the state that ``circuit`` prepares, in random settings or by a schedule.
 
@@ -76,8 +90,16 @@ def measure(
     >>> measure(bell, num_settings=100, num_shots=50, seed=1)
     <Record: 2 qubits, 100 settings x 50 shots, cue>
     """
-    options |= {"num_settings": num_settings, "num_shots": num_shots, "ensemble": ensemble}
-    run = prepare_run(circuit, backend, total_shots=total_shots, seed=seed, **options)
+    run = prepare_run(
+        circuit,
+        backend,
+        num_settings=num_settings,
+        num_shots=num_shots,
+        total_shots=total_shots,
+        ensemble=ensemble,
+        seed=seed,
+        **options,
+    )
     return run.execute(
         progress=progress, journal=journal, timeout=timeout, max_attempts=max_attempts
     )

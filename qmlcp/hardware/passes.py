@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
@@ -21,6 +21,7 @@ from qmlcp.design.observables.schedule import ObservableSchedule
 from qmlcp.design.schedule import Schedule
 from qmlcp.design.shadow import ShadowDesign
 from qmlcp.errors import InputError
+from qmlcp.files import Json
 from qmlcp.hardware.circuits import without_final_measurements
 from qmlcp.hardware.compilation import REGISTER, Placed
 from qmlcp.hardware.lines import find_line
@@ -140,7 +141,7 @@ def collect_record(
     return record.replace(unitaries=settings, **details)
 
 
-def _request(design: ShadowDesign | Schedule, index: int) -> dict[str, Any]:
+def _request(design: ShadowDesign | Schedule, index: int) -> dict[str, Json]:
     """One circuit of a design, in the few bytes that a circuit's metadata should hold."""
     if index not in range(len(circuits := _circuits(design))):
         raise InputError(f"index must be 0 to {len(circuits) - 1}, got {index!r}")

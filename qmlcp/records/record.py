@@ -7,7 +7,7 @@ import html
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import TypedDict, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -321,7 +321,7 @@ def require_record(record: Record) -> Record:
 def record_from_archive(members: Mapping[str, np.ndarray]) -> Record:
     """Rebuild a record from the arrays that ``Record.save`` wrote."""
 
-    def part(header: Mapping[str, Any], prefix: str) -> Record:
+    def part(header: Mapping[str, files.Json], prefix: str) -> Record:
         packed = members[prefix + "packed"]
         if packed.shape[1:] != (-(-header["num_qubits"] // 8),) or packed.dtype != np.uint8:
             raise InputError("the record is damaged: its packed shots do not fit its qubits")
@@ -404,7 +404,7 @@ def _settings(unitaries: SettingsLike) -> Settings | None:
     return Settings.from_unitaries(unitaries)
 
 
-def _json_copy(provenance: Mapping[str, object] | None) -> dict[str, Any]:
+def _json_copy(provenance: Mapping[str, object] | None) -> dict[str, files.Json]:
     def plain(value: object) -> object:
         if isinstance(value, np.generic | np.ndarray):
             return value.tolist()

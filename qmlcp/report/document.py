@@ -1,14 +1,15 @@
 """The JSON document of a result."""
 
 import math
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 import qmlcp
+from qmlcp.files import Json
 from qmlcp.records import Estimate, Record
 
-Document = dict[str, Any]
+Document = dict[str, Json]
 
 _VERSION = 1
 
@@ -31,7 +32,7 @@ def header(kind: str, confidence: float) -> Document:
     }
 
 
-def estimate_entries(estimate: Estimate, confidence: float, conditional: bool = False) -> Any:
+def estimate_entries(estimate: Estimate, confidence: float, conditional: bool = False) -> Json:
     """An estimate as a JSON object, or an array of estimates as nested lists of them.
 
     A ``conditional`` one rests on an assumption that the user has not made.
@@ -99,7 +100,7 @@ def plotted_row(certificate: Document) -> Document:
     return certificate["subsystems"][max(size // 2 - 1, 0)]
 
 
-def judged_fidelity(certificate: Document) -> Any:
+def judged_fidelity(certificate: Document) -> Json:
     """The fidelity to a pure target, F_max to a mixed one, or None."""
     target = certificate["target"]
     return target and best(target, "max_fidelity")

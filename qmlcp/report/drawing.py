@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from qmlcp.errors import InputError
+from qmlcp.files import Json
 from qmlcp.report.document import Document, Documented
 
 BLUE, GREEN, PURPLE, ORANGE, GREY = "#1f5fa8", "#14866d", "#8250a8", "#e08214", "#444444"
@@ -77,7 +78,7 @@ def document_of(result: Documented, kind: str) -> Document:
     return result.document
 
 
-def part_of(certificate: Documented, name: str) -> Any:
+def part_of(certificate: Documented, name: str) -> Json:
     """A part of a certificate's JSON, which must not be empty."""
     if not document_of(certificate, "certificate").get(name):
         raise InputError(f"this certificate has no {name} part to draw")

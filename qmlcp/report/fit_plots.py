@@ -57,7 +57,7 @@ def _curves(document: Document, key: str, label: str, ax: Axes) -> Axes:
 def _matrix(ax: Axes, matrix: np.ndarray, label: str) -> Axes:
     top, signed = np.nanmax(abs(matrix)) or 1.0, np.nanmin(matrix) < 0
     shades = colormaps["RdBu" if signed else "Blues"].with_extremes(bad="#b0b0b0")
-    return qubit_matrix(ax, matrix, label, 5, cmap=shades, vmin=-top * signed, vmax=top)
+    return qubit_matrix(ax, matrix, label, 5, cmap=shades, vmin=-top if signed else 0, vmax=top)
 
 
 def _couplings(fit: Documented) -> tuple[np.ndarray, np.ndarray]:

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qmlcp import files
-
-Scores = Mapping[str, Any]
+from qmlcp.report.document import Document
 
 _HEADS = {"entropy": "S2", "max_fidelity": "F_max"}
 _STYLES = {"LTL": "o-", "textbook": "s--", "ridge": "^:", "mean": "x:"}
 
 
-def summary(name: str, scores: Scores) -> str:
+def summary(name: str, scores: Document) -> str:
     """The main scores of one certifier, a line each."""
     lines = [f"{name}: {scores['family']}, on {scores['test states']:,} test states"]
     for case in scores["cases"]:
@@ -39,7 +37,7 @@ def summary(name: str, scores: Scores) -> str:
     return "\n".join(lines)
 
 
-def generator_summary(name: str, scores: Scores) -> str:
+def generator_summary(name: str, scores: Document) -> str:
     """The main scores of one circuit generator."""
     lines = [f"{name}: a generator of shadow circuits"]
     for sizes in ("trained", "unseen"):
@@ -52,7 +50,7 @@ def generator_summary(name: str, scores: Scores) -> str:
     return "\n".join(lines)
 
 
-def save_figures(models: Mapping[str, Scores], folder: Path) -> None:
+def save_figures(models: Mapping[str, Document], folder: Path) -> None:
     """Write the figures of each model, and one that lays their training curves over each other."""
     figures = {"training": _training(models)} if models else {}
     for name, scores in models.items():
@@ -67,7 +65,7 @@ def save_figures(models: Mapping[str, Scores], folder: Path) -> None:
             figure.savefig(file, format="png", dpi=110)
 
 
-def _training(models: Mapping[str, Scores]) -> Figure:
+def _training(models: Mapping[str, Document]) -> Figure:
     """Fig. 2a, b, d, e; with two models, pre-training against training from scratch."""
     keys = dict.fromkeys(key for scores in models.values() for key in scores["history"][0])
     del keys["step"]
@@ -80,10 +78,10 @@ def _training(models: Mapping[str, Scores]) -> Figure:
     return figure
 
 
-def _sweeps(scores: Scores) -> Figure:
+def _sweeps(scores: Document) -> Figure:
     """Fig. 2c, f."""
     answers = list(scores["cases"][0]["questions"])
-    figure, axes = _panels(2 + 2 * bool(answers))
+    figure, axes = _panels(4 if answers else 2)
     for name, rows in scores["sweeps"].items():
         sizes = [row[name] for row in rows]
         ax = next(axes)
@@ -99,7 +97,7 @@ def _sweeps(scores: Scores) -> Figure:
     return figure
 
 
-def _prefixes(scores: Scores) -> Figure:
+def _prefixes(scores: Document) -> Figure:
     """Figs. 3 and 4."""
     case = scores["cases"][0]
     tables = {
@@ -115,7 +113,7 @@ def _prefixes(scores: Scores) -> Figure:
     return figure
 
 
-def _examples(scores: Scores) -> Figure:
+def _examples(scores: Document) -> Figure:
     """Fig. 5."""
     heads = [head for head in _HEADS if head in scores["examples"][0]]
     figure, axes = _panels(len(heads), "LTL (points) and truth (lines)")
@@ -128,7 +126,7 @@ def _examples(scores: Scores) -> Figure:
     return figure
 
 
-def _times(scores: Scores) -> Figure:
+def _times(scores: Document) -> Figure:
     """Fig. 6."""
     figure, axes = _panels(len(scores["cases"]))
     for case, ax in zip(scores["cases"], axes, strict=False):
@@ -156,7 +154,7 @@ def _label(ax: Axes, x: str, y: str) -> None:
         text.set_parse_math(False)
 
 
-def _title(case: Scores) -> str:
+def _title(case: Document) -> str:
     kind = "with" if case["unitaries"] else "without"
     return f"{case['settings']} x {case['shots']} {kind} unitaries"
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from functools import partial
 
-from qmlcp.report.layout import Layout
+from qmlcp.report.layout import Layout, Rows
 
 _fill = partial(textwrap.fill, width=80, break_on_hyphens=False, break_long_words=False)
 
@@ -24,7 +24,7 @@ def text(layout: Layout) -> str:
     return "\n\n".join(blocks)
 
 
-def _aligned(table: list[list[str]]) -> Iterator[str]:
+def _aligned(table: Rows) -> Iterator[str]:
     """The rows of a table, with its columns lined up."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -209,7 +209,7 @@ def _reading(path: Path) -> Iterator[Path]:
             raise InputError(f"the journal is damaged ({error!r:.100})") from error
 
 
-def _stored_plan(plan: RunPlan) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def _stored_plan(plan: RunPlan) -> tuple[dict[str, object], dict[str, np.ndarray]]:
     placed = [plan.preparation, *(readout.placed for readout in plan.readouts)]
     qpy.dump([item.circuit for item in placed], buffer := io.BytesIO())
     members = {"circuits": np.frombuffer(buffer.getvalue(), np.uint8)}
@@ -218,7 +218,7 @@ def _stored_plan(plan: RunPlan) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     for part, settings in ("settings", plan.settings), ("calibration", plan.calibration):
         if settings is not None:
             members |= {f"{part}.{name}": array for name, array in settings.stored.items()}
-    header = {
+    header: dict[str, object] = {
         "qubits": [item.qubits for item in placed],
         "calibrates": [readout.calibrates for readout in plan.readouts],
         "num_shots": plan.num_shots,
@@ -228,7 +228,7 @@ def _stored_plan(plan: RunPlan) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return header, members
 
 
-def _read_plan(header: Mapping[str, Any], members: Mapping[str, np.ndarray]) -> RunPlan:
+def _read_plan(header: Mapping[str, files.Json], members: Mapping[str, np.ndarray]) -> RunPlan:
     circuits = qpy.load(io.BytesIO(members["circuits"].tobytes()))
     preparation, *placed = map(Placed, circuits, map(tuple, header["qubits"]))
     readouts = [

@@ -12,6 +12,7 @@ import numpy as np
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.files import Json
 from qmlcp.records import arrays
 from qmlcp.records.formats.count_layouts import read_counts
 from qmlcp.records.formats.found import Found, stated_date
@@ -19,7 +20,7 @@ from qmlcp.records.formats.hkp import read_hkp
 from qmlcp.records.formats.ibm import read_ibm
 from qmlcp.records.formats.matfile import read_variables
 from qmlcp.records.formats.members import read_members
-from qmlcp.records.formats.options import Clbits, Json, LoadOptions, named
+from qmlcp.records.formats.options import Clbits, LoadOptions, named
 from qmlcp.records.formats.settings_files import is_settings_file, read_settings
 from qmlcp.records.formats.spreadsheet import read_csv
 from qmlcp.records.record import Record, record_from_archive

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.files import reporting_damage
+from qmlcp.files import Json, reporting_damage
 from qmlcp.records import arrays
 from qmlcp.records.counts import PackedShots, expand_counts, pack_outcomes
 from qmlcp.records.formats.found import (
@@ -17,7 +17,7 @@ from qmlcp.records.formats.found import (
     register_bits,
     unknown_layout,
 )
-from qmlcp.records.formats.options import Json, LoadOptions, named
+from qmlcp.records.formats.options import LoadOptions, named
 from qmlcp.records.formats.settings_files import BASES, UNITARIES, settings_from_members
 from qmlcp.records.outcomes import LEFT, RIGHT
 from qmlcp.records.record import Record

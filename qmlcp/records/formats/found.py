@@ -10,9 +10,10 @@ from datetime import datetime
 import numpy as np
 
 from qmlcp.errors import InputError
+from qmlcp.files import Json
 from qmlcp.records import arrays
 from qmlcp.records.counts import PackedShots
-from qmlcp.records.formats.options import Clbits, Json, named
+from qmlcp.records.formats.options import Clbits, named
 from qmlcp.records.outcomes import in_qubit_order
 from qmlcp.records.record import Record
 from qmlcp.records.settings import Settings

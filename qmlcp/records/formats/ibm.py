@@ -13,11 +13,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from qmlcp.errors import InputError
-from qmlcp.files import check_size, reporting_damage
+from qmlcp.files import Json, check_size, reporting_damage
 from qmlcp.records import arrays
 from qmlcp.records.counts import pack_outcomes
 from qmlcp.records.formats.found import Found, register_bits
-from qmlcp.records.formats.options import Json, LoadOptions, named
+from qmlcp.records.formats.options import LoadOptions, named
 from qmlcp.records.outcomes import RIGHT
 from qmlcp.records.record import Record
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from qmlcp.errors import InputError
+from qmlcp.files import Json
 from qmlcp.records import arrays, randommeas
 from qmlcp.records.formats.count_layouts import read_strings
 from qmlcp.records.formats.found import Found, unknown_layout
 from qmlcp.records.formats.innsbruck import PREFIX, read_outcomes
-from qmlcp.records.formats.options import Json, LoadOptions, named
+from qmlcp.records.formats.options import LoadOptions, named
 from qmlcp.records.formats.settings_files import BASES, settings_from_members
 from qmlcp.records.outcomes import LEFT
 from qmlcp.records.record import Record

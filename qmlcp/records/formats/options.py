@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from qmlcp.errors import InputError, positive_integer
-from qmlcp.files import MAX_BYTES
+from qmlcp.files import MAX_BYTES, Json
 from qmlcp.records.outcomes import LEFT, RIGHT
 from qmlcp.records.settings import Settings
-
-Json: TypeAlias = Any
-"""What a file holds, before its layout is known."""
 
 Clbits = str | Sequence[int | str]
 """Classical bits by index and registers by name, in the order of the qubits."""

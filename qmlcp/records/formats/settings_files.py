@@ -7,8 +7,8 @@ import numpy as np
 
 from qmlcp import files
 from qmlcp.errors import InputError
+from qmlcp.files import Json
 from qmlcp.records import arrays
-from qmlcp.records.formats.options import Json
 from qmlcp.records.record import record_from_archive
 from qmlcp.records.settings import Settings, settings_from_stored
 
