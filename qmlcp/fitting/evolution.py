@@ -29,7 +29,7 @@ def noise_steps(
     quench = model.quench(np.maximum(values, least), range(model.num_qubits))
     jumps = (quench.down_rates + quench.up_rates + 2 * quench.dephasing_rates).sum() * times[-1]
     tolerance = _ROUGH_TOLERANCE if rough else _TOLERANCE
-    return kicks.schedule(quench, times, tolerance * min(jumps, 1.0) or 1.0)
+    return kicks.plan_kicks(quench, times, tolerance * min(jumps, 1.0) or 1.0)
 
 
 def region_states(

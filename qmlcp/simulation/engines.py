@@ -27,16 +27,16 @@ MAX_ANGLE = 1e6
 """The most radians that a chain's largest coupling or detuning may turn through."""
 
 
-class _Limits(NamedTuple):
+class _Widths(NamedTuple):
     noiseless: int
     noisy: int
 
 
 # In the order in which "auto" tries them.
 _ENGINES = {
-    "exact": _Limits(20, MAX_MATRIX_QUBITS),
-    "mps": _Limits(100, 0),
-    "qutip": _Limits(16, 10),
+    "exact": _Widths(20, MAX_MATRIX_QUBITS),
+    "mps": _Widths(100, 0),
+    "qutip": _Widths(16, 10),
 }
 
 

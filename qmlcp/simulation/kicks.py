@@ -22,7 +22,7 @@ _ONE_JUMP = 1.0
 _TWO_JUMPS = 0.04
 
 
-def schedule(quench: Quench, times: np.ndarray, tolerance: float) -> list[np.ndarray]:
+def plan_kicks(quench: Quench, times: np.ndarray, tolerance: float) -> list[np.ndarray]:
     """For the interval before each of the increasing ``times``, rows of (moment, duration)."""
     rates = quench.down_rates + quench.up_rates + 2 * quench.dephasing_rates
     num_jumps = rates.sum() * times[-1]

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from qmlcp.simulation.blocks import Blocks
-from qmlcp.simulation.kicks import schedule
+from qmlcp.simulation.kicks import plan_kicks
 from qmlcp.simulation.quench import Quench
 from qmlcp.simulation.sectors import sector_hamiltonian
 from qmlcp.simulation.states import EvolvedState, mixed_state
@@ -26,7 +26,7 @@ _SINGLE_PRECISION_ERROR = 3e-6
 
 def evolve(quench: Quench, times: np.ndarray, tolerance: float) -> Iterator[EvolvedState]:
     """The states at increasing ``times``, with S2 within ``tolerance`` bits."""
-    intervals = schedule(quench, times, tolerance)
+    intervals = plan_kicks(quench, times, tolerance)
     num_steps = sum(len(kicks) + 1 for kicks in intervals)
     single = _SINGLE_PRECISION_ERROR * num_steps**0.5 < tolerance
     blocks = Blocks(quench, np.float32 if single else np.float64)
@@ -53,7 +53,7 @@ def propagate(
     blocks: Blocks,
     system: Eigensystem,
 ) -> Iterator[np.ndarray]:
-    """The blocks at each time, with the kicks of ``kicks.schedule``."""
+    """The blocks at each time, with the kicks of ``plan_kicks``."""
     energies, bases = system
     inverses = [basis.conj().T for basis in bases]
     state, now = blocks.transform(blocks.product(quench.initial_matrices()), inverses), 0.0

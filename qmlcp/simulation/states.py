@@ -62,10 +62,8 @@ class EvolvedState(ShrunkState):
         return Record.from_words(words, shots, self.num_qubits, settings, provenance=provenance)
 
     def _defining(self) -> list[np.ndarray]:
-        return [
-            np.frombuffer(f"{self._quench.digest} {self.time!r}".encode(), np.uint8),
-            self.shrink,
-        ]
+        name = f"{self._quench.digest} {self.time!r}"
+        return [np.frombuffer(name.encode(), np.uint8), self.shrink]
 
     def __repr__(self) -> str:
         return f"<State: {self.num_qubits} qubits at {self.time:g} s, {self.engine} engine>"
