@@ -134,15 +134,13 @@ def rewritten(
     circuit: QuantumCircuit, change: Callable[[CircuitInstruction], CircuitInstruction]
 ) -> QuantumCircuit:
     """``circuit`` with ``change`` made to each instruction, inside branches and loops too."""
-    result = circuit.copy()
-    for position, original in enumerate(circuit.data):
-        item = original
+    result = circuit.copy_empty_like()
+    for item in circuit.data:
         if item.is_control_flow():
             blocks = [rewritten(block, change) for block in item.operation.blocks]
             item = item.replace(operation=item.operation.replace_blocks(blocks))
-        # Putting an instruction into a circuit takes far longer than copying it with the rest.
-        if (item := change(item)) is not original:
-            result.data[position] = item
+        # Qiskit documents this for checked instructions. ``append`` is far slower.
+        result._append(change(item))
     return result
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Collection, Sequence, Set
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -167,11 +167,12 @@ def unsupported(
             return f"{circuit.num_qubits} qubits"
         physical = range(circuit.num_qubits)
     index = dict(zip(circuit.qubits, physical, strict=True))
+    supported = cache(target.instruction_supported)
     for instruction in circuit.data:
         name, qubits = instruction.name, tuple(index[qubit] for qubit in instruction.qubits)
         if name == "barrier":
             continue
-        if not target.instruction_supported(name, qubits):
+        if not supported(name, qubits):
             return f"{name} on qubits {list(qubits)}"
         if target.gate_has_angle_bounds(name) and not (
             instruction.is_parameterized() or target.supported_angle_bound(name, instruction.params)
