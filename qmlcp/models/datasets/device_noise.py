@@ -1,7 +1,6 @@
 """A compiled circuit on a simulated device whose errors are all scaled by one factor."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from qmlcp.states.steps import Process, Step
 
 # The readout circuit and the noise take longer to build than an instance to simulate, and depend
 # only on the device and on where the circuit lands.
-_PLACES: dict[Any, tuple[Device, Placed, NoisyGates]] = {}
+_PLACES: dict[tuple[int, tuple[int, ...], frozenset[int]], tuple[Device, Placed, NoisyGates]] = {}
 
 
 class ScaledDevice:

@@ -1,8 +1,10 @@
 """Draw one instance of a class: its chain or circuit, its noise, and those of its partner."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,12 +16,16 @@ from qmlcp.simulation.chains import named_chain, power_law_matrix
 from qmlcp.simulation.engines import stream
 from qmlcp.simulation.hamiltonians import parsed_terms
 from qmlcp.simulation.quench import Quench, product_state
+from qmlcp.simulation.states import EvolvedState
+
+if TYPE_CHECKING:
+    from qmlcp.models.datasets.circuits import DeviceState
 
 
 class DrawnDevice(NamedTuple):
     """The states at a list of times, and the values that were drawn for them."""
 
-    states: Callable[[np.ndarray], Iterable[Any]]
+    states: Callable[[np.ndarray], Iterable[EvolvedState | DeviceState]]
     parameters: Parameters
 
 
@@ -50,7 +56,7 @@ def blank_parameters(recipe: DataRecipe) -> dict[str, np.ndarray]:
     return blanks
 
 
-def _always(state: Any, times: np.ndarray) -> list[Any]:
+def _always(state: DeviceState, times: np.ndarray) -> list[DeviceState]:
     return [state] * len(times)
 
 
@@ -73,7 +79,7 @@ def _chain_device(
     error = group.trotter.gate_error(rng)
     formula = (int(values["trotter_steps"]), group.trotter.order, error)
     return DrawnDevice(
-        lambda times: (trotter_state(quench, time, *formula) for time in times),
+        lambda times: (trotter_state(quench, time, *formula) for time in times.tolist()),
         values | noise | {"gate_error": error},
     )
 

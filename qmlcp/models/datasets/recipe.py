@@ -158,11 +158,6 @@ class ClassRecipe(Table):
             raise ValueError("anisotropy needs model = 'heisenberg'")
         if self.model != "ising" and self.longitudinal is not None:
             raise ValueError("longitudinal needs model = 'ising'")
-        if self.trotter and (self.terms or self.model == "ising"):
-            raise ValueError(
-                "trotter takes an XY or a Heisenberg chain; for others, use trotter_circuit in a "
-                "circuit class"
-            )
         return self
 
     @property
@@ -244,18 +239,19 @@ class DataRecipe(Table):
         """The engine of a class."""
         matrix = group.couplings
         nearest = group.alpha is None if matrix is None else XYChain(matrix).nearest_neighbour
-        terms = parsed_terms(dict.fromkeys(group.terms or (), 1.0), self.num_qubits)
-        nearest = nearest and Hamiltonian(self.num_qubits, terms).nearest_neighbour
+        nearest = nearest and self._terms(group).nearest_neighbour
         noisy = self.noise_for(group).mixes
         return engines.choose_engine(self.engine, self.num_qubits, noisy, nearest)
+
+    def _terms(self, group: ClassRecipe) -> Hamiltonian:
+        terms = parsed_terms(dict.fromkeys(group.terms or (), 1.0), self.num_qubits)
+        return Hamiltonian(self.num_qubits, terms)
 
     def _check_circuit(self, group: ClassRecipe | CircuitClass) -> None:
         if self.num_qubits > MAX_MATRIX_QUBITS:
             raise ValueError(f"circuits are limited to {MAX_MATRIX_QUBITS} qubits")
         if isinstance(group, CircuitClass):
             return
-        if product_state(group.initial, self.num_qubits).all(axis=1).any():
-            raise ValueError("trotter starts each qubit in 0 or 1; for others use a circuit class")
         noise = self.noise_for(group)
         for name in ("flip_rate", "decay_rate", "dephasing_rate"):
             if max(_extremes(getattr(noise, name))):
@@ -265,6 +261,7 @@ class DataRecipe(Table):
 
     def _check_sizes(self, group: ClassRecipe) -> None:
         product_state(group.initial, self.num_qubits)
+        self._terms(group)
         shrunk = min(_extremes(self.noise_for(group).measurement_shrink)) < 1
         if shrunk and self.labels == "measured" and self.num_qubits > MAX_MATRIX_QUBITS:
             raise ValueError(

@@ -1,8 +1,10 @@
+from functools import reduce
+
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit, qasm3, qpy
 from qiskit.circuit import ParameterVector
-from qiskit.quantum_info import Statevector
+from qiskit.quantum_info import DensityMatrix, SparsePauliOp, Statevector
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 from scipy.stats import chi2_contingency
@@ -11,7 +13,7 @@ import qmlcp
 from qmlcp.errors import InputError
 from qmlcp.hardware import prepared_state, trotter_circuit
 from qmlcp.models.datasets import Dataset, generate
-from qmlcp.simulation import HeisenbergChain, XYChain
+from qmlcp.simulation import HeisenbergChain, IsingChain, XYChain
 from tests.models.datasets.support import CHAIN, only_shard, prefix_overlaps, recipe
 
 TEXT = """OPENQASM 3.0; include "stdgates.inc"; input float a; input float b;
@@ -68,6 +70,40 @@ def test_trotter_class_is_the_circuit_on_noisy_aer(tmp_path, model, order):
     assert_same_outcomes(
         record, qmlcp.measure(circuit, backend, ensemble=record, num_shots=20_000, seed=0)
     )
+
+
+OPERATOR = SparsePauliOp(["IXZY", "ZIIX", "IIYY", "IYII"], [300, 200, -250, 150])
+
+
+@pytest.mark.parametrize("error", [0, 0.02])
+@pytest.mark.parametrize(
+    ("keys", "chain"),
+    [
+        ({"model": "ising", "coupling": 200, "field": 250}, IsingChain([200] * 3, 250)),
+        ({"terms": OPERATOR}, OPERATOR),
+        ({"coupling": 400}, XYChain([400] * 3)),
+    ],
+)
+def test_trotter_class_takes_any_hamiltonian_and_start(tmp_path, keys, chain, error):
+    trotter, noise = {"steps": 2, "gate_error": error}, {"preparation_error": [error, 0, 0, 0]}
+    group = keys | {"name": "any", "times": [0.004], "initial": "1+0r", "trotter": trotter}
+    shard = only_shard(tmp_path, group, noise=noise, num_shots=20_000)
+    state = (1 - error) * DensityMatrix.from_label("1+0r") + error * DensityMatrix.from_label(
+        "1+0l"
+    )
+    circuit = trotter_circuit(chain, 0.004, num_steps=2, initial=None)
+    circuit = circuit.decompose([item.name for item in circuit.data if len(item.qubits) > 2])
+    for item in circuit.data:
+        qubits = [circuit.find_bit(qubit).index for qubit in item.qubits]
+        state = state.evolve(item.operation, qubits)
+        if len(qubits) == 2:
+            state = state.evolve(depolarizing_error(error, 2).to_quantumchannel(), qubits)
+    assert shard.purities[0] == pytest.approx(prefix_overlaps(state, state), abs=2e-5)
+    record = shard.record(0)
+    for bits, unitaries in zip(record.bits, record.unitaries, strict=True):
+        chances = state.evolve(reduce(np.kron, unitaries[::-1])).probabilities()
+        shares = np.bincount(bits @ 2 ** np.arange(4), minlength=16) / 20_000
+        assert (abs(shares - chances) < 5 * np.sqrt(chances / 20_000) + 2e-4).all()
 
 
 @pytest.mark.parametrize("backend", ["fake_manila", "profile"])
@@ -179,7 +215,7 @@ def test_recipes_that_no_simulation_fits():
         recipe(CIRCUIT | {"backend": "ibm_fez"})
     with pytest.raises(InputError, match="no flip_rate"):
         recipe(digital, noise={"flip_rate": 1})
-    with pytest.raises(InputError, match="in 0 or 1"):
-        recipe(digital | {"initial": "0+01"})
+    with pytest.raises(InputError, match="from 0 to 3"):
+        recipe(digital | {"terms": {"X4": 1}})
     with pytest.raises(InputError, match="12 qubits"):
         recipe(digital, num_qubits=13)
