@@ -17,7 +17,7 @@ from qmlcp.certificates.sections.learned import (
     choose_model,
     learned_block,
     model_entry,
-    withheld_notes,
+    model_notes,
 )
 from qmlcp.certificates.variants import distinct, usable_calibration, variant_entries
 from qmlcp.certificates.verdict import Question, Verdict, worst
@@ -173,7 +173,7 @@ class Comparison(Reportable):
                 Block("Cross-platform fidelity", [table(entries)], notes, plots),
                 Block("Records", [purities], said),
                 calibrated_block([table(corrected)], corrected),
-                learned_block(learned, withheld_notes(zip(names, pairs, strict=True))),
+                learned_block(learned, model_notes(zip(names, pairs, strict=True))),
             ],
             [(record["label"], record) for record in records],
         )

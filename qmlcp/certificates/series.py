@@ -14,9 +14,10 @@ from qmlcp.certificates.sections.calibrated import calibrated_block
 from qmlcp.certificates.sections.fidelities import target_facts
 from qmlcp.certificates.sections.learned import (
     ModelChoice,
+    band_note,
     choose_model,
     learned_block,
-    withheld_notes,
+    model_notes,
 )
 from qmlcp.certificates.verdict import Question, Verdict, worst
 from qmlcp.errors import InputError
@@ -114,7 +115,7 @@ class Series(Reportable):
         if any(c["target"] and not c["target"]["pure"] for c in certificates):
             methods.append("Where the target is mixed, the fidelity is F_max.")
         entropy_plots = {
-            "entropy_series": f"Entropy of {part}. {bars_note(document)}",
+            "entropy_series": f"Entropy of {part}. {bars_note(document)}{band_note(certificates)}",
             "entropy_profiles": "Entropy along the chain in each record.",
         }
         plots = {"purity_series": f"Purity of {whole}. {bars_note(document)}"}
@@ -135,7 +136,7 @@ class Series(Reportable):
                     plots,
                 ),
                 calibrated_block([calibrated], [row.get("entropy_corrected") for row in rows]),
-                learned_block(learned, withheld_notes(zip(labels, certificates, strict=True))),
+                learned_block(learned, model_notes(zip(labels, certificates, strict=True))),
                 *_fit_blocks(document.get("fit")),
             ],
             [(certificate["label"], certificate["record"]) for certificate in certificates],

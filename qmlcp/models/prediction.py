@@ -23,6 +23,7 @@ class Prediction:
         probabilities: of each answer that the model knows, such as "clean" and "disordered".
         max_fidelity: F_max of the same prefixes, from ``predict_pair``.
         reason: why the prediction is withheld, or "".
+        condition: what must be true for its numbers to hold, as a sentence; "" if it is withheld.
     """
 
     model: str
@@ -30,6 +31,7 @@ class Prediction:
     probabilities: Mapping[str, float] = field(default_factory=dict)
     max_fidelity: Estimate[np.ndarray] | None = None
     reason: str = ""
+    condition: str = ""
 
     @property
     def in_domain(self) -> bool:

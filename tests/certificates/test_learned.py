@@ -67,6 +67,23 @@ def test_the_shipped_model_is_used_where_it_fits(quench):
     assert certify(measured()).document["model"] is None
 
 
+def test_every_learned_interval_says_what_it_rests_on(quench):
+    model, number = load_model("xy10"), {"num_settings": 16, "num_shots": 150}
+    records = (quench.measure(**number, seed=seed) for seed in range(20))
+    a = next(record for record in records if model.predict(record).in_domain)
+    others = (quench.measure(ensemble=a, num_shots=150, seed=seed) for seed in range(20, 40))
+    b = next(other for other in others if model.predict_pair(a, other).in_domain)
+    results = {
+        "by faults like those": certify(a),
+        "analog or Trotterized).": certify_series([a], assume="family"),
+        "span the model-free ones": compare(a, b),
+    }
+    for words, result in results.items():
+        assert words in " ".join(repr(result).split())
+        assert words in result.to_json()
+    assert "faults like those" in model.predict(a).entropy.method
+
+
 def test_a_foreign_record_gets_the_reason_and_no_learned_number():
     certificate = certify(Record(np.zeros((100, 150, 10), int)))
     assert certificate.document["model"]["reason"]

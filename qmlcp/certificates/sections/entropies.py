@@ -10,6 +10,7 @@ from itertools import compress, zip_longest
 import numpy as np
 
 from qmlcp import estimators
+from qmlcp.certificates.sections.learned import band_note
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.certificates.variants import distinct, variant_entries
 from qmlcp.estimators.checks.screening import screen
@@ -131,7 +132,8 @@ class Entropies(Section):
             (f"S2 of {notation.named_qubits(row['qubits'])}", measured(row, "entropy"))
             for row in rows
         )
-        plots = {"entropy_profile": f"The entropy of the first k qubits. {bars_note(document)}"}
+        legend = bars_note(document) + band_note([document])
+        plots = {"entropy_profile": f"The entropy of the first k qubits. {legend}"}
         if not any(best(row, "entropy")["resolved"] or "entropy_learned" in row for row in rows):
             plots = {}
         if note := _windows_note(document.get("windows", [])):

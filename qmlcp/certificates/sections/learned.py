@@ -54,7 +54,8 @@ class Learned(Section):
         rows = document["subsystems"]
         names = [["Qubits"], *([wording.qubit_ranges(row["qubits"])] for row in rows)]
         table = measured_table(names, rows, {"entropy_learned": "S2", "purity_learned": "Purity"})
-        return learned_block(table, [note, _NO_VERDICT] if chances else [_NO_VERDICT])
+        notes = model_notes([("", document)])
+        return learned_block(table, [note, *notes] if chances else notes)
 
 
 def learned_block(table: Rows, notes: list[str]) -> Block | None:
@@ -79,18 +80,29 @@ def choose_model(choice: ModelChoice, num_qubits: int) -> Model | None:
 
 
 def model_entry(answer: Prediction) -> Document:
-    """The model's name, and its probabilities or why it withholds everything."""
+    """The model's name, and its probabilities and condition, or why it withholds everything."""
     entry = {"name": answer.model, "in_domain": answer.in_domain}
     if answer.in_domain:
-        return entry | {"probabilities": dict(answer.probabilities)}
+        return entry | {"probabilities": dict(answer.probabilities), "condition": answer.condition}
     return entry | {"reason": answer.reason}
 
 
-def withheld_notes(parts: Iterable[tuple[str, Document]]) -> list[str]:
-    """Which of the named parts of a document the model withholds its predictions for."""
+def model_notes(parts: Iterable[tuple[str, Document]]) -> list[str]:
+    """For which named parts of a document the model withholds, and what the rest rests on."""
     models = [(name, part["model"]) for name, part in parts if part["model"]]
     notes = [_withheld(model, f" for {name}") for name, model in models if not model["in_domain"]]
-    return [*notes, _NO_VERDICT] if len(notes) < len(models) else notes
+    conditions = _conditions(model for _, model in models)
+    return [*notes, *conditions, _NO_VERDICT] if len(notes) < len(models) else notes
+
+
+def band_note(certificates: Iterable[Document]) -> str:
+    """The end of the caption of a plot that may show learned entropies."""
+    conditions = _conditions(each["model"] for each in certificates if each["model"])
+    return "".join(f" The band is the learned model's. {text}" for text in conditions)
+
+
+def _conditions(models: Iterable[Document]) -> list[str]:
+    return list(dict.fromkeys(printable(m["condition"]) for m in models if m.get("condition")))
 
 
 def _withheld(model: Document, subject: str = "") -> str:

@@ -20,6 +20,7 @@ from qmlcp.models.certifier.features import Batch
 from qmlcp.models.certifier.neighbours import NeighbourHead, evidence
 from qmlcp.models.certifier.network import LTL, Gaussian, Output
 from qmlcp.models.certifier.scope import Case, Scope
+from qmlcp.models.networks import seeded
 from qmlcp.models.prediction import SHIPPED, Prediction, purity_of
 from qmlcp.records import Estimate, LocalSettings, Record
 from qmlcp.records.record import require_record
@@ -28,6 +29,16 @@ from qmlcp.schema import Table
 FORMAT = "qmlcp.certifier"
 _VERSION = 2
 _HEAD = "neighbours."
+
+_IN_FAMILY = "These numbers hold only if the state is of the model's family ({})."
+_NEAR_FAMILY = (
+    "These numbers hold only if the state is of the model's family ({}), or departs from it by "
+    "faults like those that the model was trained on."
+)
+_ANY_STATE = (
+    "The intervals span the model-free ones, and hold wherever those do. The values hold only if "
+    "the state is of the model's family ({})."
+)
 
 
 class NeighbourFit(Table):
@@ -87,7 +98,8 @@ class Model:
         The intervals allow for a state outside the model's family: they are widened by what the
         model learned of its neighbours, or else to the model-free intervals. A model
         that knows no neighbours gives no probabilities. With ``assume="family"`` every model gives
-        them, and narrower intervals, which hold only within the family.
+        them, and narrower intervals, which hold only within the family. The prediction's
+        ``condition`` says which of these applies.
         """
         trusted = "family" in assumed(assume)
         if reason := self._unsuitable(record):
@@ -97,6 +109,7 @@ class Model:
         if reason := self._doubt(purities, output, calibration, 0):
             return Prediction(self.name, reason=reason)
         entropy = self._estimate(output.entropy, calibration.entropy)
+        family = self.header.scope.family
         log_odds, most_bits = output.answers, np.arange(1, self.num_qubits + 1)
         if not trusted and self.neighbour_head and (fit := self.header.neighbours):
             with torch.inference_mode():
@@ -106,14 +119,14 @@ class Model:
                 return Prediction(self.name, reason=reason)
             entropy = widening.to_neighbours(entropy, second, purities.log2(-1), most_bits)
         elif not trusted:
-            return Prediction(
-                self.name, widening.to_measured(entropy, purities.log2(-1), most_bits)
-            )
+            entropy = widening.to_measured(entropy, purities.log2(-1), most_bits)
+            return Prediction(self.name, entropy, condition=_ANY_STATE.format(family))
         probabilities: dict[str, float] = {}
         chances = log_odds[0].double().sigmoid().tolist()
         for question, yes in zip(self.header.scope.questions, chances, strict=True):
             probabilities |= {question.no: 1 - yes, question.yes: yes}
-        return Prediction(self.name, entropy, probabilities)
+        condition = (_IN_FAMILY if trusted else _NEAR_FAMILY).format(family)
+        return Prediction(self.name, entropy, probabilities, condition=condition)
 
     def predict_pair(self, a: Record, b: Record, *, assume: Assumptions = ()) -> Prediction:
         """Predict F_max of every prefix between two records of the same settings.
@@ -140,7 +153,8 @@ class Model:
         if reason := guard.contradicted(learned, measured, "F_max"):
             return Prediction(self.name, reason=reason)
         shown = learned if trusted else widening.to_measured(learned, measured, 1)
-        return Prediction(self.name, max_fidelity=shown)
+        condition = (_IN_FAMILY if trusted else _ANY_STATE).format(self.header.scope.family)
+        return Prediction(self.name, max_fidelity=shown, condition=condition)
 
     def save(self, path: files.PathLike) -> None:
         """Write the model as a safetensors file, whole or not at all."""
@@ -170,7 +184,7 @@ class Model:
 
     def _estimate(self, head: Gaussian, widths: Widths, row: int = 0) -> Estimate[np.ndarray]:
         mean, spread = (tensor[row].double().numpy() for tensor in head)
-        return widths.estimate(mean, spread, f"LTL model {self.name}, calibrated on simulations")
+        return widths.estimate(mean, spread, f"LTL model {self.name} for its family")
 
     def _doubt(
         self, purities: Estimate[np.ndarray], output: Output, calibration: CalibrationRow, row: int
@@ -183,14 +197,14 @@ class Model:
 
 def build_network(scope: Scope, seed: int = 0) -> LTL:
     """A network with its first weights."""
-    with storage.seeded(seed):
+    with seeded(seed):
         sizes = scope.num_qubits, len(scope.questions), scope.trained_settings
         return LTL(scope.architecture, *sizes)
 
 
 def build_head(scope: Scope) -> NeighbourHead:
     """The same for the head that learns the neighbours."""
-    with storage.seeded(0):
+    with seeded(0):
         return NeighbourHead(scope)
 
 

@@ -60,9 +60,8 @@ def to_neighbours(
     of_shots = partial(_possible_ends, measured, greatest)
     narrow = partial(_outer_ends, learned.interval, of_head)
     sharp = _width(of_shots) < _WORTH_THE_RISK * _width(narrow)
-    return _spanning(
-        learned, partial(_outer_ends, narrow, of_shots, where=sharp), "widened for faults"
-    )
+    ends = partial(_outer_ends, narrow, of_shots, where=sharp)
+    return _spanning(learned, ends, "widened for faults like those that it was trained on")
 
 
 def _unknown(num_qubits: int) -> Estimate[np.ndarray]:
