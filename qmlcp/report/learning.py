@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qmlcp import files
+from qmlcp.models.scores import write_figures
 from qmlcp.report.document import Document
 
 _HEADS = {"entropy": "S2", "max_fidelity": "F_max"}
@@ -60,9 +60,7 @@ def save_figures(models: Mapping[str, Document], folder: Path) -> None:
             f"{name}-examples": _examples(scores),
             f"{name}-times": _times(scores),
         }
-    for name, figure in figures.items():
-        with files.atomic_write(folder / f"{name}.png") as file:
-            figure.savefig(file, format="png", dpi=110)
+    write_figures(figures, folder)
 
 
 def _training(models: Mapping[str, Document]) -> Figure:

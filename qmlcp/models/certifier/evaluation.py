@@ -16,11 +16,10 @@ from qmlcp.models.certifier.sampling import Labels
 from qmlcp.models.certifier.scope import Case
 from qmlcp.models.certifier.scoring import Guesses, Results, rms
 from qmlcp.models.certifier.state_sets import SplitData, StateSet
+from qmlcp.models.scores import Scores
 from qmlcp.progress import StagedProgress
 from qmlcp.records import Record
 from qmlcp.states.readout import rotations
-
-Scores = dict[str, object]
 
 # A case is scored on about this many qubits times settings; a point of a sweep on a tenth.
 _SITES = 3 * 10**6

@@ -9,9 +9,10 @@ from qmlcp.design.gates import pruned
 from qmlcp.design.search import search_circuit
 from qmlcp.design.weights import clifford_alpha, shadow_norms
 from qmlcp.models.generator import figures
-from qmlcp.models.generator.figures import Scores
+from qmlcp.models.generator.figures import LogicalOperator
 from qmlcp.models.generator.model import Generator, load_generator
 from qmlcp.models.generator.recipe import scored_supports
+from qmlcp.models.scores import Scores, write_figures
 from qmlcp.progress import StagedProgress
 
 COLOUR_CODE = {
@@ -32,25 +33,28 @@ def evaluate(name_or_path: files.PathLike, folder: Path, progress: StagedProgres
     """A generator's scores, as JSON can hold them. The paper's Figs. 3 and 4 go to ``folder``."""
     generator = load_generator(name_or_path)
     folder.mkdir(parents=True, exist_ok=True)
-    scores = {"recipe": generator.recipe.model_dump(mode="json"), **by_size(generator, progress)}
-    drawn = {"sizes": figures.sizes(scores["sizes"]), "training": figures.training(generator)}
-    if generator.recipe.num_qubits >= 8:
-        scores["colour_code"] = colour_code(generator)
-        drawn["colour-code"] = figures.colour_code(scores["colour_code"])
-    for label, figure in drawn.items():
-        with files.atomic_write(folder / f"{Path(name_or_path).stem}-{label}.png") as file:
-            figure.savefig(file, format="png", dpi=110)
+    recipe, supports = generator.recipe, scored_supports(generator.recipe.num_qubits)
+    sizes, alphas = supports.sum(1), _alphas(generator, supports, progress)
+    scores = {"recipe": recipe.model_dump(mode="json"), **_by_size(sizes, alphas, recipe.sizes)}
+    drawn = {
+        "sizes": figures.sizes(sizes, alphas, recipe.sizes),
+        "training": figures.training(generator),
+    }
+    if recipe.num_qubits >= 8:
+        scores["colour_code"] = operators = colour_code(generator)
+        drawn["colour-code"] = figures.colour_code(operators)
+    name = Path(name_or_path).stem
+    write_figures({f"{name}-{label}": figure for label, figure in drawn.items()}, folder)
     return scores
 
 
-def by_size(generator: Generator, progress: StagedProgress) -> Scores:
-    """Norms and scalings at each size of support, and pooled over the trained and unseen sizes."""
-    recipe = generator.recipe
-    supports = scored_supports(recipe.num_qubits)
-    sizes = supports.sum(1)
+def _alphas(
+    generator: Generator, supports: np.ndarray, progress: StagedProgress
+) -> dict[str, np.ndarray]:
+    """The scaling of each support, by each method of finding its circuit."""
     searched, sampled = [], []
     for row, support in enumerate(supports):
-        searched.append(search_circuit(support, recipe.depth))
+        searched.append(search_circuit(support, generator.recipe.depth))
         sampled.append(generator.write([support], _BEST_OF, seed=row)[0])
         progress(row + 1, len(supports), "Scoring")
     circuits = {
@@ -58,31 +62,34 @@ def by_size(generator: Generator, progress: StagedProgress) -> Scores:
         f"best_of_{_BEST_OF}": np.array(sampled),
         "search": np.array(searched),
     }
-    norms = {method: shadow_norms(gates, supports) for method, gates in circuits.items()}
+    roots = 1 / supports.sum(1)
+    return {method: shadow_norms(gates, supports) ** roots for method, gates in circuits.items()}
+
+
+def _by_size(sizes: np.ndarray, alphas: dict[str, np.ndarray], trained: tuple[int, ...]) -> Scores:
+    """Norms and scalings at each size of support, and pooled over the trained and unseen sizes."""
 
     def summary(chosen: np.ndarray) -> Scores:
         return {"supports": int(chosen.sum())} | {
             method: {
-                "mean_norm": float(values[chosen].mean()),
-                "mean_alpha": float((values ** (1 / sizes))[chosen].mean()),
-                "least_alpha": float((values ** (1 / sizes))[chosen].min()),
+                "mean_norm": float((values**sizes)[chosen].mean()),
+                "mean_alpha": float(values[chosen].mean()),
+                "least_alpha": float(values[chosen].min()),
             }
-            for method, values in norms.items()
+            for method, values in alphas.items()
         }
 
-    trained = np.isin(sizes, recipe.sizes)
     rows = [
-        {"size": size, "trained": size in recipe.sizes, "clifford_alpha": clifford_alpha(size)}
+        {"size": size, "trained": size in trained, "clifford_alpha": clifford_alpha(size)}
         | summary(sizes == size)
-        for size in range(2, recipe.num_qubits + 1)
+        for size in np.unique(sizes).tolist()
     ]
-    pools = {"trained": trained, "unseen": ~trained}
-    return {name: summary(chosen) for name, chosen in pools.items() if chosen.any()} | {
-        "sizes": rows
-    }
+    pools = {"trained": np.isin(sizes, trained), "unseen": ~np.isin(sizes, trained)}
+    pooled: Scores = {name: summary(chosen) for name, chosen in pools.items() if chosen.any()}
+    return pooled | {"sizes": rows}
 
 
-def colour_code(generator: Generator) -> list[Scores]:
+def colour_code(generator: Generator) -> list[LogicalOperator]:
     """Each logical operator's scaling and best circuit, with the code on the first eight qubits.
 
     An untrained generator gets as many samples, to show what the sampling alone achieves.
@@ -94,7 +101,7 @@ def colour_code(generator: Generator) -> list[Scores]:
         f"best_of_{_CODE_BEST_OF}": (generator, _CODE_BEST_OF),
         f"untrained_best_of_{_CODE_BEST_OF}": (Generator.untrained(recipe), _CODE_BEST_OF),
     }
-    rows = []
+    rows: list[LogicalOperator] = []
     for operator, qubits in COLOUR_CODE.items():
         support = np.isin(np.arange(recipe.num_qubits), qubits)
         circuits = np.array([g.write([support], best_of)[0] for g, best_of in methods.values()])

@@ -1,7 +1,7 @@
 """Figs. 2, 3 and 4 of Wu et al., from measured results."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypedDict
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,10 +11,18 @@ from qmlcp.design.gates import ISWAP, SWAP
 from qmlcp.design.weights import clifford_alpha
 from qmlcp.models.generator.model import Generator
 
-Scores = dict[str, Any]
-"""A table of scores, nested as in their JSON file."""
-
 _MARKS = {SWAP: ("SWAP", "C0x-"), ISWAP: ("iSWAP", "C1o-")}
+
+
+class LogicalOperator(TypedDict):
+    """One operator's ``alpha`` by each method, and the ``layers`` of the ``best`` method."""
+
+    operator: str
+    support: list[int]
+    clifford_alpha: float
+    alpha: dict[str, float]
+    best: str
+    layers: list[str]
 
 
 def dictionary(studies: Sequence[DictionaryStudy]) -> Figure:
@@ -58,23 +66,25 @@ def training(generator: Generator) -> Figure:
     return figure
 
 
-def sizes(rows: Sequence[Scores]) -> Figure:
-    """Fig. 3b: the least and the mean scaling at each size, beside random Clifford's."""
+def sizes(
+    support_sizes: np.ndarray, alphas: Mapping[str, np.ndarray], trained: Collection[int]
+) -> Figure:
+    """Fig. 3b: each method's least and mean scaling at each size, beside random Clifford's."""
     figure = Figure((9, 3.8), layout="constrained")
-    k = [row["size"] for row in rows]
-    methods = [key for key, value in rows[0].items() if isinstance(value, dict)]
-    for ax, score in zip(figure.subplots(1, 2), ("least", "mean"), strict=True):
-        ax.plot(k, [row["clifford_alpha"] for row in rows], "C3", label="random Clifford")
-        for method, style in zip(methods, ("o-", "s--", "x:"), strict=True):
-            alphas = [row[method][f"{score}_alpha"] for row in rows]
-            ax.plot(k, alphas, style, label=method.replace("_", " "), markerfacecolor="none")
-        ax.set_xticks(k, [f"{row['size']}{'' if row['trained'] else '*'}" for row in rows])
+    k = np.unique(support_sizes).tolist()
+    pools = {"least": np.min, "mean": np.mean}
+    for ax, (score, pool) in zip(figure.subplots(1, 2), pools.items(), strict=True):
+        ax.plot(k, [clifford_alpha(size) for size in k], "C3", label="random Clifford")
+        for (method, values), style in zip(alphas.items(), ("o-", "s--", "x:"), strict=True):
+            pooled = [pool(values[support_sizes == size]) for size in k]
+            ax.plot(k, pooled, style, label=method.replace("_", " "), markerfacecolor="none")
+        ax.set_xticks(k, [f"{size}{'' if size in trained else '*'}" for size in k])
         ax.set(xlabel="size k (*: unseen in training)", ylabel=f"{score} alpha")
     figure.axes[0].legend()
     return figure
 
 
-def colour_code(rows: Sequence[Scores]) -> Figure:
+def colour_code(rows: Sequence[LogicalOperator]) -> Figure:
     """Fig. 4: the best circuit written for each logical operator. Squares mark its support."""
     figure = Figure((10, 5.5), layout="constrained")
     for ax, row in zip(figure.subplots(2, 3).flat, rows, strict=True):
