@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -64,14 +63,6 @@ def stored_format(path: files.PathLike) -> str | None:
             return json.loads(file.metadata()["header"])["format"]
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError):
         return None
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Networks built inside get the same first weights, and the caller's random stream is kept."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
 
 
 def fill(network: torch.nn.Module, tensors: Mapping[str, torch.Tensor]) -> None:

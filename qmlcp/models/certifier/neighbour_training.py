@@ -19,6 +19,7 @@ from qmlcp.models.certifier.scope import Scope
 from qmlcp.models.certifier.scoring import Guesses, noise_bands
 from qmlcp.models.certifier.sources import Split
 from qmlcp.models.certifier.state_sets import SplitData
+from qmlcp.models.networks import descend
 from qmlcp.progress import StagedProgress
 
 _RECORDS_PER_SIZE = 24
@@ -87,11 +88,9 @@ def trained_head(
     best, least = head, np.inf
     for step in range(1, steps + 1):
         progress(step, steps, "Learning the neighbours")
-        optimizer.param_groups[0]["lr"] = 4e-3 * min(step / 50, 1, 2 * (1.01 - step / steps))
-        optimizer.zero_grad()
-        _loss(head, training, rng.integers(len(training.inputs), size=_BATCH_SIZE)).backward()
-        torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0, foreach=True)
-        optimizer.step()
+        rows = rng.integers(len(training.inputs), size=_BATCH_SIZE)
+        rate = 4e-3 * min(step / 50, 1, 2 * (1.01 - step / steps))
+        descend(optimizer, _loss(head, training, rows), rate)
         if step % _CHECK_EVERY == 0 or step == steps:
             with torch.no_grad():
                 loss = _loss(head, validation, slice(None)).item()

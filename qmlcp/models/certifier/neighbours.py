@@ -88,6 +88,5 @@ class NeighbourHead(nn.Module):
         mean, spread = inputs[..., 0], inputs[..., 1]
         entropy = Gaussian(mean + (spread + 0.1) * out[..., 0], spread * out[..., 1].exp())
         gain, shift = out[..., 2:].mean(1).unflatten(1, (2, self.num_questions)).unbind(1)
-        return entropy, inputs[
-            :, 0, _NUM_STATISTICS : self.num_plain
-        ] * gain.exp() + _ODDS_SCALE * shift
+        log_odds = inputs[:, 0, _NUM_STATISTICS : self.num_plain]
+        return entropy, log_odds * gain.exp() + _ODDS_SCALE * shift

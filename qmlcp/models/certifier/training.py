@@ -22,6 +22,7 @@ from qmlcp.models.certifier.optimizer import Soap
 from qmlcp.models.certifier.recipe import CertifierRecipe
 from qmlcp.models.certifier.sampling import Labels
 from qmlcp.models.certifier.state_sets import SplitData, StateSet
+from qmlcp.models.networks import descend, training_device
 from qmlcp.progress import StagedProgress
 
 _WARM_UP_STEPS = 60
@@ -44,10 +45,10 @@ def train(
     network = build_network(recipe.scope, plan.seed)
     if plan.start_from is not None:
         _copy_fitting(load_model(plan.start_from).network, network)
-    network.to("cuda" if torch.cuda.is_available() else "cpu")
+    # Copied before the move, which packs each LSTM's weights as cuDNN needs them.
     best = copy.deepcopy(network)
+    both = torch.nn.ModuleDict({"latest": network, "best": best}).to(training_device())
     optimizer = Soap(network.parameters(), plan.learning_rate, plan.weight_decay)
-    both = torch.nn.ModuleDict({"latest": network, "best": best})
     checkpoint = folder / f"{name}.checkpoint"
     history: list[dict[str, float]] = storage.restore_checkpoint(
         checkpoint, recipe, both, optimizer
@@ -102,12 +103,7 @@ def _step(
     # After a short warm-up the rate holds, and then falls to 0 over the last 60% of all steps.
     left = 1 - step / (plan.pretraining_steps + plan.steps)
     rate = plan.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1, left / 0.6)
-    (group,) = optimizer.param_groups
-    group["lr"] = rate
-    optimizer.zero_grad()
-    loss.backward()
-    torch.nn.utils.clip_grad_norm_(group["params"], 2.0, foreach=True)
-    optimizer.step()
+    descend(optimizer, loss, rate, max_norm=2.0)
     return loss.item()
 
 

@@ -15,6 +15,7 @@ from qmlcp.errors import InputError, positive_integer
 from qmlcp.models import storage
 from qmlcp.models.generator.network import GateRNN
 from qmlcp.models.generator.recipe import GeneratorRecipe
+from qmlcp.models.networks import seeded
 from qmlcp.models.prediction import SHIPPED
 from qmlcp.records import Seed
 from qmlcp.records.arrays import numeric_array
@@ -42,7 +43,7 @@ class Generator:
     @classmethod
     def untrained(cls, recipe: GeneratorRecipe) -> Generator:
         """A generator of the recipe's shape that gives all gates the same odds."""
-        with storage.seeded(recipe.seed):
+        with seeded(recipe.seed):
             network = GateRNN(recipe.num_qubits, recipe.depth, recipe.width)
         return cls(recipe, network, np.empty((0, recipe.num_qubits)))
 

@@ -50,12 +50,15 @@ class GateRNN(nn.Module):
 
         Each gate is the likeliest once ``noise`` (batch, layers, bonds, 3) is added to the log
         odds: without noise that is greedy decoding, and with Gumbel noise it is sampling.
+        Inputs and results are on the CPU, which computes the rewards, wherever the weights are.
         """
-        signs = 2 * supports.float() - 1
+        device = self.head.weight.device
+        signs, wall = 2 * supports.to(device).float() - 1, self.bricks.to(device)
+        gates, noise = (None if part is None else part.to(device) for part in (gates, noise))
         tokens = signs.new_zeros(len(signs), self.head.out_features)
         first = second = None
         layers, odds = [], []
-        for layer, bricks in enumerate(self.bricks):
+        for layer, bricks in enumerate(wall):
             first = self.first(torch.cat([signs, tokens], dim=1), first)
             second = self.second(first, second)
             odds.append(self.head(second).unflatten(1, (-1, len(PURITIES))))
@@ -66,9 +69,9 @@ class GateRNN(nn.Module):
                 layers.append(gates[:, layer].long())
             tokens = nn.functional.one_hot(layers[-1], len(PURITIES)) * bricks[:, None]
             tokens = tokens.flatten(1).float()
-        chosen = torch.stack(layers, dim=1) * self.bricks
+        chosen = torch.stack(layers, dim=1).cpu() * self.bricks
         # A softmax over a short last axis is slow, hence the transposes.
-        logs = torch.stack(odds, dim=1)[:, self.bricks].mT.log_softmax(dim=1).mT
+        logs = torch.stack(odds, dim=1).cpu()[:, self.bricks].mT.log_softmax(dim=1).mT
         return Rollouts(chosen, logs, logs.gather(2, chosen[:, self.bricks, None]).sum(dim=(1, 2)))
 
     def gumbel_noise(self, count: int, rng: np.random.Generator) -> torch.Tensor:

@@ -14,6 +14,7 @@ from qmlcp.models import storage
 from qmlcp.models.generator.model import Generator
 from qmlcp.models.generator.recipe import GeneratorRecipe, scored_supports, supports_of_sizes
 from qmlcp.models.generator.rewards import rewards, surrogate
+from qmlcp.models.networks import descend, training_device
 from qmlcp.progress import StagedProgress
 
 _CHECKPOINT_EVERY = 100
@@ -61,7 +62,7 @@ class _Trainer(torch.nn.Module):
         super().__init__()
         self.plan = plan
         self.generator = Generator.untrained(plan)
-        self.network = self.generator.network
+        self.network = self.generator.network.to(training_device())
         self.optimizer = torch.optim.AdamW(
             self.network.parameters(), betas=(0.9, 0.99), weight_decay=plan.weight_decay, fused=True
         )
@@ -88,17 +89,19 @@ class _Trainer(torch.nn.Module):
         plan = self.plan
         rng = np.random.default_rng([plan.seed, step])
         done = step / plan.steps
-        self.optimizer.param_groups[0]["lr"] = plan.learning_rate * min(2.52 - 2.5 * done, 1)
+        rate = plan.learning_rate * min(2.52 - 2.5 * done, 1)
         if plan.teacher == "search":
-            self._replay(rng)
+            descend(self.optimizer, self._replay_loss(rng), rate)
             return
         stages = np.linspace(0, 1, len(plan.temperatures))
-        self._explore(np.exp(np.interp(done, stages, np.log(plan.temperatures))), rng)
+        temperature = np.exp(np.interp(done, stages, np.log(plan.temperatures)))
+        descend(self.optimizer, self._explore(temperature, rng), rate)
         if step % plan.replay_every == 0 and _REPLAY_AFTER < done < 1:
             for _ in range(plan.replay_steps):
-                self._replay(rng)
+                descend(self.optimizer, self._replay_loss(rng), rate)
 
-    def _explore(self, temperature: float, rng: np.random.Generator) -> None:
+    def _explore(self, temperature: float, rng: np.random.Generator) -> torch.Tensor:
+        """Sample circuits, remember the best, and return the loss of the policy gradient."""
         plan, sizes = self.plan, self.supports.sum(1)
         # Every size gets the same attention, however few its supports.
         shares = 1 / (np.bincount(sizes)[sizes] * len(plan.sizes))
@@ -107,8 +110,8 @@ class _Trainer(torch.nn.Module):
         rollouts = self.network(inputs, noise=self.network.gumbel_noise(len(inputs), rng))
         gates = rollouts.gates.unflatten(0, (len(chosen), -1)).numpy()
         scores = rewards(gates, self.supports[chosen], plan.swap_penalty)
-        self._ascend(surrogate(rollouts, scores, temperature, plan))
         self._remember(chosen, gates, scores.earned)
+        return -surrogate(rollouts, scores, temperature, plan).mean()
 
     def _remember(self, chosen: np.ndarray, gates: np.ndarray, earned: np.ndarray) -> None:
         """Keep each support's best circuits. Of those with equal rewards, one is kept."""
@@ -123,17 +126,11 @@ class _Trainer(torch.nn.Module):
         best_rewards[chosen] = earned[rows, kept]
         best_gates[chosen] = gates[rows, order[rows, kept]]
 
-    def _replay(self, rng: np.random.Generator) -> None:
+    def _replay_loss(self, rng: np.random.Generator) -> torch.Tensor:
         filled = np.argwhere(self.best_rewards.numpy() > _EMPTY)
         rows, places = rng.permutation(filled)[: self.plan.batch * self.plan.rollouts].T
         inputs = torch.from_numpy(self.supports[rows])
-        self._ascend(self.network(inputs, self.best_gates[rows, places]).log_probability)
-
-    def _ascend(self, gain: torch.Tensor) -> None:
-        self.optimizer.zero_grad()
-        (-gain.mean()).backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=True)
-        self.optimizer.step()
+        return -self.network(inputs, self.best_gates[rows, places]).log_probability.mean()
 
 
 @contextmanager
