@@ -1,11 +1,13 @@
 """Device: what qmlcp needs to know about whatever was passed as a backend."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from qiskit import QuantumCircuit
 from qiskit.primitives import BaseSamplerV2, StatevectorSampler
@@ -16,8 +18,6 @@ from qiskit.transpiler import CouplingMap, PassManager, Target
 from qiskit_aer import AerSimulator, QasmSimulator
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.primitives import SamplerV2
-from qiskit_ibm_runtime import Sampler, Session
-from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
 
 from qmlcp.errors import InputError
 from qmlcp.hardware import aer_tables, gate_sets
@@ -25,8 +25,12 @@ from qmlcp.hardware.backends import IDEAL, get_backend
 from qmlcp.hardware.circuits import used_qubits
 from qmlcp.hardware.service import Service
 
-Route: TypeAlias = BaseSamplerV2 | Session | Service
-BackendLike: TypeAlias = BackendV2 | Route | str | os.PathLike[str] | None
+# Runtime takes longer to import than a small run takes on Aer, so it waits until it is needed.
+if TYPE_CHECKING:
+    from qiskit_ibm_runtime import Session
+
+Route: TypeAlias = "BaseSamplerV2 | Session | Service"
+BackendLike: TypeAlias = "BackendV2 | Route | str | os.PathLike[str] | None"
 """Whatever can be passed as a backend. A Batch is a Session."""
 
 
@@ -104,6 +108,8 @@ def resolve(backend: BackendLike) -> Device:
         return Device(backend.name, backend.target, route=backend)
     if isinstance(backend, BaseSamplerV2):
         return replace(_from_sampler(backend), route=backend)
+    from qiskit_ibm_runtime import Sampler, Session
+
     if isinstance(backend, Session):
         return replace(_from_sampler(Sampler(backend)), route=backend)
     if isinstance(backend, NoiseModel):
@@ -130,6 +136,8 @@ def _from_backend(backend: BackendV2) -> Device:
         return _from_aer(backend)
     if isinstance(backend, BasicSimulator):
         return Device(backend.name, gate_sets.portable_target(), backend, local=True)
+    from qiskit_ibm_runtime.fake_provider.fake_backend import FakeBackendV2
+
     fake = isinstance(backend, FakeBackendV2 | GenericBackendV2)
     return Device(backend.name, backend.target, backend, local=fake, snapshot=fake)
 

@@ -23,7 +23,7 @@ Line = tuple[int, ...]
 _STEPS = 200_000
 
 
-def noisy_device(backend: BackendLike | Target | NoiseModel) -> Device:
+def noisy_device(backend: "BackendLike | Target | NoiseModel") -> Device:
     """The Device behind a backend, a Target or a NoiseModel."""
     if isinstance(backend, NoiseModel):
         backend = AerSimulator(noise_model=backend)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from numbers import Integral
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import numpy as np
 import qiskit
@@ -30,8 +30,6 @@ from qmlcp.hardware.devices import BackendLike, Device, resolve
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal, new_journal_path
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS, Cost, Limits
-from qmlcp.hardware.jobs.routes import open_service
-from qmlcp.hardware.jobs.runtime import SamplerOptionsLike
 from qmlcp.hardware.jobs.splitting import JobSplit
 from qmlcp.hardware.line_layout import line_preparation
 from qmlcp.hardware.lines import couplers
@@ -45,6 +43,9 @@ from qmlcp.states.from_qiskit import circuit_digest
 from qmlcp.states.state import State
 from qmlcp.states.targets import as_target
 from qmlcp.states.views import chosen
+
+if TYPE_CHECKING:
+    from qmlcp.hardware.jobs.runtime import SamplerOptionsLike
 
 logger = logging.getLogger(__name__)
 
@@ -232,6 +233,8 @@ class Run:
 
     @cached_property
     def _service(self) -> Service:
+        from qmlcp.hardware.jobs.routes import open_service
+
         limits = self._limits or Limits()
         noise, options = self.device.noise_on(self.plan.circuits), self._sampler_options
         return open_service(self.plan, self.device, noise, self._mode, options, limits)

@@ -10,7 +10,6 @@ from qmlcp.hardware.devices import BackendLike, resolve
 from qmlcp.hardware.jobs import runner
 from qmlcp.hardware.jobs.journal import Journal
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS, Limits
-from qmlcp.hardware.jobs.routes import open_service
 from qmlcp.hardware.service import Service
 from qmlcp.hardware.simulator import NoisyGates
 from qmlcp.progress import Progress, silent
@@ -52,6 +51,8 @@ def partial_record(journal: files.PathLike) -> Record:
 
 
 def _service(journal: Journal, backend: BackendLike, account: str | None) -> Service:
+    from qmlcp.hardware.jobs.routes import open_service
+
     plan, details = journal.split.plan, journal.details
     name = str(plan.provenance["backend"])
     if backend is None:
