@@ -8,6 +8,8 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m compileall -q qmlcp
+	$(BIN)/qmlcp warmup
 	touch $@
 
 demo: install
