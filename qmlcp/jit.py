@@ -1,4 +1,9 @@
-"""numba's compiler, for an installation that may have nowhere to keep its results."""
+"""numba's compiler, for an installation that may have nowhere to keep its results.
+
+The first user of a kernel waits while it compiles, which plain loops do in a third of a second.
+Assigning an array to a slice adds three seconds, as do ``np.diff`` and ``np.sort``, and each new
+dtype or layout of an argument compiles the kernel again. Leave such things to the caller.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +17,8 @@ def njit(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     numba tries NUMBA_CACHE_DIR, the package and the user's cache. Without any of them, each process
     compiles again.
     """
+    # No kernel is called from C, and none needs the interpreter, which draws the progress.
+    options = {"no_cfunc_wrapper": True, "nogil": True, **options}
     uncached: dict[str, Any] = {**options, "cache": False}
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,11 +14,10 @@ _ROOT = 3**-0.5
 
 
 @njit(cache=True)
-def _readout(size: int) -> np.ndarray:
-    vector = np.ones(size)
-    for x in range(1, size):
+def _fill_readout(vector: np.ndarray) -> None:
+    vector[0] = 1
+    for x in range(1, len(vector)):
         vector[x] = vector[x & (x - 1)] * _ROOT
-    return vector
 
 
 @njit(cache=True, inline="always")
@@ -67,7 +66,8 @@ def weights(
     ``pairs`` is (gates, 2) of wires and ``gates`` is (batch, gates, 3) of s, m and damping.
     The slopes, (batch, gates, 2), are those of undamped gates.
     """
-    readout = _readout(1 << num_wires)
+    readout = np.empty(1 << num_wires)
+    _fill_readout(readout)
     values = np.zeros(len(starts))
     slopes = np.zeros((len(starts), len(pairs) * gradient, 2))
     states = np.empty((len(pairs) * gradient + 1, len(readout)))
@@ -106,7 +106,7 @@ def wander(
     """
     count = len(contacts)
     cuts = np.zeros((count + 2, 1 << size))
-    cuts[-1] = _readout(1 << size)
+    _fill_readout(cuts[-1])
     cuts[0, -1] = cuts[-1, -1]
     choice, best_choice, factor = start.copy(), start.copy(), 1.0
     for n in range(count - 1, -1, -1):
@@ -134,8 +134,7 @@ def wander(
                 gate += 1
             choice[n] = gate
             if scores[gate] * factor > best:
-                best = scores[gate] * factor
-                best_choice[:] = choice
+                best, best_choice = scores[gate] * factor, choice.copy()
             factor *= dictionary[gate, 2]
             source = cuts[n + 2] if sweep % 2 else cuts[n]
             _apply(source, cuts[n + 1], i, i + 1, dictionary[gate, 0], dictionary[gate, 1], 1.0)

@@ -22,10 +22,15 @@ popcount = cast("Callable[[np.uint64], np.uint64]", _popcount)
 """The number of set bits of an integer, as one machine instruction."""
 
 
-@njit(cache=True, nogil=True)
 def gather(words: np.ndarray, qubits: np.ndarray) -> np.ndarray:
     """One word per shot, whose bit j is qubit ``qubits[j]``."""
     outcomes = np.zeros(len(words), np.uint64)
+    _gather(words, qubits, outcomes)
+    return outcomes
+
+
+@njit(cache=True, nogil=True)
+def _gather(words: np.ndarray, qubits: np.ndarray, outcomes: np.ndarray) -> None:
     start = 0
     for end in range(1, len(qubits) + 1):
         if end < len(qubits) and qubits[end] == qubits[end - 1] + 1 and qubits[end] % 64:
@@ -35,7 +40,6 @@ def gather(words: np.ndarray, qubits: np.ndarray) -> np.ndarray:
         for shot in range(len(words)):
             outcomes[shot] |= (words[shot, column] >> shift & mask) << np.uint64(start)
         start = end
-    return outcomes
 
 
 @njit(cache=True, nogil=True)
@@ -51,13 +55,18 @@ def frequencies(outcomes: np.ndarray, offsets: np.ndarray, size: int) -> np.ndar
 
 @njit(cache=True, nogil=True, fastmath=True)
 def copy_rows(
-    source: np.ndarray, rows: np.ndarray, scale: np.ndarray, table: np.ndarray, places: np.ndarray
+    source: np.ndarray,
+    rows: np.ndarray,
+    scale: np.ndarray,
+    table: np.ndarray,
+    places: np.ndarray,
+    start: int,
 ) -> None:
-    """``table[places] = source[rows] * scale``, without the copies in between."""
+    """Write ``source[rows] * scale`` to ``table[places, start:]``, without copies in between."""
     for k in range(len(rows)):
-        old, new = source[rows[k]], table[places[k]]
-        for j in range(len(scale)):
-            new[j] = old[j] * scale[j]
+        old, new = rows[k], places[k]
+        for j in range(np.uint64(len(scale))):
+            table[new, np.uint64(start) + j] = source[old, j] * scale[j]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -103,8 +112,8 @@ def product_sums(
 ) -> np.ndarray:
     """``hamming_sums``, where a pair is the product of ``tables[n, a_n, b_n]`` over its bytes."""
     sums = np.zeros(len(a_offsets) - 1)
-    products = np.empty(np.diff(b_offsets).max())
     for setting in range(len(sums)):
+        products = np.empty(b_offsets[setting + 1] - b_offsets[setting])
         for i in range(a_offsets[setting], a_offsets[setting + 1]):
             others = b[i + 1 if same else b_offsets[setting] : b_offsets[setting + 1]]
             products[: len(others)] = 1
@@ -161,7 +170,7 @@ def row_hashes(rows: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
 @njit(cache=True, nogil=True)
 def shot_hashes(words: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each setting: a hash of its first shots, and how many differ from the one before."""
-    hashes, changes = np.zeros(len(offsets) - 1, np.uint64), np.zeros(len(offsets) - 1, np.int64)
+    hashes, changes = np.empty(len(offsets) - 1, np.uint64), np.empty(len(offsets) - 1, np.int64)
     for setting in range(len(hashes)):
         total, count, last = np.uint64(0), -1, ~words[offsets[setting], 0]
         for shot in range(offsets[setting], min(offsets[setting + 1], offsets[setting] + 256)):
@@ -175,12 +184,12 @@ def shot_hashes(words: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.
 @njit(cache=True, nogil=True)
 def parity_means(words: np.ndarray, edges: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The mean product of the spins in a packed ``mask``, over each ``edges[i]:edges[i + 1]``."""
-    means, columns = np.empty(len(edges) - 1), np.flatnonzero(mask)
+    means = np.empty(len(edges) - 1)
     for i in range(len(means)):
         odd = np.uint64(0)
         for shot in range(edges[i], edges[i + 1]):
             word = np.uint64(0)
-            for column in columns:
+            for column in range(len(mask)):
                 word ^= words[shot, column] & mask[column]
             odd += popcount(word) & np.uint64(1)
         means[i] = 1 - 2 * odd / max(edges[i + 1] - edges[i], 1)

@@ -63,5 +63,5 @@ def rotated_probabilities(vector: np.ndarray, unitaries: np.ndarray) -> np.ndarr
                 target[j], target[half + j] = a * x + b * y, c * x + d * y
             source, target = target, source
         for i in range(len(vector)):
-            table[i, setting] = source[i].real ** 2 + source[i].imag ** 2
+            table[i, setting] = source[i].real * source[i].real + source[i].imag * source[i].imag
     return table

@@ -3,7 +3,7 @@
 import numpy as np
 
 from qmlcp.jit import njit
-from qmlcp.records.arrays import num_words
+from qmlcp.records.arrays import num_words, pack
 from qmlcp.states import readout
 from qmlcp.states.sampler import empty_words
 
@@ -22,17 +22,35 @@ def sample(
     words = empty_words(len(measurements), num_shots, num_words(len(tensors)))
     words = words.reshape(-1, words.shape[2])
     bias, axes = readout.bias_and_axes(measurements)
+    if all(tensor.size == 2 for tensor in tensors):
+        _sample_product(np.reshape(tensors, (-1, 2)), axes, words, rng)
+    else:
+        _sample_chain(tensors, axes, words, rng)
+    readout.misread(words, bias, axes, rng)
+    return words
+
+
+def _sample_product(
+    vectors: np.ndarray, axes: np.ndarray, words: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Every run's calibration is a product state, and its bits need no kernel."""
+    weights = abs(np.einsum("sqab,qb->aqs", readout.rotations(axes), vectors)) ** 2
+    chances, num_shots = (weights[1] / weights.sum(axis=0)).astype("f4"), len(words) // len(axes)
+    for start in range(0, len(words), _BATCH):
+        batch = words[start : start + _BATCH]
+        uniforms = rng.random((len(vectors), len(batch)), np.float32)
+        batch[:] = pack((uniforms < _by_shot(chances, start, len(batch), num_shots)).T)
+
+
+def _sample_chain(
+    tensors: list[np.ndarray], axes: np.ndarray, words: np.ndarray, rng: np.random.Generator
+) -> None:
     a, b = readout.rotations(axes)[:, :, 0].T
     rotations = np.stack([a.real, b.real, b.imag], axis=1).astype(np.float32)
     matrices = [_real_form(tensor) for tensor in tensors]
     for start in range(0, len(words), _BATCH):
         batch = words[start : start + _BATCH]
-        settings = np.arange(start, start + len(batch)) // num_shots
-        rows = np.repeat(
-            rotations[..., settings[0] : settings[-1] + 1],
-            np.bincount(settings - settings[0]),
-            axis=2,
-        )
+        rows = _by_shot(rotations, start, len(batch), len(words) // len(axes))
         uniforms = rng.random((len(tensors), len(batch)), np.float32)
         bits = np.zeros(batch.shape[::-1], np.uint64)
         vectors = np.repeat(np.array([[1], [0]], np.float32), len(batch), axis=1)
@@ -42,8 +60,13 @@ def sample(
                 branches, rows[qubit], uniforms[qubit], bits[qubit // 64], qubit % 64
             )
         batch[:] = bits.T
-    readout.misread(words, bias, axes, rng)
-    return words
+
+
+def _by_shot(values: np.ndarray, start: int, count: int, num_shots: int) -> np.ndarray:
+    """``values`` (..., settings), for each of ``count`` shots from ``start``."""
+    settings = np.arange(start, start + count) // num_shots
+    counts = np.bincount(settings - settings[0])
+    return np.repeat(values[..., settings[0] : settings[-1] + 1], counts, axis=-1)
 
 
 def _real_form(tensor: np.ndarray) -> np.ndarray:

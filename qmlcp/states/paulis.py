@@ -61,7 +61,9 @@ def subset_overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Tr(rho_A sigma_A) for all 2^N subsets A, from the Pauli tensors of rho and sigma."""
     num_qubits = count_qubits(a) // 2
     low = num_qubits // 2
-    sums = _sums_by_support(a, b, supports(num_qubits - low), supports(low))
+    rows, shape = np.zeros((2 ** (num_qubits - low), 4**low)), (-1, 4**low)
+    _add_products(a.reshape(shape), b.reshape(shape), supports(num_qubits - low), rows)
+    sums = np.bincount((np.arange(len(rows))[:, None] << low | supports(low)).ravel(), rows.ravel())
     for qubit in range(num_qubits):
         halves = sums.reshape(-1, 2, 1 << qubit)
         halves[:, 1] = halves.mean(axis=1)
@@ -116,37 +118,44 @@ def walsh_rows(values: np.ndarray) -> None:
             half *= 2
 
 
-@njit(cache=True, nogil=True)
 def _pauli_tensor(matrix: np.ndarray) -> np.ndarray:
     # Tr(rho X^x Z^z) is the Walsh transform of rho[i, i ^ x] over i. Each Y then adds a factor i.
-    size = len(matrix)
-    traces = np.empty_like(matrix)
-    digits = np.zeros(size, np.uint32)
-    num_ys = np.zeros(size, np.uint8)
-    for i in range(size):
-        digits[i] = digits[i >> 1] << 2 | i & 1
-        num_ys[i] = num_ys[i >> 1] + (i & 1)
-        for x in range(size):
-            traces[i, x] = matrix[i, np.uint64(i ^ x)]
+    traces, tensor = np.empty_like(matrix), np.empty(matrix.size, matrix.dtype)
+    _along_diagonals(matrix, traces)
     walsh_rows(traces)
-    signs = (1 - ((num_ys + 1) & 2).astype(np.int64)).astype(matrix.dtype)
-    tensor = np.empty(size * size, matrix.dtype)
-    for z in range(size):
-        start = np.uint32(3 * digits[z])
-        for x in range(size):
-            tensor[digits[x] ^ start] = signs[np.uint64(x & z)] * traces[z, x]
+    digits, signs = _digits_and_signs(count_qubits(matrix))
+    _into_strings(traces, digits, signs, tensor)
     return tensor
 
 
+@cache
+def _digits_and_signs(num_qubits: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each subset, the index of the string of Xs on it, and the sign that its Ys bring."""
+    bits = np.arange(2**num_qubits)[:, None] >> np.arange(num_qubits) & 1
+    digits, signs = bits @ 4 ** np.arange(num_qubits), 1 - (bits.sum(axis=1) + 1 & 2)
+    return digits.astype(np.uint32), signs.astype(np.float32)
+
+
 @njit(cache=True, nogil=True)
-def _sums_by_support(a: np.ndarray, b: np.ndarray, high: np.ndarray, low: np.ndarray) -> np.ndarray:
-    a, b = a.reshape(len(high), len(low)), b.reshape(len(high), len(low))
-    rows = np.zeros((high[-1] + 1, len(low)))
-    for i in range(len(high)):
-        row = rows[high[i]]
-        for j in range(len(low)):
-            row[j] += a[i, j] * b[i, j]
-    sums = np.zeros((len(rows), low[-1] + 1))
-    for j in range(len(low)):
-        sums[:, low[j]] += rows[:, j]
-    return sums.reshape(-1)
+def _along_diagonals(matrix: np.ndarray, traces: np.ndarray) -> None:
+    for i in range(len(matrix)):
+        for x in range(len(matrix)):
+            traces[i, x] = matrix[i, np.uint64(i ^ x)]
+
+
+@njit(cache=True, nogil=True)
+def _into_strings(
+    traces: np.ndarray, digits: np.ndarray, signs: np.ndarray, tensor: np.ndarray
+) -> None:
+    for z in range(len(traces)):
+        start = np.uint32(3 * digits[z])
+        for x in range(len(traces)):
+            tensor[digits[x] ^ start] = signs[np.uint64(x & z)] * traces[z, x]
+
+
+@njit(cache=True, nogil=True)
+def _add_products(a: np.ndarray, b: np.ndarray, supports: np.ndarray, rows: np.ndarray) -> None:
+    for i in range(len(a)):
+        support = supports[i]
+        for j in range(a.shape[1]):
+            rows[support, j] += a[i, j] * b[i, j]

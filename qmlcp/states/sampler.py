@@ -1,6 +1,6 @@
 """Independent shots from a state vector or a density matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -36,13 +36,29 @@ def sample(
         return sample_tensor(pauli_tensor(state), measurements, num_shots, rng)
     words = empty_words(len(measurements), num_shots, 1)
     bias, axes = readout.bias_and_axes(measurements)
-    # Rows are real and imaginary parts; the 2^k amplitudes left for k qubits start at column 2^k.
-    work = np.empty((2, 2, 2 * len(state)), np.float32)
-    work[0, 0, len(state) :], work[0, 1, len(state) :] = state.real, state.imag
-    for unitaries, outcomes in zip(readout.rotations(axes), words, strict=True):
-        _descend(work, unitaries.astype(np.complex64), rng.random(num_shots), outcomes[:, 0])
+    parts, unitaries = np.array([state.real, state.imag]), readout.rotations(axes)
+    draw_rotated(parts, unitaries.astype(np.complex64), words[..., 0], rng)
     readout.misread(words, bias, axes, rng)
     return words.reshape(-1, 1)
+
+
+def draw_rotated(
+    parts: np.ndarray,
+    unitaries: np.ndarray,
+    outcomes: Iterable[np.ndarray],
+    rng: np.random.Generator,
+) -> None:
+    """Fill each setting's row of ``outcomes`` from a vector's real and imaginary ``parts``.
+
+    ``unitaries`` is complex64 (settings, N, 2, 2). The vector need not be normalised.
+    """
+    # The 2^k amplitudes that are left for k qubits start at column 2^k.
+    work = np.empty((2, 2, 2 * parts.shape[1]), np.float32)
+    work[0, :, parts.shape[1] :] = parts
+    weights = np.zeros((unitaries.shape[1] + 1, 3))
+    for rotations, row in zip(unitaries, outcomes, strict=True):
+        uniforms = rng.random(len(row))
+        _descend(work, weights, rotations, uniforms, uniforms.argsort(), row)
 
 
 def sample_tensor(
@@ -117,19 +133,27 @@ def _add_by_support(a: np.ndarray, b: np.ndarray, support: np.ndarray, out: np.n
             row[j] += a[i, j] * b[i, j]
 
 
-@njit(cache=True, nogil=True)
 def draw_outcomes(weights: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray) -> None:
     """Invert the distribution in each column of ``weights``, starting from a table of guesses."""
     size = len(weights)
-    cumulative = np.empty(size)
-    guesses = np.empty(size + 1, np.uint32)
+    _invert(weights, uniforms, outcomes, np.empty(size), np.empty(size + 1, np.uint32))
+
+
+@njit(cache=True, nogil=True)
+def _invert(
+    weights: np.ndarray,
+    uniforms: np.ndarray,
+    outcomes: np.ndarray,
+    cumulative: np.ndarray,
+    guesses: np.ndarray,
+) -> None:
+    size = len(weights)
     for setting in range(len(uniforms)):
         total = 0.0
         for i in range(size):
-            total += max(weights[i, setting], 0)
-            cumulative[i] = total
+            total += max(weights[i, setting], 0.0)
+            cumulative[i], guesses[i] = total, 0
         scale = size / total
-        guesses[:] = 0
         for i in range(size):
             cumulative[i] *= scale
             guesses[np.uint64(cumulative[i])] = i + 1
@@ -147,32 +171,32 @@ def draw_outcomes(weights: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarra
 
 @njit(cache=True, nogil=True)
 def _descend(
-    work: np.ndarray, unitaries: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray
+    work: np.ndarray,
+    weights: np.ndarray,
+    unitaries: np.ndarray,
+    uniforms: np.ndarray,
+    order: np.ndarray,
+    outcomes: np.ndarray,
 ) -> None:
-    """Measure from the top qubit down, rotating only the branches that some shot reaches."""
-    num_qubits = len(unitaries)
-    # The two branches of each level, and how much of the distribution lies in and before them.
-    weights = np.zeros((num_qubits + 1, 2))
-    before = np.zeros(num_qubits + 1)
-    previous = -1
-    for shot in np.argsort(uniforms):
+    """Measure from the top qubit down, rotating only the branches that some shot reaches.
+
+    ``work`` holds the two branches of each level, and ``weights`` how much of the distribution lies
+    in the first, in the second, and before the shot's. ``order`` sorts the uniforms.
+    """
+    top, previous = len(unitaries) - 1, -1
+    for shot in order:
         outcome = 0
-        for qubit in range(num_qubits - 1, -1, -1):
-            size = 1 << qubit
+        for qubit in range(top, -1, -1):
             if previous < 0 or outcome != previous >> qubit + 1:
-                weights[qubit] = _rotate(work, outcome & 1, size, unitaries[qubit])
-            point = uniforms[shot] * (weights[num_qubits - 1, 0] + weights[num_qubits - 1, 1])
-            bit = int(point - before[qubit + 1] >= weights[qubit, 0] and weights[qubit, 1] > 0)
-            before[qubit] = before[qubit + 1] + bit * weights[qubit, 0]
+                for half in range(2):
+                    row = unitaries[qubit, half]
+                    weights[qubit, half] = _project(work[outcome & 1], work[half], 1 << qubit, row)
+            before = weights[qubit + 1, 2]
+            point = uniforms[shot] * (weights[top, 0] + weights[top, 1])
+            bit = point - before >= weights[qubit, 0] and weights[qubit, 1] > 0
+            weights[qubit, 2] = before + bit * weights[qubit, 0]
             outcome = 2 * outcome + bit
         outcomes[shot] = previous = outcome
-
-
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
-def _rotate(work: np.ndarray, branch: int, size: int, unitary: np.ndarray) -> tuple[float, float]:
-    """Split a branch by its top qubit into ``work[0]`` and ``work[1]``; return their weights."""
-    source = work[branch]
-    return _project(source, work[0], size, unitary[0]), _project(source, work[1], size, unitary[1])
 
 
 @njit(cache=True, nogil=True, fastmath=True)

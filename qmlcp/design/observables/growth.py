@@ -21,6 +21,8 @@ NEVER = 255
 _TO_Z = np.array([0, clifford_taking((1, 3)), clifford_taking((2, 3)), 0])
 _AS_CONTROL = np.array([0, 0, clifford_taking((2, 1), (3, 3)), 0])
 _AS_TARGET = np.array([0, clifford_taking((1, 3), (3, 1)), clifford_taking((2, 3), (3, 1)), 0])
+# As constants of their own, these would each compile `_add` again.
+_GATES = np.array([ONE_QUBIT, ISWAP, SWAP, 0])
 
 # A setting's later terms are ranked by their covariances with only this many of its first.
 _RANK = 48
@@ -63,7 +65,6 @@ def pair_depths(x: np.ndarray, z: np.ndarray) -> np.ndarray:
     return depths
 
 
-@njit(cache=True, nogil=True)
 def grow(
     terms: Terms, duals: np.ndarray, first: int, depth: int, rank: int = _RANK
 ) -> tuple[np.ndarray, np.ndarray, float]:
@@ -72,16 +73,26 @@ def grow(
     It takes the term that adds most to the worth, by an incremental Cholesky factorisation, until
     none fits. A term that needs gates must add more than these lose.
     """
+    members, steps, worth = _grow(terms, duals.copy(), int(first), depth, rank)
+    members.sort()
+    return members, steps.copy(), worth
+
+
+@njit(cache=True, nogil=True)
+def _grow(
+    terms: Terms, left: np.ndarray, first: int, depth: int, rank: int
+) -> tuple[np.ndarray, np.ndarray, float]:
     size, width = terms.letters.shape
-    live = np.flatnonzero(terms.depths[first] <= min(depth, NEVER - 1))
-    left, unexplained = duals.copy(), np.empty(size)
-    for t in live:
-        unexplained[t] = terms.covariance[t, t]
-    factor, members = np.empty((size, rank), np.float32), np.empty(len(live), np.int64)
+    live, unexplained, count = np.empty(size, np.int64), np.empty(size), 0
+    for t in range(size):
+        if terms.depths[first, t] <= min(depth, NEVER - 1):
+            live[count], unexplained[t], count = t, terms.covariance[t, t], count + 1
+    factor, members = np.empty((size, rank), np.float32), np.empty(count, np.int64)
     steps = np.empty((width * (6 + 5 * min(depth, width, 256)), 3), np.int64)
     frame, trial = np.zeros((2, width), np.int64), np.zeros((2, width), np.int64)
     image = np.empty(width, np.uint8)
-    count, used, taken, worth, sifted, best = len(live), 0, 0, 0.0, False, first
+    # A plain 0 is a type of its own to numba, for which it would compile `_extend` again.
+    used, taken, worth, sifted, best = np.int64(0), 0, 0.0, False, first
     while count:
         end = _extend(terms.letters[best], image, frame, trial, steps, used, depth)
         gain, loss = left[best] ** 2 / unexplained[best], 0.0
@@ -113,7 +124,7 @@ def grow(
             if left[t] ** 2 > most * unexplained[t]:
                 most, best = left[t] ** 2 / unexplained[t], t
         count, taken, sifted = kept, taken + fits, sifted or sift
-    return np.sort(members[:taken]), steps[:used].copy(), worth
+    return members[:taken], steps[:used], worth
 
 
 @njit(cache=True, nogil=True)
@@ -131,6 +142,7 @@ def _extend(
     Row 0 of ``frame`` names the terms that act on each qubit, and row 1 counts its layers.
     ``trial`` receives the new frame, and ``image`` the string of Zs.
     """
+    one_qubit, iswap, swap, none = _GATES
     for q in range(len(term)):
         image[q], trial[0, q], trial[1, q] = term[q], frame[0, q], frame[1, q]
     for step in range(used):
@@ -139,7 +151,7 @@ def _extend(
         return -1
     for q in range(len(term)):
         if trial[0, q] == 0:
-            used = _add(image, steps, used, ONE_QUBIT, q, _TO_Z[image[q]])
+            used = _add(image, steps, used, one_qubit, q, _TO_Z[image[q]])
     low, acting = 0, 0
     for q in range(len(term)):
         if image[q] % 3 == 0:
@@ -154,18 +166,18 @@ def _extend(
             if layer > depth:
                 return -1
             if image[other] % 3:
-                used = _add(image, steps, used, ONE_QUBIT, mover, _AS_CONTROL[image[mover]])
-                used = _add(image, steps, used, ONE_QUBIT, other, _AS_TARGET[image[other]])
-                used = _add(image, steps, used, ISWAP, bond, 0)
-                used = _add(image, steps, used, ONE_QUBIT, mover, _TO_Z[2])
+                used = _add(image, steps, used, one_qubit, mover, _AS_CONTROL[image[mover]])
+                used = _add(image, steps, used, one_qubit, other, _AS_TARGET[image[other]])
+                used = _add(image, steps, used, iswap, bond, none)
+                used = _add(image, steps, used, one_qubit, mover, _TO_Z[2])
                 trial[0, mover] ^= trial[0, other]
             else:
-                used = _add(image, steps, used, SWAP, bond, 0)
+                used = _add(image, steps, used, swap, bond, none)
             trial[0, mover], trial[0, other] = trial[0, other], trial[0, mover]
             trial[1, mover] = trial[1, other] = layer
             low, high = low + rising, high - (not rising)
             if low == high:
-                used = _add(image, steps, used, ONE_QUBIT, low, _TO_Z[image[low]])
+                used = _add(image, steps, used, one_qubit, low, _TO_Z[image[low]])
     return used
 
 
@@ -204,7 +216,6 @@ def product_bases(letters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return bases[:count], labels
 
 
-@njit(cache=True, nogil=True)
 def noise_factors(
     letters: np.ndarray, steps: np.ndarray, gates: np.ndarray, readout: np.ndarray
 ) -> np.ndarray:
@@ -217,18 +228,28 @@ def noise_factors(
     kept = np.concatenate((readout, gates[steps[entangling, 1]]))
     kept[len(readout) :] **= NATIVE_GATES[steps[entangling, 0]]
     paulis = np.empty((len(letters), len(kept)), np.uint8)
-    for t in range(len(letters)):
-        image, place = letters[t].copy(), len(readout)
+    paulis[:, : len(readout)] = letters
+    factors = np.ones((len(letters), len(letters)))
+    _undamp(paulis, len(readout), steps, kept, factors)
+    return factors
+
+
+@njit(cache=True, nogil=True)
+def _undamp(
+    paulis: np.ndarray, width: int, steps: np.ndarray, kept: np.ndarray, factors: np.ndarray
+) -> None:
+    """Each row starts with a term, and ends up as what meets the readout and then each gate."""
+    for image in paulis:
+        place = width
         for gate, q, turn in steps:
             _apply(image, gate, q, turn)
             if gate != ONE_QUBIT:
-                paulis[t, place], place = image[q] + 4 * image[q + 1], place + 1
-        paulis[t, : len(readout)] = image
-    factors = np.ones((len(letters), len(letters)))
-    for i in range(len(letters)):
-        for met in np.flatnonzero(paulis[i]):
+                image[place], place = image[q] + 4 * image[q + 1], place + 1
+    for i in range(len(paulis)):
+        for met in range(len(kept)):
+            if not paulis[i, met]:
+                continue
             inverse = 1 / kept[met]
-            for j in range(len(letters)):
+            for j in range(len(paulis)):
                 if paulis[j, met]:
                     factors[i, j] *= inverse**2 if paulis[j, met] == paulis[i, met] else inverse
-    return factors

@@ -83,7 +83,8 @@ def neighbourhoods(num_qubits: int) -> list[tuple[int, ...]]:
 def spin_products(record: Record, qubits: Sequence[int], edges: np.ndarray) -> np.ndarray:
     """The mean product of the raw spins of ``qubits``, over the shots between ``edges``."""
     mask = np.isin(np.arange(record.num_qubits), qubits)
-    return parity_means(record.words, edges, arrays.pack(mask[None])[0])
+    # A record's own offsets are read-only, which would compile the kernel a second time.
+    return parity_means(record.words, edges.copy(), arrays.pack(mask[None])[0])
 
 
 def axis_products(axes: np.ndarray) -> np.ndarray:

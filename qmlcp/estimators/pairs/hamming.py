@@ -127,7 +127,7 @@ def _from_histograms(
         else:
             products *= b.means(others, block, other_matrices)
         scale = shots / (shots - (b is None))
-        kernels.copy_rows(subset_sums(products), served, scale, table[:, block], positions)
+        kernels.copy_rows(subset_sums(products), served, scale, table, positions, block.start)
 
 
 def _from_pairs(a: SpinShots, b: SpinShots | None, qubits: tuple[int, ...]) -> np.ndarray:

@@ -11,7 +11,6 @@ PAIR_MOMENTS = 11
 """For a covariance c and a geometry g (3,): c, c^2, c g, and the upper triangle of g g^T."""
 
 
-@njit(cache=True, nogil=True)
 def window_frequencies(
     outcomes: np.ndarray, shots: np.ndarray, flips: np.ndarray, window: int, num_windows: int
 ) -> np.ndarray:
@@ -20,7 +19,15 @@ def window_frequencies(
     ``outcomes`` is (settings, shots), of which each row uses its first ``shots``, XOR ``flips``.
     """
     table = np.zeros((1 << window, len(shots) * num_windows), np.float32)
-    mask = np.uint64((1 << window) - 1)
+    _count_windows(outcomes, shots, flips, table)
+    return table
+
+
+@njit(cache=True, nogil=True)
+def _count_windows(
+    outcomes: np.ndarray, shots: np.ndarray, flips: np.ndarray, table: np.ndarray
+) -> None:
+    mask, num_windows = np.uint64(len(table) - 1), table.shape[1] // len(shots)
     for setting in range(len(shots)):
         weight, flip = np.float32(1 / shots[setting]), flips[setting]
         for word in outcomes[setting, : shots[setting]]:
@@ -28,7 +35,6 @@ def window_frequencies(
             for column in range(setting * num_windows, (setting + 1) * num_windows):
                 table[word & mask, np.uint64(column)] += weight
                 word >>= np.uint64(1)
-    return table
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -66,24 +72,20 @@ def pair_moments(
                 row[k + 8], row[k + 9], row[k + 10] = dot * dot, dot * cross, cross * cross
 
 
-@njit(cache=True, nogil=True, fastmath=True)
 def ridge_fits(moments: np.ndarray, ridges: np.ndarray) -> np.ndarray:
     """(rows, 4): the three coefficients of c = g . x, and the mean squared residual.
 
     ``moments`` is (rows, PAIR_MOMENTS), averaged over settings.
     """
-    fits = np.empty((len(moments), 4), np.float32)
-    for row, ridge in enumerate(ridges):
-        _, square, p, q, r, a, b, c, d, e, f = moments[row].astype(np.float64)
-        a, d, f = a + ridge, d + ridge, f + ridge
-        u, v, w = d * f - e * e, c * e - b * f, b * e - c * d
-        scale = 1 / (a * u + b * v + c * w)
-        x = scale * (u * p + v * q + w * r)
-        y = scale * (v * p + (a * f - c * c) * q + (b * c - a * e) * r)
-        z = scale * (w * p + (b * c - a * e) * q + (a * d - b * b) * r)
-        residual = square - (x * p + y * q + z * r) - ridge * (x * x + y * y + z * z)
-        fits[row, 0], fits[row, 1], fits[row, 2], fits[row, 3] = x, y, z, max(residual, 0)
-    return fits
+    _, square, p, q, r, a, b, c, d, e, f = moments.T.astype(float, order="C")
+    a, d, f = a + ridges, d + ridges, f + ridges
+    u, v, w, t = d * f - e * e, c * e - b * f, b * e - c * d, b * c - a * e
+    scale = 1 / (a * u + b * v + c * w)
+    x = scale * (u * p + v * q + w * r)
+    y = scale * (v * p + (a * f - c * c) * q + t * r)
+    z = scale * (w * p + t * q + (a * d - b * b) * r)
+    residual = square - (x * p + y * q + z * r) - ridges * (x * x + y * y + z * z)
+    return np.stack([x, y, z, np.maximum(residual, 0)], axis=1, dtype=np.float32)
 
 
 @njit(cache=True, nogil=True)
@@ -102,7 +104,8 @@ def draw_shots(
             for shot in range(num_shots if num_shots < len(deck) else 0):
                 other = shot + int(rng.random() * (len(deck) - shot))
                 deck[shot], deck[other] = deck[other], deck[shot]
-            drawn[record, index] = deck[:num_shots]
+            for shot in range(num_shots):
+                drawn[record, index, shot] = deck[shot]
     return drawn
 
 
