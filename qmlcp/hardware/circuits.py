@@ -2,8 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -95,8 +94,15 @@ def load_circuit(path: files.PathLike) -> QuantumCircuit:
     """The one circuit in a file, with its parameters and measurements as they are written."""
     with files.naming(path):
         content = files.read_bytes(path)
-        with _reporting_faults():
+        try:
             circuits = _parse(content, Path(path).parent)
+        except (InputError, KeyboardInterrupt, SystemExit):
+            raise
+        # The three parsers share no error type, and a panic in Qiskit's Rust is no Exception.
+        except BaseException as error:
+            raise InputError(
+                f"not a valid OpenQASM 2, OpenQASM 3 or QPY circuit: {_first_fault(error):.200}"
+            ) from error
         if len(circuits) != 1:
             raise InputError(f"the file holds {len(circuits)} circuits; save one to a file")
     return circuits[0]
@@ -201,19 +207,6 @@ def _parse(content: bytes, folder: Path) -> list[QuantumCircuit]:
     if not re.sub(r"(?s)//[^\n]*|/\*.*?(\*/|\Z)", "", text).strip():
         raise InputError("the file is empty; it must hold a circuit in OpenQASM or QPY")
     return [openqasm.loads(text, folder)]
-
-
-@contextmanager
-def _reporting_faults() -> Iterator[None]:
-    try:
-        yield
-    except (InputError, KeyboardInterrupt, SystemExit):
-        raise
-    # The three parsers share no error type, and a panic in Qiskit's Rust is no Exception.
-    except BaseException as error:
-        raise InputError(
-            f"not a valid OpenQASM 2, OpenQASM 3 or QPY circuit: {_first_fault(error):.200}"
-        ) from error
 
 
 def _first_fault(error: BaseException) -> str:

@@ -200,7 +200,7 @@ def prepare_run(
     plan = RunPlan(preparation, readouts, settings, calibration, num_shots, shots_seed, provenance)
     asks_for_jobs = any(item is not None for item in (device.route, mode, sampler_options, limits))
     direct = device.local and engine == "auto" and not asks_for_jobs
-    return Run(plan, device, gates, direct, mode, sampler_options, limits)
+    return Run(plan, device, gates, direct, mode, sampler_options, limits or Limits())
 
 
 @dataclass(frozen=True, repr=False)
@@ -213,7 +213,7 @@ class Run:
     _direct: bool
     _mode: str | None
     _sampler_options: SamplerOptionsLike
-    _limits: Limits | None
+    _limits: Limits
 
     @property
     def paid(self) -> bool:
@@ -235,13 +235,12 @@ class Run:
     def _service(self) -> Service:
         from qmlcp.hardware.jobs.routes import open_service
 
-        limits = self._limits or Limits()
         noise, options = self.device.noise_on(self.plan.circuits), self._sampler_options
-        return open_service(self.plan, self.device, noise, self._mode, options, limits)
+        return open_service(self.plan, self.device, noise, self._mode, options, self._limits)
 
     @cached_property
     def _split(self) -> JobSplit:
-        return JobSplit.fitting(self.plan, self._service, self._limits or Limits())
+        return JobSplit.fitting(self.plan, self._service, self._limits)
 
     def execute(
         self,

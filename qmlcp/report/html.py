@@ -28,17 +28,8 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "qmlcp", "svg.image_inline": T
 _DRAWING = threading.Lock()
 
 
-def page(result: Documented, layout: Layout) -> str:
-    """A whole page that loads nothing from anywhere."""
-    return _render("page.html", result, layout)
-
-
-def fragment(result: Documented, layout: Layout) -> str:
-    """The same content for a notebook cell."""
-    return _render("report.html", result, layout)
-
-
-def _render(template: str, result: Documented, layout: Layout) -> str:
+def render(template: str, result: Documented, layout: Layout) -> str:
+    """A whole "page.html" that loads nothing from anywhere, or "report.html" for a notebook."""
     return _TEMPLATES.get_template(template).render(layout=layout, draw=partial(_svg, result))
 
 

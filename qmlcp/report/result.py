@@ -34,17 +34,17 @@ class Reportable(ABC):
 
     def to_html(self, path: files.PathLike | None = None) -> str | None:
         """The text of a page that needs no other file, or None after writing it to ``path``."""
-        from qmlcp.report.html import page
+        from qmlcp.report.html import render
 
-        return _written(page(self, self.arrange(self.document)), path)
+        return _written(render("page.html", self, self.arrange(self.document)), path)
 
     def __repr__(self) -> str:
         return text(self.arrange(self.document))
 
     def _repr_html_(self) -> str:
-        from qmlcp.report.html import fragment
+        from qmlcp.report.html import render
 
-        return fragment(self, self.arrange(self.document))
+        return render("report.html", self, self.arrange(self.document))
 
 
 def check_replaceable(path: Path) -> None:
