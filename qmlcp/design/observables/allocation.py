@@ -9,12 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from qmlcp.design.circuits import ONE_QUBIT
 from qmlcp.design.observables.growth import Terms, grow, noise_factors
+from qmlcp.design.observables.shares import neyman_shares
 from qmlcp.design.observables.splitting import Information, Precision
 
 # The variance is then within about 1% of where more rounds, updates or proposals would take it.
@@ -113,6 +116,16 @@ class Allocation(NamedTuple):
         """For each observable, the shots per unit variance."""
         parts = (g.variances(a, planning=planning) / p for g, p, a in zip(*self, strict=True))
         return np.maximum(sum(parts), 0)
+
+    def balanced(self, calibration: np.ndarray) -> Allocation:
+        """With shares that suit the dearest observable too, given the calibration's variances."""
+        pairs = zip(self.groups, self.splits, strict=True)
+        rows = (group.variances(split, planning=True) for group, split in pairs)
+        variances = sparse.vstack(
+            [sparse.csr_array(row[None]) for row in chain(rows, [calibration])]
+        )
+        shares = neyman_shares(variances)[:-1]
+        return self._replace(shares=shares / shares.sum())
 
 
 def sorted_insertion(problem: AllocationProblem, depth: int) -> Allocation:

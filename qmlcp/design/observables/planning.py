@@ -12,6 +12,7 @@ from qmlcp.design.observables.allocation import Allocation, AllocationProblem, L
 from qmlcp.design.observables.growth import Terms, pair_depths
 from qmlcp.design.observables.guesses import second_moments
 from qmlcp.design.observables.schedule import OWN, ObservableSchedule
+from qmlcp.design.observables.shares import neyman_shares
 from qmlcp.design.observables.table import SettingTable
 from qmlcp.errors import InputError
 from qmlcp.records import arrays
@@ -48,7 +49,7 @@ def planned(
     noise: LineNoise | None = None,
     line: tuple[int, ...] | None = None,
 ) -> ObservableSchedule:
-    """The schedule that minimises the summed variance of the observables."""
+    """The schedule whose settings and splits minimise the summed variance of the observables."""
     if not len(strings.owners):
         raise InputError("the observables are constants, so there is nothing to measure")
     # Coefficients near 1 keep the single-precision sums and the tolerances in range.
@@ -59,12 +60,19 @@ def planned(
         )
     problem = _problem(strings, strings.letters(num_qubits), unit, guess, noise)
 
+    def tabled(found: Allocation) -> SettingTable:
+        return SettingTable.of(found._replace(splits=[unit * a for a in found.splits]), strings)
+
     def costed(found: Allocation) -> ObservableSchedule:
-        variances, ratio = unit**2 * found.variances(), 0.25
-        table = SettingTable.of(found._replace(splits=[unit * a for a in found.splits]), strings)
+        table, extra, ratio = tabled(found), np.zeros(strings.owners[-1] + 1), 0.25
         if noise is not None:
-            extra = table.calibration_variances(noise)[: len(variances)]
-            ratio = float(np.clip(np.sqrt(extra.sum() / max(variances.sum(), 1e-300)), ratio, 1))
+            extra = table.calibration_variances(noise)[: len(extra)]
+        if len(extra) > 1:
+            table = tabled(found := found.balanced(extra / unit**2))
+        variances = unit**2 * found.variances()
+        if noise is not None:
+            run, calibration = neyman_shares(np.array([variances, extra]))
+            ratio = float(np.clip(calibration / run, ratio, 1))
             variances = (variances + extra / ratio) * (1 + ratio)
         costs = {OWN: float(variances.max())}
         return ObservableSchedule(table, costs, guess is not None, noise is not None, ratio, line)
