@@ -23,6 +23,7 @@ from qiskit.synthesis import synth_circuit_from_stabilizers
 from scipy.sparse.linalg import eigsh
 
 import qmlcp
+from qmlcp.estimators.observables.pilots import continued
 
 # The RMSE in mHa at 1,000 shots of ShadowGrouping's own code, on the exact ground states.
 SHADOW_GROUPING = {"h2": 50.1, "lih": 33.4, "beh2": 64.6, "h2o": 144.5}
@@ -57,7 +58,17 @@ class IdealDevice:
         }
 
     def record(self, total_shots, rng):
+        """As ``measure`` would take it."""
         settings, shots = self.schedule.draw(total_shots, rng)
+        settings, first = self.schedule.with_pilot(settings, rng)
+        if not first:
+            return self.sample(settings, shots, rng)
+        early = self.sample(settings[:first], shots, rng)
+        settings = continued(early, len(settings), rng)
+        words = np.concatenate([early.words, self.sample(settings[first:], shots, rng).words])
+        return qmlcp.Record.from_words(words, [shots] * len(settings), early.num_qubits, settings)
+
+    def sample(self, settings, shots, rng):
         rows = zip(settings.choices, settings.turns, strict=True)
         totals = (self.totals[choice, turns.tobytes()] for choice, turns in rows)
         outcomes = np.array([each.searchsorted(each[-1] * rng.random(shots)) for each in totals])

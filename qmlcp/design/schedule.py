@@ -88,6 +88,10 @@ class Schedule(SavedAsJson):
             )
         return self._draw(total_shots, split_seed(seed)[0])
 
+    def with_pilot(self, settings: Settings, rng: np.random.Generator) -> tuple[Settings, int]:
+        """As many settings as were drawn, and how many of the first are a pilot for the rest."""
+        return settings, 0
+
     def shots(self, stderr: float) -> int:
         """The shots that are predicted to reach a standard error, with any calibration."""
         return max(_shots(self.own_cost, stderr), self.least_shots)

@@ -24,11 +24,12 @@ from qiskit.quantum_info import PauliList, SparseObservable, SparsePauliOp
 
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.estimators import expectation
+from qmlcp.estimators.observables.pilots import joined, rebalanced, weighted
 from qmlcp.hardware.backends import get_backend
 from qmlcp.hardware.circuits import logical_qubits
 from qmlcp.hardware.devices import BackendLike, resolve
 from qmlcp.hardware.measurement import measure
-from qmlcp.hardware.scheduling import checked_depth, rebalanced, schedule_observables
+from qmlcp.hardware.scheduling import checked_depth, schedule_observables
 from qmlcp.records import Estimate, Record, Seed
 from qmlcp.records.seeds import split_seed
 
@@ -36,8 +37,8 @@ if TYPE_CHECKING:
     from qmlcp.design.observables.schedule import ObservableSchedule
     from qmlcp.states.targets import StateLike
 
-# A pilot takes this part of the shots that the observables last needed, and at least so many.
-_PILOT_PART, _LEAST_PILOT = 0.05, 500
+# A pilot takes this part of the shots that the observables last needed, and any run so many.
+_PILOT_PART, _LEAST_SHOTS = 0.1, 500
 
 # A pilot knows the variance to about a tenth.
 _MARGIN = 1.1
@@ -60,7 +61,7 @@ class Estimator(BaseEstimatorV2):
     """A Qiskit Estimator that takes only the shots which ``precision`` needs.
 
     Each set of observables is scheduled once. For each set of parameter values, a short pilot run
-    finds the shots and their shares, and a second run gives the value, which is thus unbiased.
+    finds the shots and their shares, and a second run takes the rest. Both count, without bias.
     ``stds`` are standard errors. On a noisy backend the readout is calibrated in each run.
 
     Args:
@@ -149,23 +150,30 @@ class Estimator(BaseEstimatorV2):
     def _estimate(
         self, circuit: QuantumCircuit, job: _Job, precision: float, rng: np.random.Generator
     ) -> tuple[Estimate[np.ndarray], int]:
-        def taken(schedule: ObservableSchedule, shots: float) -> Record:
-            total = math.ceil(max(shots, 2 * schedule.least_shots, _LEAST_PILOT))
-            if total > self.max_shots:
+        least = max(2 * job.schedule.least_shots, _LEAST_SHOTS)
+
+        def taken(schedule: ObservableSchedule, shots: float, before: int = 0) -> Record:
+            if (total := before + math.ceil(shots)) > self.max_shots:
                 raise InputError(
                     f"a precision of {precision:g} needs about {total:,} shots for one value, and "
                     f"max_shots is {self.max_shots:,}; ask for less precision, or raise max_shots"
                 )
-            options = {"ensemble": schedule, "total_shots": total, "seed": rng, **self._options}
-            return measure(circuit, self.backend, **options)
+            options = {"ensemble": schedule, "total_shots": total - before, "seed": rng}
+            return measure(circuit, self.backend, **options | self._options | {"pilot": False})
 
-        pilot = taken(job.schedule, _PILOT_PART * min(job.variance / precision**2, self.max_shots))
-        schedule = rebalanced(job.schedule, pilot)
-        job.variance = schedule.own_cost / (1 + schedule.noisy * schedule.calibration_ratio)
-        record = taken(schedule, _MARGIN * job.variance / precision**2)
-        runs = pilot, record, pilot.calibration, record.calibration
-        shots = sum(each.total_shots for each in runs if each is not None)
-        return expectation(record, job.observables), shots
+        def needed(part: Record) -> float:
+            cost = rebalanced(part).own_cost
+            cost /= 1 + job.schedule.noisy * job.schedule.calibration_ratio
+            return np.clip(_MARGIN * cost / precision**2, pilot.total_shots + least, 2.0**62)
+
+        expected = min(job.variance / precision**2, self.max_shots)
+        pilot = taken(job.schedule, max(_PILOT_PART * expected, least))
+        settings, shots = weighted(pilot, needed)
+        later = taken(job.schedule.with_shares(shots), shots.sum(), pilot.total_shots)
+        record = joined(pilot.replace(unitaries=settings), later)
+        found = expectation(record, job.observables)
+        job.variance = record.total_shots * float(found.stderr.max()) ** 2
+        return found, sum(r.total_shots for r in (record, record.calibration) if r is not None)
 
 
 def _checked_precision(precision: float) -> float:

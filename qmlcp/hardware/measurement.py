@@ -61,6 +61,7 @@ class RunOptions(TypedDict, total=False):
     layout: Sequence[int] | None
     optimization_level: int | None
     calibration_settings: int | None
+    pilot: bool
     engine: str
     mode: str | None
     sampler_options: SamplerOptionsLike
@@ -120,6 +121,7 @@ def prepare_run(
     layout: Sequence[int] | None = None,
     optimization_level: int | None = None,
     calibration_settings: int | None = None,
+    pilot: bool = True,
     engine: str = "auto",
     mode: str | None = None,
     sampler_options: SamplerOptionsLike = None,
@@ -144,6 +146,8 @@ def prepare_run(
             removed; levels 1 to 3 cancel some, and their noise with them.
         calibration_settings: how many settings also measure |0...0>. By default a quarter as many
             as the run has, or none on an ideal simulator.
+        pilot: whether a schedule for observables that has no guess runs in two stages. The first
+            tenth of the shots then chooses the shares of the rest, and all of them count.
         engine: "auto" simulates the preparation once where that is exact; "sampler" never does.
         mode: "batch", "session" or "job", through Runtime. An IBM device defaults to "batch".
         sampler_options: for Runtime's Sampler, such as twirling and dynamical decoupling.
@@ -163,6 +167,9 @@ def prepare_run(
     settings, num_shots, rng = run_settings(
         ensemble, num_settings, num_shots, total_shots, width, seed
     )
+    first = 0
+    if pilot and isinstance(ensemble, Schedule):
+        settings, first = ensemble.with_pilot(settings, rng)
     if isinstance(settings, CircuitSettings):
         preparation = line_preparation(settings, bound, device, qubits, layout, optimization_level)
     else:
@@ -197,7 +204,9 @@ def prepare_run(
         provenance["noise_digest"] = gates.channels.digest
     source = repr((device.name, len(settings), num_shots)), gates.channels.digest
     shots_seed = int(split_seed(rng, *source, _digest(preparation))[1].integers(2**62))
-    plan = RunPlan(preparation, readouts, settings, calibration, num_shots, shots_seed, provenance)
+    plan = RunPlan(
+        preparation, readouts, settings, calibration, num_shots, shots_seed, provenance, first
+    )
     asks_for_jobs = any(item is not None for item in (device.route, mode, sampler_options, limits))
     direct = device.local and engine == "auto" and not asks_for_jobs
     return Run(plan, device, gates, direct, mode, sampler_options, limits or Limits())

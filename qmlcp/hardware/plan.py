@@ -1,7 +1,7 @@
 """RunPlan: a compiled run, and the way from its shots back to a Record."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from qiskit import QuantumCircuit
 
+from qmlcp.design.circuit_settings import CircuitSettings
+from qmlcp.design.cliffords import UNITARIES
 from qmlcp.hardware.compilation import Placed, joined
-from qmlcp.hardware.readout import ReadoutCircuit
+from qmlcp.hardware.readout import ReadoutCircuit, bound_readout
 from qmlcp.records import Record, Settings
 
 
@@ -34,6 +36,8 @@ class RunPlan:
     Attributes:
         seed: from which simulators draw the shots.
         provenance: what every record of the run says about itself.
+        pilot: how many of the first settings are a pilot. Until its shots have chosen them, the
+            later settings only stand in for as many others.
     """
 
     preparation: Placed
@@ -43,6 +47,7 @@ class RunPlan:
     num_shots: int
     seed: int
     provenance: Mapping[str, object]
+    pilot: int = 0
 
     @property
     def num_calibration_settings(self) -> int:
@@ -61,6 +66,29 @@ class RunPlan:
             joined(None if readout.calibrates else self.preparation.circuit, readout.placed)
             for readout in self.readouts
         ]
+
+    def after_pilot(self, outcomes: Outcomes) -> "RunPlan":
+        """The plan with the later settings that the pilot's ``outcomes`` call for."""
+        from qmlcp.estimators.observables.pilots import continued
+
+        rng = np.random.default_rng([self.seed, self.pilot, len(self.settings)])
+        return self.with_settings(continued(self.record(outcomes), len(self.settings), rng))
+
+    def with_settings(self, settings: Settings) -> "RunPlan":
+        """The plan with as many other settings, which run the same circuits."""
+        assert isinstance(settings, CircuitSettings) and isinstance(self.settings, CircuitSettings)
+        readouts = []
+        for readout in self.readouts:
+            if not readout.calibrates:
+                rows = np.flatnonzero(settings.choices == self.settings.choices[readout.rows[0]])
+                readout = bound_readout(readout.placed, rows, UNITARIES[settings.cliffords[rows]])
+            readouts.append(readout)
+        return replace(self, settings=settings, readouts=readouts)
+
+    def stage(self, *, pilot: bool) -> list[ReadoutCircuit]:
+        """The readouts with only the pilot's rows, or with only the others."""
+        parts = [(readout, (readout.rows < self.pilot) == pilot) for readout in self.readouts]
+        return [replace(r, rows=r.rows[k], values=r.values[k]) for r, k in parts if k.any()]
 
     def record(self, outcomes: Outcomes, **provenance: object) -> Record:
         """The record of ``outcomes``, which may be in any order and may lack some rows."""

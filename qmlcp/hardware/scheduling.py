@@ -19,7 +19,7 @@ from qmlcp.design.observables.schedule import OWN, ObservableSchedule
 from qmlcp.design.observables.settings import ScheduledSettings
 from qmlcp.design.supports import checked_width
 from qmlcp.errors import InputError
-from qmlcp.estimators.observables.scheduled import scheduled_mean, setting_variances
+from qmlcp.estimators.observables.pilots import rebalanced
 from qmlcp.hardware.circuits import state_preparation
 from qmlcp.hardware.compilation import compile_preparation
 from qmlcp.hardware.devices import resolve
@@ -47,9 +47,6 @@ _MARGIN = 0.9
 # Up to this width, a noisy preparation is simulated in about a second.
 _SIMULATED_QUBITS = 10
 
-# The shares that a pilot was taken with count as much as this many of its shots in each setting.
-_PRIOR_SHOTS = 10
-
 
 def checked_depth(depth: int | None) -> int:
     """The most layers of two-qubit gates, as a number."""
@@ -65,7 +62,6 @@ def schedule_observables(
     noise: NoiseLike | None,
 ) -> ObservableSchedule:
     """``schedule``, for a list of observables."""
-
     layers = checked_depth(depth)
     widths = {len(o.lstrip("+-i")) if isinstance(o, str) else o.num_qubits for o in observables}
     if len(widths) != 1:
@@ -77,7 +73,8 @@ def schedule_observables(
     planning.check_terms(sum(len(o) if isinstance(o, SparsePauliOp) else 1 for o in observables))
     strings = Strings.of(observables, width)
     if isinstance(guess, Record):
-        return rebalanced(_schedule_of(guess, strings, width), guess)
+        _check_pilot(guess, strings, width)
+        return rebalanced(guess)
     if noise is None:
         return planning.planned(strings, width, guess, layers)
 
@@ -124,31 +121,10 @@ def _as_prepared(
     return None
 
 
-def rebalanced(schedule: ObservableSchedule, pilot: Record) -> ObservableSchedule:
-    """The same settings, with Neyman's shares for the variances that a run of them has shown."""
-
-    table = schedule.setting_table
-    variances, freedom = setting_variances(pilot)
-    seen, weights = variances.sum(axis=1), freedom / (freedom + _PRIOR_SHOTS)
-    before = (1 / table.shares) @ variances
-    squares = weights * seen + (1 - weights) * before.sum() * table.shares**2
-    shares = np.sqrt(squares) / np.sqrt(squares).sum() if before.any() else table.shares
-    # The pilot's own error also holds that of its calibration, which the shares do not lower.
-    whole = (
-        pilot.total_shots * scheduled_mean(pilot, table.strings, pilot.calibration).moments.variance
-    )
-    gain = (squares / shares).sum() / before.sum() if before.any() else 1
-    cost = (whole - (1 - min(gain, 1)) * np.minimum(before, whole)).max()
-    costs = {OWN: float(cost * (1 + schedule.noisy * schedule.calibration_ratio))}
-    table = replace(table, shares=shares)
-    return replace(schedule, setting_table=table, predictions=costs, guessed=True)
-
-
-def _schedule_of(pilot: Record, strings: Strings, width: int) -> ObservableSchedule:
-
+def _check_pilot(pilot: Record, strings: Strings, width: int) -> None:
     schedule = pilot.settings.schedule if isinstance(pilot.settings, ScheduledSettings) else None
     if isinstance(schedule, ObservableSchedule) and schedule.num_qubits == width:
         theirs = vars(schedule.setting_table.strings)
         if all(np.array_equal(part, theirs[name]) for name, part in vars(strings).items()):
-            return schedule
+            return
     raise InputError("a record given as the guess must come from a schedule of these observables")

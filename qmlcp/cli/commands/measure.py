@@ -55,6 +55,10 @@ def command(
     calibration_settings: Annotated[
         int | None, option("N", "Settings that measure |0...0>; by default a quarter as many.")
     ] = None,
+    pilot: Annotated[
+        bool,
+        typer.Option(help="Whether the first shots set the shares of a schedule with no guess."),
+    ] = True,
     engine: Annotated[str, option("NAME", "auto, or sampler to simulate every setting.")] = "auto",
     mode: Annotated[
         str | None, option("KIND", "Runtime's batch (default), session or job.")
@@ -99,6 +103,7 @@ def command(
         "layout": parse_qubits(layout, "--layout"),
         "optimization_level": optimization_level,
         "calibration_settings": calibration_settings,
+        "pilot": pilot,
         "engine": engine.lower(),
         "mode": mode and mode.lower(),
         "sampler_options": _nested(named_values(sampler_option, "--sampler-option")) or None,
@@ -115,12 +120,13 @@ def command(
     prepared: list[Run] = []
     for name in names:
         device = hardware.get_backend(name, account=account, instance=instance)
-        # Each further backend takes the first one's settings, and a seed of its own.
+        # Each further backend takes the first one's settings, or a pilot, and a seed of its own.
         given = np.random.default_rng(prepared[-1].plan.seed) if prepared else seed
         options |= {"ensemble": settings, "num_settings": num_settings, "seed": given}
         prepared.append(hardware.prepare_run(preparation, device, **options))
-        settings = prepared[0].plan.settings
-        options |= {"num_shots": prepared[0].plan.num_shots, "total_shots": None}
+        if not (first := prepared[0].plan).pilot:
+            settings = first.settings
+            options |= {"num_shots": first.num_shots, "total_shots": None}
     if dry_run:
         typer.echo("\n".join(str(run.cost) for run in prepared))
         return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from string import ascii_lowercase
 from typing import TYPE_CHECKING, Annotated, Self
@@ -15,7 +15,8 @@ from scipy import sparse
 from qmlcp import wording
 from qmlcp.design import gates
 from qmlcp.design.circuits import Layers
-from qmlcp.design.observables.settings import PROBE_SHOTS, ScheduledSettings, apportioned
+from qmlcp.design.observables.settings import PROBE_SHOTS, ScheduledSettings
+from qmlcp.design.observables.shares import apportioned
 from qmlcp.design.observables.table import SettingTable
 from qmlcp.design.schedule import Draw, Schedule, equal_shots
 from qmlcp.design.supports import checked_width
@@ -35,6 +36,9 @@ _LEAST_SETTINGS = 100
 
 # Settings are split until whole numbers of them raise the variance by no more than this factor.
 _ROUNDING = 1.03
+
+# A pilot is this part of a run's settings, and at least so many pairs of them and so many shots.
+_PILOT_PART, _LEAST_PILOT_PAIRS, _LEAST_PILOT_SHOTS = 0.1, 8, 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,6 +87,12 @@ class ObservableSchedule(Schedule):
         """(settings, terms), the weight that each setting gives each of ``terms``."""
         return self.setting_table.splits
 
+    def with_shares(self, shares: np.ndarray) -> Self:
+        """The same settings and splits, with shares in these proportions."""
+        return replace(
+            self, setting_table=replace(self.setting_table, shares=shares / shares.sum())
+        )
+
     @cached_property
     def circuits(self) -> list[QuantumCircuit]:
         """Each setting as a Clifford circuit, after which every qubit is measured in Z."""
@@ -90,7 +100,11 @@ class ObservableSchedule(Schedule):
 
     def drawn_circuits(self, settings: Settings) -> list[QuantumCircuit]:
         """Such a circuit, with its twirl, for each of the settings from ``draw`` or of a record."""
-        if not isinstance(settings, ScheduledSettings) or settings.schedule != self:
+        table = self.setting_table
+        if not (
+            isinstance(settings, ScheduledSettings)
+            and table.matches(settings.schedule.setting_table)
+        ):
             raise InputError("the settings were drawn from another schedule")
         return self._emitted(settings.choices, settings.cliffords)
 
@@ -154,6 +168,19 @@ class ObservableSchedule(Schedule):
             wanted = int(1.5 * wanted)
         rows = table.choices, table.turns, counts
         return Draw(ScheduledSettings.repeating(self, *rows, num_shots, rng), num_shots)
+
+    def with_pilot(self, settings: Settings, rng: np.random.Generator) -> tuple[Settings, int]:
+        assert isinstance(settings, ScheduledSettings)
+        shares, total = self.shares, len(settings)
+        pairs = max(int(_PILOT_PART * total) // 2, _LEAST_PILOT_PAIRS)
+        affordable = total >= max(2 * len(shares), _LEAST_SETTINGS)
+        telling = 2 * pairs * settings.num_shots >= _LEAST_PILOT_SHOTS
+        if self.guessed or len(shares) == 1 or not (affordable and telling):
+            return settings, 0
+        # The shares are what is in doubt, so the pilot is spread more evenly than they are.
+        first = 2 * apportioned(np.sqrt(shares), pairs, np.zeros(len(shares)))
+        later = apportioned(shares, total, first + 1) - first
+        return settings.redrawn(first, rng).followed_by(settings.redrawn(later, rng)), 2 * pairs
 
     def _fields(self) -> dict[str, object]:
         table, strings = self.setting_table, self.setting_table.strings

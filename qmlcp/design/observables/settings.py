@@ -18,7 +18,8 @@ from qmlcp.design.cliffords import (
     ONE_QUBIT_IMAGES,
     TWO_QUBIT_IMAGES,
 )
-from qmlcp.design.observables.table import SettingTable
+from qmlcp.design.observables.shares import apportioned
+from qmlcp.design.observables.table import SettingTable, distinct_rows
 from qmlcp.design.schedule import Schedule
 from qmlcp.errors import InputError
 from qmlcp.records import Seed, Settings, arrays
@@ -27,6 +28,8 @@ from qmlcp.records.settings import chosen_rows
 
 PROBE_SHOTS = 16
 """The fewest shots from which a damping is taken."""
+
+_PER_SETTING = "choices", "turns", "twirls", "pilot_weights"
 
 _ONE_QUBIT_SOURCES = np.argsort(ONE_QUBIT_IMAGES >> 1).astype(np.uint8)
 _TWO_QUBIT_SOURCES = np.argsort(TWO_QUBIT_IMAGES >> 1).astype(np.uint8)
@@ -54,6 +57,8 @@ class ScheduledSettings(CircuitSettings):
         turns: (settings, qubits), the Cliffords before the circuit.
         twirls: (settings, qubits), 0 to 3 for I, X, Y, Z. They are applied with the turns, so as to
             act like this string just before the readout.
+        pilot_weights: (settings,), 0 but in a pilot that has set the later settings' shares. There
+            it is the weight of one shot in the mean of its setting.
         num_shots: what each setting was planned to take.
     """
 
@@ -61,6 +66,7 @@ class ScheduledSettings(CircuitSettings):
     choices: np.ndarray
     turns: np.ndarray
     twirls: np.ndarray
+    pilot_weights: np.ndarray
     num_shots: int
 
     @classmethod
@@ -80,7 +86,19 @@ class ScheduledSettings(CircuitSettings):
         second = np.flatnonzero((np.arange(len(rows)) - rows.searchsorted(rows)) % 2)
         twirls[second] = twirls[second - 1] ^ 1
         order = rng.permutation(len(rows))
-        return cls(schedule, choices[rows[order]], turns[rows[order]], twirls[order], num_shots)
+        drawn = choices[rows[order]], turns[rows[order]], twirls[order]
+        return cls(schedule, *drawn, np.zeros(len(rows)), num_shots)
+
+    def redrawn(self, counts: np.ndarray, rng: np.random.Generator) -> Self:
+        """Other settings of the same table, each ``counts`` times."""
+        table = self.schedule.setting_table
+        rows = table.choices, table.turns, counts
+        return self.repeating(self.schedule, *rows, self.num_shots, rng)
+
+    def followed_by(self, later: ScheduledSettings) -> Self:
+        """These settings and then ``later``, which come from the same table."""
+        both = {n: np.concatenate([getattr(self, n), getattr(later, n)]) for n in _PER_SETTING}
+        return replace(self, **both)
 
     @classmethod
     def restored(cls, stored: Mapping[str, np.ndarray]) -> Self:
@@ -96,7 +114,10 @@ class ScheduledSettings(CircuitSettings):
             raise InputError(damaged)
         turns = arrays.small_integers(turns, NUM_CLIFFORDS - 1, damaged)
         twirls = arrays.small_integers(twirls, 3, damaged)
-        return cls(schedule, choices.astype(np.int64), turns, twirls, int(planned[0]))  # type: ignore[arg-type]
+        weights = stored.get("pilot_weights", np.zeros(len(choices)))
+        if weights.shape != choices.shape or weights.dtype != float or not (abs(weights) < 1).all():
+            raise InputError(damaged)
+        return cls(schedule, choices.astype(np.int64), turns, twirls, weights, int(planned[0]))  # type: ignore[arg-type]
 
     @property
     def stored(self) -> dict[str, np.ndarray]:
@@ -106,7 +127,7 @@ class ScheduledSettings(CircuitSettings):
             "turns": self.turns,
             "twirls": self.twirls,
             "planned_shots": np.array([self.num_shots], np.int64),
-        }
+        } | ({"pilot_weights": self.pilot_weights} if self.pilot_weights.any() else {})
 
     @property
     def circuits(self) -> Sequence[Layers]:
@@ -150,8 +171,19 @@ class ScheduledSettings(CircuitSettings):
         """The bits that each setting's twirl flips, packed like a shot."""
         return arrays.pack(self.twirls % 3 > 0)
 
+    @cached_property
+    def table_rows(self) -> np.ndarray:
+        """The place of each setting in the schedule's table, or -1."""
+        table = self.schedule.setting_table
+        choices = np.concatenate([self.choices, table.choices])
+        first, kinds = distinct_rows(choices, np.concatenate([self.turns, table.turns]))
+        places = np.full(len(first), -1)
+        places[kinds[len(self) :]] = np.arange(len(table.choices))
+        return places[kinds[: len(self)]]
+
     def drawn_like(self, other: Settings) -> bool:
-        return isinstance(other, ScheduledSettings) and other.schedule == self.schedule
+        table = self.schedule.setting_table
+        return isinstance(other, ScheduledSettings) and table.matches(other.schedule.setting_table)
 
     def chances(self, strings: Strings) -> None:
         return None
@@ -176,22 +208,4 @@ class ScheduledSettings(CircuitSettings):
 
     def __getitem__(self, index: int | slice | np.ndarray) -> Self:
         rows = chosen_rows(self, index)[0]
-        picked = {name: getattr(self, name)[rows] for name in ("choices", "turns", "twirls")}
-        return replace(self, **picked)
-
-
-def apportioned(shares: np.ndarray, total: int, least: np.ndarray) -> np.ndarray:
-    """Whole numbers that sum to ``total`` and follow ``shares``, none below ``least``.
-
-    >>> apportioned(np.array([0.7, 0.29, 0.01]), 10, np.array([0, 0, 1])).tolist()
-    [6, 3, 1]
-    """
-    low, high = 0.0, total / shares.max() + 1
-    # Webster's method: find the scale at which the rounded shares just fit.
-    for _ in range(60):
-        middle = (low + high) / 2
-        fits = np.maximum(np.rint(middle * shares), least).sum() <= total
-        low, high = (middle, high) if fits else (low, middle)
-    counts = np.maximum(np.rint(low * shares), least).astype(np.int64)
-    counts[np.argsort(-shares / (counts + 0.5), kind="stable")[: total - counts.sum()]] += 1
-    return counts
+        return replace(self, **{name: getattr(self, name)[rows] for name in _PER_SETTING})

@@ -76,6 +76,14 @@ class SettingTable:
         layers = [circuit for _, circuit in circuits.values()]
         return cls(strings, problem.means, layers, *settings, splits[order])
 
+    def matches(self, other: SettingTable) -> bool:
+        """Whether both have the same settings, whatever their shares."""
+
+        def parts(table: SettingTable) -> list[np.ndarray]:
+            return [table.choices, table.turns, *(circuit.steps for circuit in table.circuits)]
+
+        return all(map(np.array_equal, parts(self), parts(other)))
+
     @cached_property
     def essential(self) -> np.ndarray:
         """(settings,): a set that measures every term, and from which none can be left out."""

@@ -3,7 +3,8 @@
 Each setting gives the mean outcome of each term that it measures, and a term's coefficient is
 split between these means. Any split that sums to the coefficient is unbiased. It starts as the
 schedule's, and is then fitted to the shots: each fold of them gets the split that suits the other
-folds (cross-fitting, Chernozhukov et al., arXiv:1608.00060), which keeps it unbiased.
+folds (cross-fitting, Chernozhukov et al., arXiv:1608.00060), which keeps it unbiased. A pilot's
+shots keep the weights that ``pilots`` gave them, and the later shots carry the rest of each term.
 """
 
 from __future__ import annotations
@@ -63,7 +64,7 @@ def scheduled_mean(record: Record, strings: Strings, calibration: Record | None)
     gains, doubts = (
         (np.ones(len(terms)), np.zeros(len(terms))) if dampings is None else dampings.gains
     )
-    splits = _completed(_planned_splits(pool, strings), pool, strings)
+    splits = _completed(_starting_splits(pool, strings), pool, strings)
     folded, entries, splits = _cross_fitted(pool, strings, splits, gains, doubts)
 
     weights, shots, means = splits * gains[entries], folded.entry_shots, folded.means
@@ -88,9 +89,10 @@ def setting_variances(record: Record) -> tuple[sparse.csr_array, np.ndarray]:
     """
     assert isinstance(record.settings, ScheduledSettings)
     table = record.settings.schedule.setting_table
-    pool = _Pool.of(record, table.strings)
-    pool = pool.reading(_table_rows(pool) >= 0)
-    rows, terms, count = _table_rows(pool), pool.found.strings, len(table.strings.constants)
+    alike = replace(record.settings, pilot_weights=np.zeros(len(record)))
+    pool = _Pool.of(record.replace(unitaries=alike), table.strings)
+    pool = pool.reading(pool.table_rows >= 0)
+    rows, terms, count = pool.table_rows, pool.found.strings, len(table.strings.constants)
     cells, labels = np.unique(rows * count + table.strings.owners[terms], return_inverse=True)
     weights = table.splits[rows, terms] / np.sqrt(np.maximum(pool.entry_shots - 1, 1))
     variances = pool.powers(weights, pool.means, labels, len(cells))[0]
@@ -113,10 +115,11 @@ class _Pool:
 
     @classmethod
     def of(cls, record: Record, strings: Strings) -> _Pool:
-        """With one row for each distinct setting, whose shots are shuffled."""
+        """With one row for each distinct setting and pilot weight, whose shots are shuffled."""
         settings = record.settings
         assert isinstance(settings, ScheduledSettings)
-        first, labels = distinct_rows(settings.choices, settings.turns)
+        weights = settings.pilot_weights[:, None].view(np.uint8)
+        first, labels = distinct_rows(settings.choices, np.hstack([settings.turns, weights]))
         # Counts keep no order, so the folds cannot rely on that of the shots.
         order = np.random.default_rng(0).permutation(record.total_shots)
         order = order[np.argsort(labels.repeat(record.shots)[order], kind="stable")]
@@ -137,6 +140,16 @@ class _Pool:
     def entry_shots(self) -> np.ndarray:
         """The shots of each entry's row."""
         return np.diff(self.offsets)[self.found.settings]
+
+    @property
+    def table_rows(self) -> np.ndarray:
+        """The place of each entry's setting in the schedule's table, or -1."""
+        return self.settings.table_rows[self.found.settings]
+
+    @cached_property
+    def pilot_parts(self) -> np.ndarray:
+        """For each entry of a pilot, its fixed part of its setting's weight; for others, 0."""
+        return self.settings.pilot_weights[self.found.settings] * self.entry_shots
 
     @cached_property
     def means(self) -> np.ndarray:
@@ -232,14 +245,27 @@ class _Dampings:
         return variance, third
 
 
-def _planned_splits(pool: _Pool, strings: Strings) -> np.ndarray:
-    """The schedule's split for each entry, scaled to the shots that its setting really took.
+def _starting_splits(pool: _Pool, strings: Strings) -> np.ndarray:
+    """The schedule's split for each entry, scaled to the shots that it really took."""
+    rows, terms, shots = pool.table_rows, pool.found.strings, pool.entry_shots
+    if not len(terms):
+        return np.zeros(0)
+    planned, unplanned = _planned_splits(pool, strings)
+    taken = shots / pool.offsets[-1] / pool.settings.schedule.setting_table.shares[rows]
+    # A pilot's splits must not depend on the later shots, whose numbers it has chosen.
+    piloted, sizes = pool.pilot_parts > 0, np.diff(pool.offsets) * (pool.settings.pilot_weights > 0)
+    of_setting = np.bincount(pool.settings.table_rows + 1, sizes)[rows + 1]
+    of_term = np.maximum(np.bincount(terms, shots * piloted), 1)[terms]
+    fixed = pool.pilot_parts * (planned + unplanned[terms] * of_setting / of_term)
+    return np.where(piloted, fixed, planned * taken)
+
+
+def _planned_splits(pool: _Pool, strings: Strings) -> tuple[np.ndarray, np.ndarray]:
+    """The schedule's split for each entry, and what its splits leave of each coefficient.
 
     An observable takes the splits of the scheduled one that it resembles, or else none.
     """
     table, width = pool.settings.schedule.setting_table, pool.settings.shape[1]
-    if not len(pool.found.strings):
-        return np.zeros(0)
     letters = np.concatenate([strings.letters(width), table.strings.letters(width)])
     first, labels = distinct_rows(np.zeros(len(letters), int), letters)
     labels, their_labels = np.split(labels, [len(strings.owners)])
@@ -255,30 +281,22 @@ def _planned_splits(pool: _Pool, strings: Strings) -> np.ndarray:
     lengths = overlaps[np.arange(len(nearest)), nearest]
     scales = lengths / norms[nearest] * (lengths**2 > 0.9 * strings.total(strings.coefficients**2))
     numbers = matrix(table.strings, 1 + np.arange(len(their_labels)), their_labels)
-    terms = (numbers[nearest[strings.owners], labels] - 1)[pool.found.strings]
-
-    settings = _table_rows(pool)
-    splits = table.splits[settings, terms] * (settings >= 0) * (terms >= 0)
-    taken = pool.entry_shots / pool.offsets[-1] / table.shares[settings]
-    return splits * taken * scales[strings.owners[pool.found.strings]]
-
-
-def _table_rows(pool: _Pool) -> np.ndarray:
-    """For each entry, the place of its setting in the schedule's table, or -1."""
-    table = pool.settings.schedule.setting_table
-    choices = np.concatenate([pool.settings.choices, table.choices])
-    first, kinds = distinct_rows(choices, np.concatenate([pool.settings.turns, table.turns]))
-    places = np.full(len(first), -1)
-    places[kinds[len(pool.settings) :]] = np.arange(len(table.choices))
-    return places[kinds[pool.found.settings]]
+    terms = numbers[nearest[strings.owners], labels] - 1
+    scales = scales[strings.owners] * (terms >= 0)
+    rows, own = pool.table_rows, pool.found.strings
+    splits = table.splits[rows, terms[own]] * (rows >= 0) * scales[own]
+    return splits, strings.coefficients - scales * table.strings.coefficients[terms]
 
 
 def _completed(splits: np.ndarray, pool: _Pool, strings: Strings) -> np.ndarray:
-    """Give what each term's splits lack of its coefficient to its shots in equal parts."""
-    terms, count = pool.found.strings, len(strings.owners)
+    """Give what each term's splits lack of its coefficient to its shots in equal parts.
+
+    A pilot takes none of it, unless the run stopped before any later shot measured the term.
+    """
+    terms, count, later = pool.found.strings, len(strings.owners), pool.pilot_parts == 0
     lacking = strings.coefficients - np.bincount(terms, splits, count)
-    shots = np.bincount(terms, pool.entry_shots, count)
-    return splits + lacking[terms] * pool.entry_shots / shots[terms]
+    shots = pool.entry_shots * (later | (np.bincount(terms, later, count) == 0)[terms])
+    return splits + lacking[terms] * shots / np.bincount(terms, shots, count)[terms]
 
 
 def _cross_fitted(
@@ -292,6 +310,7 @@ def _cross_fitted(
     # Only a term that two fitted settings share can move, and only with its observable's others.
     sizes = np.bincount(strings.owners)[strings.owners]
     free = (pool.entry_shots >= _LEAST_FITTED) & (sizes[found.strings] > 1)
+    free &= pool.pilot_parts == 0
     free &= np.bincount(found.settings, free)[found.settings] <= _FITTED_TERMS
     free &= np.bincount(found.strings, free)[found.strings] > 1
     if not free.any():

@@ -1,6 +1,7 @@
 """The journal of a run: a folder from which another process can finish it.
 
     plan.npz        the circuits, settings and split, written once before anything is submitted
+    settings.npz    after a pilot, the settings that it chose, written before any is submitted
     job-0007.json   that job's attempts; a tag is written before its submission, the id after it
     job-0007.npz    that job's shots, whose presence marks it as finished
 
@@ -12,9 +13,9 @@ import json
 import secrets
 import shlex
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -30,11 +31,11 @@ from qmlcp.hardware.compilation import Placed
 from qmlcp.hardware.jobs.splitting import JobSplit
 from qmlcp.hardware.plan import Outcomes, RunPlan
 from qmlcp.hardware.readout import ReadoutCircuit
-from qmlcp.records import Record, settings_from_stored
+from qmlcp.records import Record, Settings, settings_from_stored
 
 _FORMAT = "qmlcp.journal"
 _VERSION = 1
-_PLAN = "plan.npz"
+_PLAN, _SETTINGS = "plan.npz", "settings.npz"
 
 
 @dataclass
@@ -68,10 +69,11 @@ class Journal:
         with _reading(self.path / _PLAN) as source:
             members = files.read_arrays(source)
             header = files.archive_header(members, _FORMAT, _VERSION)
-            self.split = JobSplit(_read_plan(header, members), **header["schedule"])
+            self._planned = JobSplit(_read_plan(header, members), **header["schedule"])
             self.details = header["service"]
             self.paid: bool = header["paid"]
             self._id, self._started = header["id"], header["started"]
+        self._chosen: JobSplit | None = None
         self.attempts: list[list[Attempt]] = []
         self._lock = FileLock(self.path / "lock", timeout=0)
 
@@ -90,6 +92,7 @@ class Journal:
                 "num_jobs": split.num_jobs,
                 "delivered_shots": split.delivered_shots,
                 "shot_seconds": split.shot_seconds,
+                "pilot_jobs": split.pilot_jobs,
             },
         }
         folder = Path(path)
@@ -116,6 +119,33 @@ class Journal:
 
     def __exit__(self, *exception: object) -> None:
         self._lock.release()
+
+    @property
+    def split(self) -> JobSplit:
+        """The run's jobs, with the settings that its pilot has chosen, if it has."""
+        if self._chosen is None and self._planned.pilot_jobs and (self.path / _SETTINGS).exists():
+            with _reading(self.path / _SETTINGS) as source:
+                members = files.read_arrays(source)
+                if files.archive_header(members, _FORMAT, _VERSION)["id"] != self._id:
+                    raise InputError("these are the settings of another run")
+                plan = self._planned.plan.with_settings(_read_settings(members))
+            self._chosen = replace(self._planned, plan=plan)
+        return self._chosen or self._planned
+
+    @property
+    def _awaits_pilot(self) -> bool:
+        return self.split.pilot_jobs > 0 and self._chosen is None
+
+    def ready_jobs(self) -> range:
+        """The jobs whose settings are fixed. Once a pilot has finished, this fixes the others'."""
+        pilot = range(self.split.pilot_jobs)
+        if self._awaits_pilot:
+            if any(job in pilot for job in self.unfinished()):
+                return pilot
+            plan = self.split.plan.after_pilot(Outcomes.joined(self._shots(pilot)[0]))
+            members = {f"settings.{name}": array for name, array in plan.settings.stored.items()}
+            files.write_archive(self.path / _SETTINGS, _FORMAT, _VERSION, {"id": self._id}, members)
+        return range(self.split.num_jobs)
 
     @property
     def resume_command(self) -> str:
@@ -146,15 +176,11 @@ class Journal:
 
     def record(self) -> Record:
         """The record of the finished jobs."""
-        missing, parts, ids = set(self.unfinished()), [], []
-        for job in sorted(set(range(self.split.num_jobs)) - missing):
-            with _reading(self._file(job, "npz")) as source:
-                members = files.read_arrays(source)
-                header = files.archive_header(members, _FORMAT, _VERSION)
-                if (header["id"], header["job"]) != (self._id, job):
-                    raise InputError("these are the shots of another job or run; remove the file")
-                parts.append(Outcomes(*(members[name] for name in Outcomes._fields)))
-                ids.append(header["job_id"])
+        missing = set(self.unfinished())
+        finished = sorted(set(range(self.split.num_jobs)) - missing)
+        if self._awaits_pilot and max(finished, default=0) >= self.split.pilot_jobs:
+            raise InputError(f"{self.path}: the journal is damaged, as it has lost its {_SETTINGS}")
+        parts, ids = self._shots(finished)
         if not parts:
             raise InputError(f"{self.path}: no job has finished yet; run `{self.resume_command}`")
         shown = ("mode", "sampler_options", "calibration_id")
@@ -169,6 +195,19 @@ class Journal:
             **service,
             **extra,
         )
+
+    def _shots(self, jobs: Iterable[int]) -> tuple[list[Outcomes], list[str]]:
+        """The outcomes of finished jobs, and their ids."""
+        parts, ids = [], []
+        for job in jobs:
+            with _reading(self._file(job, "npz")) as source:
+                members = files.read_arrays(source)
+                header = files.archive_header(members, _FORMAT, _VERSION)
+                if (header["id"], header["job"]) != (self._id, job):
+                    raise InputError("these are the shots of another job or run; remove the file")
+                parts.append(Outcomes(*(members[name] for name in Outcomes._fields)))
+                ids.append(header["job_id"])
+        return parts, ids
 
     def _file(self, job: int, suffix: str) -> Path:
         return self.path / f"job-{job:04}.{suffix}"
@@ -224,6 +263,7 @@ def _stored_plan(plan: RunPlan) -> tuple[dict[str, object], dict[str, np.ndarray
         "num_shots": plan.num_shots,
         "seed": plan.seed,
         "provenance": plan.provenance,
+        "pilot": plan.pilot,
     }
     return header, members
 
@@ -235,8 +275,13 @@ def _read_plan(header: Mapping[str, files.Json], members: Mapping[str, np.ndarra
         ReadoutCircuit(item, members[f"rows.{i}"], members[f"values.{i}"], header["calibrates"][i])
         for i, item in enumerate(placed)
     ]
-    if (main := settings_from_stored(members, "settings.")) is None:
-        raise KeyError("settings")
     fixed = {name: header[name] for name in ("num_shots", "seed", "provenance")}
     calibration = settings_from_stored(members, "calibration.")
-    return RunPlan(preparation, readouts, main, calibration, **fixed)
+    main, pilot = _read_settings(members), header.get("pilot", 0)
+    return RunPlan(preparation, readouts, main, calibration, **fixed, pilot=pilot)
+
+
+def _read_settings(members: Mapping[str, np.ndarray]) -> Settings:
+    if (settings := settings_from_stored(members, "settings.")) is None:
+        raise KeyError("settings")
+    return settings

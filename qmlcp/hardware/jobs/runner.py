@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 
 from qmlcp.errors import InputError, positive_integer
@@ -52,6 +53,8 @@ def run_in_memory(split: JobSplit, service: Service, progress: Progress) -> Reco
     try:
         for job in range(split.num_jobs):
             progress(job, split.num_jobs)
+            if job and job == split.pilot_jobs:
+                split = replace(split, plan=split.plan.after_pilot(Outcomes.joined(parts)))
             job_id = service.submit(split.pubs(job), split.plan.num_shots, "", split.seed(job))
             parts.append(split.shots(job, service.result(job_id) or ()))
     except JobFailed as failure:
@@ -107,7 +110,7 @@ class _Driver:
         max_attempts: int,
         confirm: Confirm | None,
     ) -> None:
-        self._journal, self._service, self._split = journal, service, journal.split
+        self._journal, self._service = journal, service
         self._progress, self._max_attempts, self._confirm = progress, max_attempts, confirm
         self._tries: Counter[int] = Counter()
         self._fetches: Counter[str] = Counter()
@@ -122,6 +125,10 @@ class _Driver:
                 self._inherited.add(attempt.tag)
                 if attempt.failure is not None:
                     self._given_up[attempt.tag], attempt.failure = attempt.failure, None
+
+    @property
+    def _split(self) -> JobSplit:
+        return self._journal.split
 
     def in_flight(self, job: int) -> Attempt | None:
         """The job's attempt that the service has, or may have."""
@@ -158,7 +165,8 @@ class _Driver:
 
     def _due(self) -> list[int]:
         """The jobs to submit now, once the user has agreed to pay for each."""
-        due = [job for job in sorted(self.pending) if self.in_flight(job) is None]
+        ready = self._journal.ready_jobs()
+        due = [job for job in sorted(self.pending) if job in ready and self.in_flight(job) is None]
         for job in due:
             attempts = self._journal.attempts[job]
             accepted = sum(attempt.job_id is not None for attempt in attempts)

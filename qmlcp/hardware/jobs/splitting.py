@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from fractions import Fraction
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -41,12 +42,14 @@ class JobSplit:
     Attributes:
         delivered_shots: the shots that a setting is expected to take.
         shot_seconds: the QPU time of one shot, for each of the plan's readouts, or None.
+        pilot_jobs: how many of the first jobs hold the plan's pilot, and no other settings.
     """
 
     plan: RunPlan
     num_jobs: int
     delivered_shots: int
     shot_seconds: Sequence[float] | None
+    pilot_jobs: int = 0
 
     @classmethod
     def fitting(cls, plan: RunPlan, service: Service, limits: Limits) -> "JobSplit":
@@ -90,7 +93,9 @@ class JobSplit:
             # The service divides a job that is still too large.
             sizes = settings + calibration
             fits &= sizes <= max(service.circuits_per_job, sizes[-1])
-        return cls(plan, int(counts[fits.argmax()]), shots, seconds)
+        count, total = int(counts[fits.argmax()]), len(plan.settings)
+        first, later = (-(-count * size // total) for size in (plan.pilot, total - plan.pilot))
+        return cls(plan, first + later, shots, seconds, first)
 
     def pubs(self, job: int) -> list[Pub]:
         """The PUBs of one job, in the order in which they run."""
@@ -135,8 +140,8 @@ class JobSplit:
     def _parts(self, job: int) -> list[tuple[int, slice]]:
         """For each PUB of a job, the index of its readout and a slice of that readout's rows."""
         total, extra = len(self.plan.settings), self.plan.num_calibration_settings
-        start, stop = (total * k // self.num_jobs for k in (job, job + 1))
-        first, last = (total + extra * k // self.num_jobs for k in (job, job + 1))
+        start, stop = (int(total * self._share_before(k)) for k in (job, job + 1))
+        first, last = (total + int(extra * self._share_before(k)) for k in (job, job + 1))
         middle = (start + stop + 1) // 2 if last > first else stop
         parts = []
         for span in (start, middle), (first, last), (middle, stop):
@@ -145,6 +150,12 @@ class JobSplit:
                 if high > low:
                     parts.append((i, slice(low, high)))
         return parts
+
+    def _share_before(self, job: int) -> Fraction:
+        pilot = Fraction(self.plan.pilot, len(self.plan.settings))
+        if job < self.pilot_jobs:
+            return pilot * job / self.pilot_jobs
+        return pilot + (1 - pilot) * (job - self.pilot_jobs) / (self.num_jobs - self.pilot_jobs)
 
 
 def _shot_seconds(circuits: list[QuantumCircuit], service: Service) -> list[float] | None:

@@ -41,13 +41,16 @@ def draw(plan: RunPlan, gates: NoisyGates, progress: Progress) -> Record:
     prepared = _Simulator(gates.steps(plan.preparation.circuit), gates, report)
     blank, rng = _Simulator([], gates, report), np.random.default_rng(plan.seed)
     methods, parts = [], []
-    for readout in plan.readouts:
-        count, simulator = len(readout.rows), blank if readout.calibrates else prepared
-        method, words = simulator.sample(readout, plan.num_shots, rng)
-        methods.append(method)
-        parts.append(Outcomes(readout.rows, np.full(count, plan.num_shots), words))
-        report(1)
-        done += count
+    for pilot in True, False:
+        if parts:
+            plan = plan.after_pilot(Outcomes.joined(parts))
+        for readout in plan.stage(pilot=pilot):
+            count, simulator = len(readout.rows), blank if readout.calibrates else prepared
+            method, words = simulator.sample(readout, plan.num_shots, rng)
+            methods.append(method)
+            parts.append(Outcomes(readout.rows, np.full(count, plan.num_shots), words))
+            report(1)
+            done += count
     twirled = {"twirled_noise": True} if prepared.twirled or blank.twirled else {}
     return plan.record(Outcomes.joined(parts), engine=methods[0], **twirled)
 

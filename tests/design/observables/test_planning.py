@@ -17,7 +17,7 @@ import qmlcp
 from benchmarks.schedules import group_deviations, heisenberg, schwinger
 from qmlcp import InputError, Schedule
 from qmlcp.design.observables import guesses
-from qmlcp.design.observables.settings import apportioned
+from qmlcp.design.observables.shares import apportioned
 from qmlcp.hardware import get_backend
 from qmlcp.records.pauli_strings import Strings
 from tests.design.observables import samples
@@ -201,3 +201,9 @@ def test_a_schedule_is_saved_whole_and_a_damaged_one_is_refused(tmp_path):
 def test_bad_input_is_refused(goal, options, message):
     with pytest.raises(InputError, match=message):
         qmlcp.schedule(goal, **options)
+
+
+def test_the_dearest_of_several_observables_gets_its_shots():
+    """The least sum of variances would give Z a sixth of the shots, and cost 6."""
+    labels = [f"{i:05b}".replace("0", "I").replace("1", "X") for i in range(1, 26)]
+    assert qmlcp.schedule([*labels, "ZZZZZ"]).own_cost < 2.05
