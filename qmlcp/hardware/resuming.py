@@ -1,7 +1,5 @@
 """Finishing, or looking into, a run that was interrupted."""
 
-from qiskit_ibm_runtime import Session
-
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.hardware.aer_tables import noise_digest
@@ -51,6 +49,8 @@ def partial_record(journal: files.PathLike) -> Record:
 
 
 def _service(journal: Journal, backend: BackendLike, account: str | None) -> Service:
+    from qiskit_ibm_runtime import Session
+
     from qmlcp.hardware.jobs.routes import open_service
 
     plan, details = journal.split.plan, journal.details
