@@ -6,9 +6,13 @@ dtype or layout of an argument compiles the kernel again. Leave such things to t
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numba
+from numba.core import event
+
+from qmlcp.progress import task
 
 
 def njit(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -28,3 +32,22 @@ def njit(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
             return numba.njit(**uncached)(function)  # noqa: TID251
 
     return decorate
+
+
+class _Compiling(event.Listener):
+    """Says in the line of progress why the first use of a kernel is slow."""
+
+    def __init__(self) -> None:
+        self._open: list[ExitStack] = []
+
+    def on_start(self, started: event.Event) -> None:
+        self._open.append(stack := ExitStack())
+        if str(started.data["dispatcher"].py_func.__module__).startswith("qmlcp."):
+            stack.enter_context(task("Compiling, on first use only"))
+
+    def on_end(self, ended: event.Event) -> None:
+        if self._open:
+            self._open.pop().close()
+
+
+event.register("numba:compile", _Compiling())

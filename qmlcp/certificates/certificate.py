@@ -22,6 +22,7 @@ from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import Assumptions
 from qmlcp.estimators.drift import Drift
 from qmlcp.models.prediction import Prediction
+from qmlcp.progress import counted, task
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.records.record import require_record
 from qmlcp.report import notation
@@ -184,6 +185,7 @@ def certify(
     return answer(question, record, target, subsystem, model, label)
 
 
+@task("Certifying")
 def answer(
     question: Question,
     record: Record,
@@ -204,7 +206,7 @@ def answer(
     corrects = usable_calibration(record, question.raw)[0]
     prediction = None if network is None else network.predict(record, assume=question.assume)
     subject = Subject(record, qubits, question, exact, corrects, claim, prediction)
-    sections = [section for kind in SECTIONS if (section := kind.of(subject)) is not None]
+    sections = [section for kind in counted(SECTIONS) if (section := kind.of(subject)) is not None]
     name = default_label(record) if label is None else str(label)
     verdict = None if claim is None else claim.verdict
     if verdict is not None and (advice := remedy(subject)):

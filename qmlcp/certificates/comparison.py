@@ -25,6 +25,7 @@ from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import Assumptions
 from qmlcp.estimators.entropies import symmetric_matrix
 from qmlcp.models.prediction import Prediction
+from qmlcp.progress import task
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.records.record import require_record
 from qmlcp.report import notation
@@ -179,6 +180,7 @@ class Comparison(Reportable):
         )
 
 
+@task("Comparing")
 def compare(
     *records: Record | Sequence[Record],
     min_fidelity: float | None = None,

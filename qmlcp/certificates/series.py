@@ -22,6 +22,7 @@ from qmlcp.certificates.sections.learned import (
 from qmlcp.certificates.verdict import Question, Verdict, worst
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import Assumptions
+from qmlcp.progress import counted, task
 from qmlcp.records import Record, Subsystem
 from qmlcp.report import notation
 from qmlcp.report.document import (
@@ -144,6 +145,7 @@ class Series(Reportable):
         )
 
 
+@task("Certifying the series")
 def certify_series(
     records: Sequence[Record],
     times: Sequence[float] | None = None,
@@ -186,7 +188,7 @@ def certify_series(
     each = [target] * len(records) if targets is None else targets
     network = choose_model(model, records[0].num_qubits)
     certificates = []
-    for record, own, name in zip(records, each, names, strict=True):
+    for record, own, name in zip(counted(records), each, names, strict=True):
         with files.naming(name):
             certificates.append(answer(question, record, own, subsystem, network, name))
     verdicts = {printable(c.label): c.verdict for c in certificates if c.verdict is not None}

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from qmlcp.cli.options import option
-from qmlcp.cli.progress import progress_bar
 from qmlcp.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,20 +34,18 @@ def parse_times(text: str | None) -> list[float] | None:
 def fit_chain(
     records: Sequence["Record"], times: list[float] | None, chain: Path, free: list[str] | None
 ) -> "Fit":
-    """Fit the chain in a file, with a progress bar."""
+    """Fit the chain in a file."""
     from qmlcp.fitting import fit
     from qmlcp.fitting.chain_file import read_chain
 
     nominal = read_chain(chain, records[0].num_qubits)
     # A comma within brackets belongs to a name such as couplings[2,3].
     names = [name.strip() for text in free or [] for name in re.split(r",(?![^\[]*\])", text)]
-    with progress_bar("Fitting") as report:
-        return fit(
-            records,
-            times,
-            nominal.chain,
-            noise=nominal.noise,
-            free=[name for name in names if name not in ("", "none")] if free else None,
-            initial=nominal.initial,
-            progress=report,
-        )
+    return fit(
+        records,
+        times,
+        nominal.chain,
+        noise=nominal.noise,
+        free=[name for name in names if name not in ("", "none")] if free else None,
+        initial=nominal.initial,
+    )

@@ -12,7 +12,9 @@ import typer
 
 import qmlcp
 from qmlcp.cli import commands, runs
+from qmlcp.cli.terminal import say
 from qmlcp.errors import InputError
+from qmlcp.progress import task
 
 app = typer.Typer(
     help="Certify quantum devices from randomized measurements.",
@@ -25,17 +27,18 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"qmlcp {qmlcp.__version__}")
+        say(f"qmlcp {qmlcp.__version__}")
         raise typer.Exit
 
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    context.with_resource(task("Working"))
 
 
 for module in pkgutil.iter_modules(commands.__path__):
@@ -56,5 +59,5 @@ def main(args: Sequence[str] | None = None) -> None:
     except (InputError, OSError) as error:
         named = isinstance(error, OSError) and error.filename is not None
         message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
-        typer.echo(f"qmlcp: error: {' '.join(message.split())}", err=True)
+        say(f"qmlcp: error: {' '.join(message.split())}", err=True)
         sys.exit(2)

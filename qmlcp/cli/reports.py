@@ -1,7 +1,7 @@
 """What the commands ``certify`` and ``compare`` share: options, outputs and exit statuses."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qmlcp.cli import runs
+from qmlcp.cli.terminal import say
 from qmlcp.errors import InputError
 
 if TYPE_CHECKING:
@@ -88,19 +89,12 @@ class Outputs:
         with ExitStack() as stack:
             for path, text in texts.items():
                 stack.enter_context(files.atomic_write(path)).write(text.encode())
-        typer.echo(printed, nl=False)
+        say(printed, nl=False)
         for path in texts:
-            typer.echo(f"Saved {path}", err=True)
+            say(f"Saved {path}", err=True)
         verdict = result.document["verdict"]
         if verdict and verdict["outcome"] != "pass":
             raise typer.Exit(_EXIT_STATUS[verdict["outcome"]])
-
-
-def spinner(description: str) -> AbstractContextManager[object]:
-    """A sign of life on standard error, which leaves no trace and shows only in a terminal."""
-    from rich.console import Console
-
-    return Console(stderr=True).status(description)
 
 
 def file_labels(paths: Sequence[Path]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qmlcp.cli.options import option
-from qmlcp.cli.progress import progress_bar
+from qmlcp.cli.terminal import confirm, say
 from qmlcp.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existin
 
 
 reservations = ExitStack()
-"""The outputs of the command in progress, which ``main`` releases when it ends."""
+"""What the command in progress holds, such as its outputs, which ``main`` releases when it ends."""
 
 
 def check_output(path: Path, overwrite: bool) -> None:
@@ -71,20 +71,19 @@ def read_ensemble(text: str) -> "str | Schedule | ShadowDesign | Record":
 def ask(costs: Iterable["Cost"], yes: bool) -> None:
     """Show what would be paid for, and go on only if the user agrees."""
     for cost in costs:
-        typer.echo(f"To submit: {cost}", err=True)
+        say(f"To submit: {cost}", err=True)
     if not yes:
-        typer.confirm("Submit?", abort=True, err=True)
+        confirm("Submit?")
 
 
-def save_record(take: Callable[..., "Record"], path: Path) -> bool:
-    """Save the record from ``take(progress=...)`` and return True, or say why the run stopped."""
+def save_record(take: Callable[[], "Record"], path: Path) -> bool:
+    """Save the record from ``take`` and return True, or say why the run stopped."""
     from qmlcp.hardware import RunStopped
 
     try:
-        with progress_bar("Measuring") as report:
-            record = take(progress=report)
+        record = take()
     except RunStopped as stop:
-        typer.echo(f"qmlcp: {stop}", err=True)
+        say(f"qmlcp: {stop}", err=True)
         return False
     record.save(path)
     show_saved(record, path)
@@ -93,4 +92,4 @@ def save_record(take: Callable[..., "Record"], path: Path) -> bool:
 
 def show_saved(record: "Record", path: Path) -> None:
     """Say what a new file holds."""
-    typer.echo(f"{path}: {repr(record).removeprefix('<Record: ').removesuffix('>')}")
+    say(f"{path}: {repr(record).removeprefix('<Record: ').removesuffix('>')}")

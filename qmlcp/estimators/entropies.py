@@ -16,6 +16,7 @@ from qmlcp.estimators.readout import Calibration, Spins, readout_errors
 from qmlcp.estimators.uncertainty.intervals import estimate
 from qmlcp.estimators.uncertainty.resampling import Moments
 from qmlcp.estimators.wide import short_range
+from qmlcp.progress import task
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.records.arrays import slices
 from qmlcp.records.estimate import Values
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
 
 
+@task("Estimating purities")
 def purities(
     record: Record,
     subsystems: Subsystems,
@@ -127,6 +129,7 @@ def entropy_of(values: Estimate[Values]) -> Estimate[Values]:
     return values.log2(-1)
 
 
+@task("Estimating the mutual information")
 def mutual_information(
     record: Record,
     first: Subsystem,
@@ -140,6 +143,7 @@ def mutual_information(
     return _information(record, [a, b], [0], [1], theory, calibration)[0]
 
 
+@task("Estimating the mutual information")
 def mutual_information_matrix(
     record: Record,
     subsystem: Subsystem = None,

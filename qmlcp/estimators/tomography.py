@@ -12,6 +12,7 @@ from qmlcp.estimators.readout import Calibration, Spins, readout_errors
 from qmlcp.estimators.uncertainty.intervals import estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, jackknife
 from qmlcp.estimators.uncertainty.resolution import missing_from_tensor
+from qmlcp.progress import task
 from qmlcp.records import Estimate, Record, Subsystem, subsystem_qubits
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import disjoint_masks, mask_of, qubits_of
@@ -38,6 +39,7 @@ class MatrixEstimate:
         return np.hypot(self.real.stderr, self.imag.stderr)
 
 
+@task("Estimating the density matrix")
 def density_matrix(
     record: Record, subsystem: Subsystem = None, *, calibration: Calibration = None
 ) -> MatrixEstimate:
@@ -77,6 +79,7 @@ def density_matrix(
     return MatrixEstimate(result[index[..., 0]], result[index[..., 1]])
 
 
+@task("Testing for entanglement")
 def ppt_violation(
     record: Record, first: Subsystem, second: Subsystem, *, calibration: Calibration = None
 ) -> Estimate[float]:

@@ -25,7 +25,7 @@ from qmlcp.fitting.result import Fit
 from qmlcp.fitting.shots import Shots
 from qmlcp.fitting.uncertainty import Uncertainty
 from qmlcp.fitting.windows import MAX_FITTED_QUBITS, MAX_NOISY_QUBITS, choose_windows
-from qmlcp.progress import StagedProgress, silent
+from qmlcp.progress import StagedProgress, task
 from qmlcp.records import Record
 from qmlcp.records.record import require_record
 from qmlcp.simulation import Hamiltonian, Noise
@@ -95,11 +95,11 @@ def fit(
         )
     shots, cones = Shots(records, seconds), partial(choose_windows, model, mixes=freedom.mixes)
     values = model.nominal
-    with _threads() as pool:
+    with task("Fitting", progress) as report, _threads() as pool:
         # The light cones leave room for stronger couplings, and are redrawn if it is too little.
         for _ in range(2):
             windows = cones(values, _HEADROOM * max(seconds))
-            likelihood = Likelihood(model, shots, windows, freedom.mixes, pool, progress or silent)
+            likelihood = Likelihood(model, shots, windows, freedom.mixes, pool, report)
             summit = (
                 search.chosen(likelihood, options)
                 if names is None

@@ -30,6 +30,7 @@ from qmlcp.hardware.circuits import logical_qubits
 from qmlcp.hardware.devices import BackendLike, resolve
 from qmlcp.hardware.measurement import measure
 from qmlcp.hardware.scheduling import checked_depth, schedule_observables
+from qmlcp.progress import task
 from qmlcp.records import Estimate, Record, Seed
 from qmlcp.records.seeds import split_seed
 
@@ -119,6 +120,7 @@ class Estimator(BaseEstimatorV2):
         job._submit()
         return job
 
+    @task("Estimating")
     def _result(self, pub: EstimatorPub, rng: np.random.Generator) -> PubResult:
         wires, values = logical_qubits(pub.circuit), pub.parameter_values
         terms = [_on_wires(each, wires) for each in pub.observables.sparse_observables_array().flat]

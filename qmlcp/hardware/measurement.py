@@ -36,7 +36,7 @@ from qmlcp.hardware.lines import couplers
 from qmlcp.hardware.plan import RunPlan
 from qmlcp.hardware.readout import compile_readouts
 from qmlcp.hardware.service import Service
-from qmlcp.progress import Progress, silent
+from qmlcp.progress import Progress, task
 from qmlcp.records import Record, Seed, Settings, Subsystem, arrays, subsystem_qubits
 from qmlcp.records.seeds import rounded_bytes, split_seed
 from qmlcp.states.from_qiskit import circuit_digest
@@ -107,6 +107,7 @@ def measure(
     )
 
 
+@task("Transpiling")
 def prepare_run(
     circuit: QuantumCircuit,
     backend: BackendLike = None,
@@ -271,8 +272,17 @@ class Run:
         Raises:
             RunStopped: if a journaled run ends without all its shots.
         """
-        report = progress or silent
         runner.check_patience(timeout, max_attempts)
+        with task("Measuring", progress) as report:
+            return self._execute(report, journal, timeout, max_attempts)
+
+    def _execute(
+        self,
+        report: Progress,
+        journal: files.PathLike | None,
+        timeout: float | None,
+        max_attempts: int,
+    ) -> Record:
         if self._direct and journal is None:
             try:
                 return simulator.draw(self.plan, self._gates, report)
@@ -294,6 +304,7 @@ class Run:
         return f"<Run: {self.cost}>"
 
 
+@task("Simulating")
 def prepared_state(
     circuit: QuantumCircuit,
     backend: BackendLike = None,

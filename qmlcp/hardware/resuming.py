@@ -10,7 +10,7 @@ from qmlcp.hardware.jobs.journal import Journal
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS, Limits
 from qmlcp.hardware.service import Service
 from qmlcp.hardware.simulator import NoisyGates
-from qmlcp.progress import Progress, silent
+from qmlcp.progress import Progress, hidden, task
 from qmlcp.records import Record
 
 
@@ -35,12 +35,12 @@ def resume(
     The other arguments are those of ``Run.execute``.
     """
     runner.check_patience(timeout, max_attempts)
-    with Journal(journal) as opened:
+    with task("Measuring", progress) as report, Journal(journal) as opened:
         if not opened.unfinished():
             return opened.record()
         service = _service(opened, backend, account)
-        ask = confirm if opened.paid else None
-        return runner.finish(opened, service, progress or silent, timeout, max_attempts, ask)
+        ask = hidden()(confirm) if confirm and opened.paid else None
+        return runner.finish(opened, service, report, timeout, max_attempts, ask)
 
 
 def partial_record(journal: files.PathLike) -> Record:

@@ -9,7 +9,7 @@ from qmlcp.errors import InputError
 from qmlcp.locks import reserved_folder
 from qmlcp.models.prediction import SHIPPED
 from qmlcp.models.recipes import read_recipe
-from qmlcp.progress import StagedProgress, silent
+from qmlcp.progress import StagedProgress, task
 
 
 def train(
@@ -18,7 +18,7 @@ def train(
     *,
     changes: Iterable[str] = (),
     data: files.PathLike = "data",
-    progress: StagedProgress = silent,
+    progress: StagedProgress | None = None,
 ) -> Path:
     """Train the model of a recipe, or resume its training, and return the path of its weights.
 
@@ -32,24 +32,25 @@ def train(
     table, name = read_recipe(recipe, changes), Path(recipe).stem
     folder = Path("runs", name) if folder is None else Path(folder)
     kind = str(table.get("kind")).lower()
-    if kind == "generator":
-        from qmlcp.models.generator.training import train as train_generator
+    with task("Training", progress) as report:
+        if kind == "generator":
+            from qmlcp.models.generator.training import train as train_generator
 
-        with reserved_folder(folder), files.naming(recipe):
-            return train_generator(table, name, folder, progress)
-    if kind != "certifier":
-        raise InputError(
-            f"{recipe}: a recipe to train has kind = 'certifier' or 'generator', not "
-            f"{table.get('kind')!r}; a data recipe is for `qmlcp dataset`"
-        )
-    from qmlcp.models.certifier.recipe import CertifierRecipe
-    from qmlcp.models.certifier.training import train as train_certifier
-    from qmlcp.models.datasets.recipe import with_paths
+            with reserved_folder(folder), files.naming(recipe):
+                return train_generator(table, name, folder, report)
+        if kind != "certifier":
+            raise InputError(
+                f"{recipe}: a recipe to train has kind = 'certifier' or 'generator', not "
+                f"{table.get('kind')!r}; a data recipe is for `qmlcp dataset`"
+            )
+        from qmlcp.models.certifier.recipe import CertifierRecipe
+        from qmlcp.models.certifier.training import train as train_certifier
+        from qmlcp.models.datasets.recipe import with_paths
 
-    with files.naming(recipe):
-        checked = CertifierRecipe.checked(with_paths(table, Path(recipe).parent))
-    with reserved_folder(folder):
-        return train_certifier(checked, name, folder, Path(data), progress)
+        with files.naming(recipe):
+            checked = CertifierRecipe.checked(with_paths(table, Path(recipe).parent))
+        with reserved_folder(folder):
+            return train_certifier(checked, name, folder, Path(data), report)
 
 
 def evaluate(
@@ -57,7 +58,7 @@ def evaluate(
     folder: files.PathLike | None = None,
     *,
     data: files.PathLike = "data",
-    progress: StagedProgress = silent,
+    progress: StagedProgress | None = None,
 ) -> dict[str, object]:
     """Score a model on its test data. The scores also go to ``folder/NAME.json``.
 
@@ -69,17 +70,18 @@ def evaluate(
 
     path = files.locate(model, SHIPPED, ".safetensors", "model")
     folder = Path("runs", path.stem) if folder is None else Path(folder)
-    if stored_format(path) == FORMAT:
-        from qmlcp.models.generator.evaluation import evaluate as evaluate_generator
+    with task("Evaluating", progress) as report:
+        if stored_format(path) == FORMAT:
+            from qmlcp.models.generator.evaluation import evaluate as evaluate_generator
 
-        scores = evaluate_generator(path, folder, progress)
-    else:
-        from qmlcp.models.certifier.evaluation import evaluate as evaluate_certifier
-        from qmlcp.models.certifier.model import load_model
+            scores = evaluate_generator(path, folder, report)
+        else:
+            from qmlcp.models.certifier.evaluation import evaluate as evaluate_certifier
+            from qmlcp.models.certifier.model import load_model
 
-        certifier = load_model(path)
-        folder.mkdir(parents=True, exist_ok=True)
-        scores = evaluate_certifier(certifier, Path(data), progress)
+            certifier = load_model(path)
+            folder.mkdir(parents=True, exist_ok=True)
+            scores = evaluate_certifier(certifier, Path(data), report)
     # Five decimals lie below the sampling error of every score.
     scores = json.loads(json.dumps(scores), parse_float=lambda text: round(float(text), 5))
     text = json.dumps(scores, allow_nan=False, indent=1)

@@ -11,6 +11,7 @@ from qmlcp import files
 from qmlcp.design.schedule import Schedule
 from qmlcp.design.target_schedule import TargetSchedule
 from qmlcp.errors import InputError
+from qmlcp.progress import task
 from qmlcp.states.targets import as_target
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
 
 
+@task("Scheduling")
 def schedule(
     goal: Observable | Sequence[Observable] | StateLike,
     *,

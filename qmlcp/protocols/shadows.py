@@ -20,6 +20,7 @@ from qmlcp.design.supports import (
 )
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.hardware.line_errors import line_errors
+from qmlcp.progress import task
 
 if TYPE_CHECKING:
     from qiskit.quantum_info import SparsePauliOp
@@ -33,6 +34,7 @@ _SEARCHED, _SEARCHED_WEIGHT, _SEARCHED_DEPTH = 16, 9, 8
 _MAX_SEARCH_DEPTH = 64
 
 
+@task("Designing")
 def design_shadow(
     supports: SparsePauliOp | Iterable[Iterable[int] | SparsePauliOp],
     num_qubits: int,

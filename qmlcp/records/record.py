@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from qmlcp import files
 from qmlcp.errors import InputError, positive_integer
+from qmlcp.progress import task
 from qmlcp.records import arrays, randommeas
 from qmlcp.records.counts import Counts, expand_counts
 from qmlcp.records.outcomes import RIGHT, in_qubit_order
@@ -279,6 +280,7 @@ class Record:
         )
         return f"<p><b>{html.escape(repr(self)[1:-1])}</b></p><table>{rows}</table>"
 
+    @task("Saving")
     def save(self, path: files.PathLike, *, format: str = "qmlcp") -> None:
         """Write an npz file to exactly ``path``, whole or not at all.
 

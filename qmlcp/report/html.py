@@ -10,6 +10,7 @@ from markupsafe import Markup
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from qmlcp.progress import task
 from qmlcp.report.document import Documented
 from qmlcp.report.layout import Layout
 
@@ -28,6 +29,7 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "qmlcp", "svg.image_inline": T
 _DRAWING = threading.Lock()
 
 
+@task("Drawing the page")
 def render(template: str, result: Documented, layout: Layout) -> str:
     """A whole "page.html" that loads nothing from anywhere, or "report.html" for a notebook."""
     return _TEMPLATES.get_template(template).render(layout=layout, draw=partial(_svg, result))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qmlcp.errors import InputError, positive_integer
+from qmlcp.progress import task
 from qmlcp.simulation.chains import real_array
 from qmlcp.simulation.hamiltonians import Hamiltonian, as_hamiltonian
 from qmlcp.simulation.noise import Noise
@@ -40,6 +41,7 @@ _ENGINES = {
 }
 
 
+@task("Simulating")
 def evolve(
     chain: "Hamiltonian | SparsePauliOp",
     times: ArrayLike,

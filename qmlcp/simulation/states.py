@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from qmlcp.progress import task
 from qmlcp.records import LocalSettings, Record, Seed
 from qmlcp.records.seeds import settings_and_shots
 from qmlcp.simulation.quench import Quench
@@ -33,6 +34,7 @@ class EvolvedState(ShrunkState):
         super().__init__(expand, quench.shrink, pure)
         self.time, self.engine, self._quench = float(time), engine, quench
 
+    @task("Measuring")
     def measure(
         self,
         *,

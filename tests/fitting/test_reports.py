@@ -37,7 +37,7 @@ def arguments(records, tmp_path):
 def test_the_command_names_the_fault_and_saves_a_page(cli, arguments, tmp_path):
     outputs = ("--json", tmp_path / "fit.json", "--html", tmp_path / "fit.html")
     run = cli("fit", *arguments, "--free", "scale,couplings[1,2]", "--free", "fields", *outputs)
-    assert run.status == 0 and "is couplings[1,2]" in run.out and "Fitting" in run.err
+    assert run.status == 0 and "is couplings[1,2]" in run.out
     document = json.loads((tmp_path / "fit.json").read_text())
     assert document["parameters"]["couplings[1,2]"]["fitted"]["value"] == pytest.approx(240, abs=8)
     page = (tmp_path / "fit.html").read_text()

@@ -55,18 +55,14 @@ def command(
         "model": model,
     }
     seconds, labels = fit_options.parse_times(times), reports.file_labels(files)
-    with reports.spinner("Reading"):
-        records = [load(file) for file in files]
-        targets = [read_target(path) for path in target or []]
+    records = [load(file) for file in files]
+    targets = [read_target(path) for path in target or []]
     if len(targets) == 1:
         options["target"] = targets.pop()
     fit = fit_options.fit_chain(records, seconds, chain, free) if chain else None
-    with reports.spinner("Certifying"):
-        result = (
-            certify_series(
-                records, seconds, targets=targets or None, labels=labels, fit=fit, **options
-            )
-            if files[1:] or seconds or targets or fit
-            else certify(records[0], label=labels[0], **options)
-        )
+    result = (
+        certify_series(records, seconds, targets=targets or None, labels=labels, fit=fit, **options)
+        if files[1:] or seconds or targets or fit
+        else certify(records[0], label=labels[0], **options)
+    )
     outputs.deliver(result)

@@ -30,15 +30,14 @@ def command(
 
     outputs = reports.Outputs(json, html)
     outputs.check(files)
-    with reports.spinner("Comparing"):
-        comparison = compare(
-            [load(file) for file in files],
-            min_fidelity=min_fidelity,
-            confidence=confidence,
-            subsystem=parse_qubits(subsystem),
-            assume=assume or (),
-            raw=raw,
-            model=model,
-            labels=reports.file_labels(files),
-        )
+    comparison = compare(
+        [load(file) for file in files],
+        min_fidelity=min_fidelity,
+        confidence=confidence,
+        subsystem=parse_qubits(subsystem),
+        assume=assume or (),
+        raw=raw,
+        model=model,
+        labels=reports.file_labels(files),
+    )
     outputs.deliver(comparison)

@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from qmlcp.cli.options import RecipeName, option, output_option
-from qmlcp.cli.progress import progress_bar
+from qmlcp.cli.terminal import say
 
 
 def command(
@@ -22,9 +20,6 @@ def command(
 
     checked = DataRecipe.read(recipe)
     folder = output or Path("data", Path(recipe).stem)
-    with progress_bar("Simulating") as report:
-        dataset = generate(
-            checked, folder, num_workers=workers, scheduler=scheduler, progress=report
-        )
+    dataset = generate(checked, folder, num_workers=workers, scheduler=scheduler)
     size = sum(path.stat().st_size for path in dataset.paths)
-    typer.echo(f"{folder}: {len(dataset)} shards, {size / 1e6:,.1f} MB")
+    say(f"{folder}: {len(dataset)} shards, {size / 1e6:,.1f} MB")

@@ -4,11 +4,10 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from qmlcp.cli.options import option, output_option
-from qmlcp.cli.progress import progress_bar
 from qmlcp.cli.reports import Outputs
+from qmlcp.cli.terminal import say
+from qmlcp.progress import task
 
 if TYPE_CHECKING:
     from qmlcp.certificates import Certificate
@@ -32,7 +31,7 @@ def command(
     outputs.check([])
     Outputs(chip_json, chip_html).check([])
     record_file, target_file = output / "demo-record.npz", output / "demo-reference.npy"
-    with progress_bar("Loading Qiskit and QuTiP") as report:
+    with task("Loading Qiskit and QuTiP") as report:
         report(0, 100)
         import numpy as np
 
@@ -67,9 +66,9 @@ def command(
     again = ["qmlcp", "certify", record_file, "--target", target_file, "--min-fidelity", 0.9]
     outputs.deliver(certificate)
     title, verdict, facts, *_ = repr(chip).split("\n\n")
-    typer.echo(f"\n{title}\n\n{verdict}\n\n{facts}")
-    typer.echo(f"Saved {chip_html}, with a map of the chip's errors", err=True)
-    typer.echo(f"Try a stricter bar: {shlex.join(map(str, again))}", err=True)
+    say(f"\n{title}\n\n{verdict}\n\n{facts}")
+    say(f"Saved {chip_html}, with a map of the chip's errors", err=True)
+    say(f"Try a stricter bar: {shlex.join(map(str, again))}", err=True)
 
 
 def _certified_chip(record_file: Path, seed: int) -> "Certificate":

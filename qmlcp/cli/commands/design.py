@@ -8,6 +8,7 @@ import typer
 
 from qmlcp.cli import noise_options, runs
 from qmlcp.cli.options import option, output_option
+from qmlcp.cli.terminal import say
 from qmlcp.errors import InputError
 from qmlcp.inputs import parse_qubits
 
@@ -68,8 +69,8 @@ def command(
     )
     for path in output or []:
         _save(design, path, num_settings, seed)
-        typer.echo(f"Saved {path}", err=True)
-    typer.echo(design.table(stderr))
+        say(f"Saved {path}", err=True)
+    say(design.table(stderr))
 
 
 def _support(text: str) -> tuple["list[int] | SparsePauliOp", int]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from qmlcp.cli.options import DataFolder, output_option
-from qmlcp.cli.progress import progress_bar
+from qmlcp.cli.terminal import say
 
 
 def command(
@@ -25,11 +25,10 @@ def command(
     if len({path.stem for path in paths}) < len(paths):
         raise InputError("two models share a file name, so their scores would too; rename one")
     folder = output or Path("runs", paths[0].stem)
-    with progress_bar("Preparing") as progress:
-        scores = {path.stem: evaluate(path, folder, data=data, progress=progress) for path in paths}
+    scores = {path.stem: evaluate(path, folder, data=data) for path in paths}
     certifiers = {name: table for name, table in scores.items() if "cases" in table}
     for name, table in scores.items():
         summary = learning.summary if name in certifiers else learning.generator_summary
-        typer.echo(summary(name, table))
+        say(summary(name, table))
     learning.save_figures(certifiers, folder)
-    typer.echo(f"Scores and figures are in {folder}")
+    say(f"Scores and figures are in {folder}")

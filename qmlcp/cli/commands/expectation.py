@@ -8,6 +8,7 @@ import typer
 
 from qmlcp.cli.record_options import Load, RecordFile, reads_records
 from qmlcp.cli.reports import Assume, Raw
+from qmlcp.cli.terminal import say
 from qmlcp.inputs import read_observable
 
 
@@ -37,11 +38,11 @@ def command(
     estimate = expectation(record, observables, calibration=calibration, assume=assume or ())
     entries = dict(zip(labels, estimate_entries(estimate, confidence), strict=True))
     if as_json:
-        typer.echo(json.dumps(entries, indent=2, allow_nan=False))
+        say(json.dumps(entries, indent=2, allow_nan=False))
         return
     for label, entry in entries.items():
         digits = max(3, 1 - math.floor(math.log10(entry["stderr"] or 1)))
         interval = f"{notation.percent(confidence)} interval {notation.interval(entry, digits)}"
         detail = interval if entry["resolved"] else entry["reason"]
-        typer.echo(f"{label}  {notation.concise(entry):>11}  {detail}")
-    typer.echo(f"Method: {estimate.method}.")
+        say(f"{label}  {notation.concise(entry):>11}  {detail}")
+    say(f"Method: {estimate.method}.")

@@ -10,6 +10,7 @@ import typer
 
 from qmlcp.cli import runs
 from qmlcp.cli.options import PAIR, limit_changes, named_values, option, output_option
+from qmlcp.cli.terminal import say
 from qmlcp.errors import InputError
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS
 from qmlcp.inputs import parse_qubits
@@ -128,7 +129,7 @@ def command(
             settings = first.settings
             options |= {"num_shots": first.num_shots, "total_shots": None}
     if dry_run:
-        typer.echo("\n".join(str(run.cost) for run in prepared))
+        say("\n".join(str(run.cost) for run in prepared))
         return
 
     journals: list[Path | None] = [
@@ -148,12 +149,12 @@ def command(
     if not all(saved):
         raise typer.Exit(1)
     if prepared[0].plan.settings.ensemble in ("designed", "scheduled"):
-        typer.echo(f"Next: qmlcp expectation {shlex.quote(str(outputs[0]))} LABEL...", err=True)
+        say(f"Next: qmlcp expectation {shlex.quote(str(outputs[0]))} LABEL...", err=True)
         return
     # A target cannot hold free parameters.
     target = [] if parameter else ["--target", circuit]
     words = ["compare", *outputs[:2]] if outputs[1:] else ["certify", *outputs, *target]
-    typer.echo(f"Next: {shlex.join(['qmlcp', *map(str, words)])}", err=True)
+    say(f"Next: {shlex.join(['qmlcp', *map(str, words)])}", err=True)
 
 
 def _one_each(path: Path, backends: list[str]) -> list[Path]:

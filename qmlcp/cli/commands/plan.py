@@ -10,6 +10,7 @@ import typer
 
 from qmlcp.cli.options import option
 from qmlcp.cli.record_options import Load, reads_records
+from qmlcp.cli.terminal import say
 from qmlcp.errors import InputError
 from qmlcp.inputs import STATE_FILES, parse_qubits, read_state
 
@@ -77,16 +78,16 @@ def command(
         ensemble=ensemble,
         assume=assume or (),
     )
-    typer.echo(json.dumps(asdict(result)) if as_json else str(result))
+    say(json.dumps(asdict(result)) if as_json else str(result))
     if result.ensemble == "target":
-        typer.echo(f"Next: {_measuring(result)}", err=True)
+        say(f"Next: {_measuring(result)}", err=True)
     elif result.quantity == "fidelity" and subsystem is None and ensemble is None:
         with suppress(InputError):
             known = source if goal is None else goal
             chosen = plan(known, stderr, ensemble="target")
             if 2 * chosen.total_shots < result.total_shots:
                 saving = f"Settings chosen for the target need {chosen.total_shots:,} shots"
-                typer.echo(f"{saving}: {_measuring(chosen)}", err=True)
+                say(f"{saving}: {_measuring(chosen)}", err=True)
 
 
 def _measuring(found: "Plan") -> str:

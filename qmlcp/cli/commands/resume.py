@@ -10,7 +10,6 @@ from qmlcp.cli.options import option, output_option
 from qmlcp.hardware.jobs.limits import MAX_ATTEMPTS
 
 if TYPE_CHECKING:
-    from qmlcp.progress import Progress
     from qmlcp.records import Record
 
 
@@ -42,14 +41,13 @@ def command(
         overwrite |= partial
     runs.check_output(output, overwrite)
 
-    def take(progress: "Progress") -> "Record":
+    def take() -> "Record":
         if partial:
             return hardware.partial_record(journal)
         return hardware.resume(
             journal,
             backend and hardware.get_backend(backend, account=account),
             account=account,
-            progress=progress,
             timeout=timeout,
             max_attempts=max_attempts,
             confirm=lambda cost: runs.ask([cost], yes),

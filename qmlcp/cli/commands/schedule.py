@@ -9,6 +9,7 @@ import typer
 
 from qmlcp.cli import noise_options, runs
 from qmlcp.cli.options import option, output_option
+from qmlcp.cli.terminal import say
 from qmlcp.errors import InputError
 from qmlcp.inputs import STATE_FILES, read_observable, read_state
 
@@ -55,8 +56,8 @@ def command(
         depth=int(depth) if depth.isdigit() else None,
         noise=noise,
     )
-    typer.echo(chosen.table(stderr))
+    say(chosen.table(stderr))
     if output is not None:
         chosen.save(output)
         ensemble = shlex.quote(str(output))
-        typer.echo(f"Next: qmlcp measure CIRCUIT --ensemble {ensemble} --total-shots N", err=True)
+        say(f"Next: qmlcp measure CIRCUIT --ensemble {ensemble} --total-shots N", err=True)

@@ -4,7 +4,10 @@ from typing import Annotated
 
 import typer
 
+from qmlcp import progress
+from qmlcp.cli import runs
 from qmlcp.cli.options import PAIR, limit_changes, option
+from qmlcp.cli.terminal import say
 
 
 def command(
@@ -38,5 +41,10 @@ def command(
         token=token,
         models=model or ["auto"],
         limits=Limits.checked(changes),
-        ready=lambda url: typer.echo(f"Serving on {url}"),
+        ready=_announce,
     )
+
+
+def _announce(url: str) -> None:
+    runs.reservations.enter_context(progress.hidden())
+    say(f"Serving on {url}")

@@ -8,6 +8,7 @@ import typer
 
 from qmlcp.cli import runs
 from qmlcp.cli.options import option
+from qmlcp.cli.terminal import say
 from qmlcp.errors import InputError, positive_integer
 
 if TYPE_CHECKING:
@@ -61,8 +62,8 @@ def command(
         with files.atomic_write(table) as file:
             file.write(text.encode())
             write_settings(drawn[path], path)
-        typer.echo(f"{path}: {width} qubits, {len(drawn[path])} settings{shots}; run {table}")
-    typer.echo(f"Next: qmlcp convert SHOTS RECORD.npz {shlex.join(convert)}", err=True)
+        say(f"{path}: {width} qubits, {len(drawn[path])} settings{shots}; run {table}")
+    say(f"Next: qmlcp convert SHOTS RECORD.npz {shlex.join(convert)}", err=True)
 
 
 def _drawn(

@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from qmlcp.cli.options import DataFolder, RecipeName, option, output_option
-from qmlcp.cli.progress import progress_bar
+from qmlcp.cli.terminal import say
 
 
 def command(
@@ -20,6 +18,5 @@ def command(
     """Train a model, simulating its data first. Run it again to resume from the checkpoint."""
     from qmlcp.models.runs import train
 
-    with progress_bar("Preparing") as progress:
-        path = train(recipe, output, changes=changes or (), data=data, progress=progress)
-    typer.echo(path)
+    path = train(recipe, output, changes=changes or (), data=data)
+    say(path)

@@ -19,6 +19,7 @@ from qmlcp.design.circuits import ONE_QUBIT
 from qmlcp.design.observables.growth import Terms, grow, noise_factors
 from qmlcp.design.observables.shares import neyman_shares
 from qmlcp.design.observables.splitting import Information, Precision
+from qmlcp.progress import counted
 
 # The variance is then within about 1% of where more rounds, updates or proposals would take it.
 _ROUNDS, _UPDATES, _PROPOSALS_PER_TERM = 20, 10, 0.07
@@ -157,7 +158,7 @@ def _iterated(start: Allocation, depths: Sequence[int], rounds: int) -> Allocati
     weights, size = problem.weights, len(problem.weights)
     rng = np.random.default_rng(0)
     groups, shares, duals = list(start.groups), start.shares, None
-    for rounds_left in range(rounds, -2, -1):
+    for rounds_left in counted(range(rounds, -2, -1)):
         information = Information([group.precision for group in groups], size)
         duals = information.duals(shares, weights, duals, 12)
         for _ in range(_UPDATES):

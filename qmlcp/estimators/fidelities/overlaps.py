@@ -16,6 +16,7 @@ from qmlcp.estimators.entropies import symmetric_matrix
 from qmlcp.estimators.fidelities.to_target import max_fidelity_to_target, over_larger_purity
 from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.readout import Calibration
+from qmlcp.progress import task
 from qmlcp.records import Estimate, Record, Subsystem
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
@@ -32,6 +33,7 @@ _UNRELATED = (
 )
 
 
+@task("Estimating the overlap")
 def overlap(
     a: Record,
     b: Record,
@@ -57,6 +59,7 @@ def overlap(
     return found
 
 
+@task("Estimating F_max")
 def max_fidelity(
     a: Record,
     b: Record | StateLike,
@@ -76,6 +79,7 @@ def max_fidelity(
     return max_fidelity_matrix([a, b], subsystem, theory=theory, calibration=calibration)[0, 1]
 
 
+@task("Estimating F_max")
 def max_fidelity_matrix(
     records: Sequence[Record],
     subsystem: Subsystem = None,

@@ -26,6 +26,7 @@ from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
 from qmlcp.estimators.uncertainty.resolution import at_most_one
 from qmlcp.estimators.wide import short_range
 from qmlcp.estimators.wide.error_maps import error_map
+from qmlcp.progress import task
 from qmlcp.records import Estimate, Record, Subsystem
 from qmlcp.records.arrays import slices, split
 from qmlcp.records.record import require_record
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 _FEW_QUBITS = 5
 
 
+@task("Estimating the fidelity")
 def fidelity(
     record: Record,
     target: StateLike,

@@ -26,6 +26,7 @@ from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_ma
 from qmlcp.estimators.uncertainty.intervals import Tails, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, controlled
 from qmlcp.estimators.uncertainty.resolution import in_figures, missing
+from qmlcp.progress import task
 from qmlcp.records import Estimate, LocalSettings, Record
 from qmlcp.records.arrays import slices
 from qmlcp.records.pauli_strings import MAX_WEIGHT, Strings
@@ -52,6 +53,7 @@ class _Mean(NamedTuple):
     steps: np.ndarray
 
 
+@task("Estimating observables")
 def expectation(
     record: Record,
     observables: Observable | Iterable[Observable],

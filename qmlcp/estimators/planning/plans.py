@@ -28,6 +28,7 @@ from qmlcp.estimators.planning.pilots import (
 )
 from qmlcp.estimators.planning.sizing import MIN_PLANNED_SETTINGS, SIZES, RunSize, pilot_variances
 from qmlcp.estimators.wide import short_range
+from qmlcp.progress import task
 from qmlcp.records import Estimate, Record, Seed, Subsystem
 from qmlcp.records.pauli_strings import Strings
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
@@ -68,6 +69,7 @@ class Plan:
         )
 
 
+@task("Planning")
 def plan(
     source: Record | StateLike,
     stderr: float,

@@ -22,6 +22,7 @@ from qmlcp.estimators.uncertainty.resampling import Sample
 from qmlcp.estimators.uncertainty.resolution import MAX_STDERR, rounded_up, too_few
 from qmlcp.estimators.wide.centred_shadows import LocalOperators
 from qmlcp.estimators.wide.windows import has_cheap_parts, local_tensor
+from qmlcp.progress import task
 from qmlcp.records import Estimate, LocalSettings, Record, Settings
 from qmlcp.records.record import require_record
 from qmlcp.records.settings import AXIS_CHANGES
@@ -48,6 +49,7 @@ _TOO_WIDE = (
 )
 
 
+@task("Estimating local errors")
 def local_errors(
     record: Record, circuit: StateLike, *, calibration: Calibration = None, assume: Assumptions = ()
 ) -> Estimate[np.ndarray]:

@@ -22,6 +22,7 @@ from qmlcp.models.certifier.network import LTL, Gaussian, Output
 from qmlcp.models.certifier.scope import Case, Scope
 from qmlcp.models.networks import seeded
 from qmlcp.models.prediction import SHIPPED, Prediction, purity_of
+from qmlcp.progress import task
 from qmlcp.records import Estimate, LocalSettings, Record
 from qmlcp.records.record import require_record
 from qmlcp.schema import Table
@@ -88,6 +89,7 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name}: {self.header.scope.family}>"
 
+    @task("Asking the model")
     def predict(self, record: Record, *, assume: Assumptions = ()) -> Prediction:
         """Predict S2 of every prefix as measured, readout error included, and identify the system.
 
@@ -128,6 +130,7 @@ class Model:
         condition = (_IN_FAMILY if trusted else _NEAR_FAMILY).format(family)
         return Prediction(self.name, entropy, probabilities, condition=condition)
 
+    @task("Asking the model")
     def predict_pair(self, a: Record, b: Record, *, assume: Assumptions = ()) -> Prediction:
         """Predict F_max of every prefix between two records of the same settings.
 
@@ -208,6 +211,7 @@ def build_head(scope: Scope) -> NeighbourHead:
         return NeighbourHead(scope)
 
 
+@task("Loading the model")
 def load_model(name_or_path: files.PathLike) -> Model:
     """Load a model that ships with qmlcp, such as "xy10", or a file that ``qmlcp train`` wrote."""
     path = files.locate(name_or_path, SHIPPED, ".safetensors", "model")

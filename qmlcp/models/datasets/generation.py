@@ -11,7 +11,7 @@ from qmlcp.models.datasets import shards, tasks, workers
 from qmlcp.models.datasets.instances import blank_parameters
 from qmlcp.models.datasets.recipe import DataRecipe
 from qmlcp.models.datasets.shards import Dataset
-from qmlcp.progress import Progress, silent
+from qmlcp.progress import Progress, task
 
 
 def generate(
@@ -39,7 +39,10 @@ def generate(
     blank_parameters(recipe)  # refuses a bad circuit before the folder is touched
     folder, plan = Path(folder), tasks.plan(recipe)
     finished = all(shards.shard_path(folder, index).exists() for index in range(len(plan)))
-    with nullcontext() if finished else reserved_folder(folder, wait=wait):
+    with (
+        task("Simulating", progress) as report,
+        nullcontext() if finished else reserved_folder(folder, wait=wait),
+    ):
         _claim(folder, recipe, len(plan))
         jobs = {
             index: partial(tasks.compute, recipe, parts)
@@ -49,7 +52,6 @@ def generate(
         sizes = [tasks.num_states(recipe, parts) for parts in plan]
         total = sum(sizes)
         done = total - sum(sizes[index] for index in jobs)
-        report = progress or silent
         report(done, total)
         if scheduler is None:
             results = workers.run_locally(jobs, count)

@@ -13,6 +13,7 @@ import numpy as np
 from qmlcp import files
 from qmlcp.errors import InputError
 from qmlcp.files import Json
+from qmlcp.progress import task
 from qmlcp.records import arrays
 from qmlcp.records.formats.count_layouts import read_counts
 from qmlcp.records.formats.found import Found, stated_date
@@ -33,6 +34,7 @@ _A_CIRCUIT = (
 )
 
 
+@task("Reading")
 def load(
     path: files.PathLike,
     *,
