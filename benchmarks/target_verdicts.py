@@ -143,4 +143,5 @@ def cells() -> dict[str, Callable[[], Cell]]:
             pauli_noise, CLUSTER, bases("XZ", "ZX"), everywhere
         ),
         "witness: a stuck qubit": partial(stuck, CLUSTER, bases("XZ", "ZX")),
+        "witness: a stuck qubit, only Z measured": partial(stuck, ZEROS, bases("Z")),
     }

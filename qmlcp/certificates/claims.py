@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
+import numpy as np
+
 from qmlcp import estimators
 from qmlcp.certificates.variants import usable_calibration
 from qmlcp.certificates.verdict import Question, Verdict, judge
@@ -34,6 +36,13 @@ _CALIBRATE = (
     "Measure a new run with more settings and a larger calibration, and assume 'calibration' if "
     "you trust it. To count readout errors as the state's own, use the raw option."
 )
+_FLIP = (
+    "Measure again in settings that also ask for the other reading, such as the default ones or "
+    "those of --ensemble target, or give the record a calibration."
+)
+
+# Past this mean spin, under one shot in 20 should read the other way: too few to test a readout.
+_ONE_SIDED = 0.9
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,7 @@ class Claim:
         like: whether correcting treats the records alike.
         ratio: whether it is F_max, which readout errors can raise as well as lower.
         leaves_open: what a pass does not show.
+        untested: works out the qubits on which a stuck readout would go unseen.
         cannot_fail: why no fail is given, if so.
         source: the claim whose test for drift it shares, if it was made by ``against``.
     """
@@ -60,6 +70,7 @@ class Claim:
     like: bool = True
     ratio: bool = False
     leaves_open: str = ""
+    untested: Callable[[], list[int]] = list
     cannot_fail: str = ""
     source: Claim | None = None
 
@@ -95,6 +106,12 @@ class Claim:
         verdict = self._weighed()
         if verdict.outcome == "fail" and self.cannot_fail:
             verdict = verdict.doubted(self.cannot_fail, "Load each record with its settings.")
+        if verdict and least > 0 and (qubits := self.untested()):
+            remark = (
+                f"But the target gives the same reading of {notation.named_qubits(qubits)} in "
+                "every setting, so a readout that is stuck at it would pass too."
+            )
+            verdict = verdict.doubted(remark, _FLIP)
         if verdict and (noise := self.noise()) >= least > 0:
             remark = f"But coin flips would score {noise:.3f} there and pass too."
             verdict = verdict.doubted(remark, "Judge more qubits, or raise the minimum.")
@@ -216,6 +233,7 @@ def target_claim(record: Record, target: State, qubits: list[int], question: Que
         [usable_calibration(record, question.raw)[0]],
         noise=lambda: 0.5 ** len(qubits) / purity,
         ratio=purity <= PURE,
+        untested=cache(partial(_one_sided, record, target, qubits)),
     )
     if claim.ratio and isinstance(target, ChosenQubits) and target.whole.num_qubits > len(qubits):
         rest = "the target's qubits that were not measured, and any entanglement with them"
@@ -250,6 +268,18 @@ def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> C
         return claim
     mixed = least().interval(question.confidence)[1] < 1
     return _on_subsystem(claim, qubits, "state" if mixed else None)
+
+
+def _one_sided(record: Record, target: State, qubits: list[int]) -> list[int]:
+    """The qubits that should read the same in nearly all shots, unless they were calibrated."""
+    assert isinstance(record.settings, LocalSettings)
+    axes = np.tensordot(record.shots / record.total_shots, record.settings.axes_on(qubits), 1)
+    found = [
+        qubit
+        for qubit, axis in zip(qubits, axes, strict=True)
+        if axis @ axis > _ONE_SIDED**2 and abs(axis @ target.pauli_tensor([qubit])[1:]) > _ONE_SIDED
+    ]
+    return [] if found and usable_calibration(record, raw=False)[0] else found
 
 
 def _on_subsystem(claim: Claim, qubits: list[int], mixed: str | None) -> Claim:

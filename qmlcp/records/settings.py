@@ -36,6 +36,10 @@ _TOLERANCE = 1e-5
 POLAR_TOLERANCE = 1e-4
 """By how much an axis may miss a pole or the equator, in radians."""
 
+# Chosen settings can look random. Their unitaries have this determinant, which is only a global
+# phase, so that they are still known for what they are when they come back as a bare array.
+_CHOSEN_MARK = np.exp(1j)
+
 # The array by which a file shows each kind of settings, and the class that restores that kind.
 _KINDS = {
     "target_supports": "qmlcp.records.target_settings:TargetSettings",
@@ -91,7 +95,8 @@ class Settings(ABC):
                 f"the matrix of setting {setting}, qubit {qubit} is not unitary: U^dagger U is "
                 f"{defect[setting, qubit]:.2g} away from the identity (allowed: {_TOLERANCE:g})"
             )
-        return LocalSettings(matrices, _signed_letters(_axes(matrices)))
+        chosen = bool(abs(a * d - b * c - _CHOSEN_MARK).max() <= 10 * _TOLERANCE)
+        return LocalSettings(matrices, _signed_letters(_axes(matrices)), chosen=chosen)
 
     @staticmethod
     def from_bases(bases: ArrayLike) -> LocalSettings:
@@ -205,7 +210,7 @@ class LocalSettings(Settings):
         codes: (settings, qubits) of 0 to 5 for the axes X, Y, Z, -X, -Y, -Z, or None unless every
             unitary measures one of those.
         chosen: whether they are known not to be random, however random they look. Files keep
-            that, and so does any selection.
+            that, and so do any selection and their ``unitaries``.
     """
 
     def __init__(
@@ -227,7 +232,7 @@ class LocalSettings(Settings):
         else:
             settings = cls.from_unitaries(stored["unitaries"])
         settings.drawn = np.array_equal(stored.get("drawn", 0), [1])
-        settings.chosen = np.array_equal(stored.get("chosen", 0), [1])
+        settings.chosen |= np.array_equal(stored.get("chosen", 0), [1])
         return settings
 
     @property
@@ -283,9 +288,10 @@ class LocalSettings(Settings):
     @cached_property
     def unitaries(self) -> np.ndarray:
         """(settings, qubits, 2, 2). Pauli settings build this on demand, at 64 bytes a basis."""
-        if self._unitaries is not None:
-            return self._unitaries
-        return read_only(_BASIS_CHANGES[self.codes])
+        found = _BASIS_CHANGES[self.codes] if self._unitaries is None else self._unitaries
+        if self.chosen:
+            found = found * np.sqrt(_CHOSEN_MARK / np.linalg.det(found))[..., None, None]
+        return read_only(found)
 
     @cached_property
     def axes(self) -> np.ndarray:

@@ -217,3 +217,13 @@ def test_a_complete_set_in_any_order_gives_one_answer():
     record = measured(LOPSIDED, Settings.from_bases(list(product(range(3), repeat=3))), 100)
     values = [qmlcp.fidelity(each, LOPSIDED).value for each in (record, record[::-1])]
     assert values[0] == pytest.approx(values[1])
+
+
+def test_a_readout_that_is_never_asked_for_a_one_earns_no_pass():
+    target, bits = basis_state(2), np.zeros((1, 500, 2), int)
+    only_z = Record.from_paulis(bits, [["Z", "Z"]])
+    verdict = certify(only_z, target=target, min_fidelity=0.9).verdict
+    assert verdict.outcome == "unresolved" and "stuck" in verdict.summary
+    turns = np.array([[np.eye(2)] * 2, [np.eye(2)[::-1]] * 2])
+    both = Record(np.vstack([bits, 1 - bits]), turns)
+    assert certify(both, target=target, min_fidelity=0.9).verdict.outcome == "pass"

@@ -18,6 +18,9 @@ DOUBT = 7
 # Pairs of qubits are tested on so many settings.
 _NUM_SETTINGS = 1024
 
+# Three qubits are tested from so many, as a chi-square needs five in each of its cells.
+_TRIPLES = 5 * 27
+
 
 def surprise(total: Numbers, count: float, mean: Numbers) -> np.ndarray:
     """Chernoff's exponent for a sum of ``count`` values between 0 and 1 with the given mean."""
@@ -64,7 +67,22 @@ def bias(settings: LocalSettings, qubits: Sequence[int], limit: float) -> str:
     if fails(paired, surprise(np.trace(aligned, 1), len(rows) * (width - 1), 1 / 3)):
         first, second = divmod(int(paired.argmax()), width)
         return f"the axes of qubits {qubits[first]} and {qubits[second]} depend on each other"
+    if settings.codes is not None and width > 2 and len(rows) >= _TRIPLES:
+        triples = _triple_surprises(letters[:, rows])
+        if fails(triples):
+            first, second, third = qubits[triples.argmax() :][:3]
+            return f"the axes of qubits {first}, {second} and {third} depend on each other"
     return ""
+
+
+def _triple_surprises(letters: np.ndarray) -> np.ndarray:
+    """Pearson's test of the 27 bases of each three neighbours, as a cluster state's favour ZXZ."""
+    from scipy.special import chdtrc
+
+    cells = 9 * letters[:-2] + 3 * letters[1:-1] + letters[2:]
+    counts = np.array([np.bincount(row, minlength=27) for row in cells])
+    chi_squares = 27 * (counts**2).sum(axis=1) / cells.shape[1] - cells.shape[1]
+    return -np.log(chdtrc(26, chi_squares) + 1e-300)
 
 
 def planar_qubits(settings: LocalSettings) -> list[int]:

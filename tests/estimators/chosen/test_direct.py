@@ -148,3 +148,25 @@ def test_settings_behind_one_qubit_gates_give_no_purity():
 def test_pauli_settings_give_local_values_too(dephased):
     found = qmlcp.expectation(dephased, "I" * (SIZE - 3) + "ZXZ")
     assert agrees(found, 0.986)
+
+
+@pytest.mark.parametrize("turn", [0.0, 0.7])
+def test_the_bare_unitaries_of_a_schedule_do_not_pass_for_random(turn):
+    circuit = Preparation.cluster(6).circuit.copy()
+    circuit.rx(turn, circuit.qubits)
+    record = on_state(circuit, circuit, 10_000)
+    bare = Record(record.bits[::-2], np.array(record.unitaries)[::-2])
+    assert bare.settings.origin == "chosen"
+    low, high = qmlcp.purity(bare, range(5)).interval(0.9999)
+    assert low <= 0.5 <= high
+    assert bare.unitaries == pytest.approx(record.unitaries[::-2])
+
+
+def test_another_tools_stabilizer_bases_of_a_cluster_state_do_not_pass_for_random():
+    cluster = Preparation.cluster(8).circuit
+    codes = qmlcp.schedule(cluster).settings(800, 20, np.random.default_rng(0)).codes % 3
+    settings = qmlcp.records.Settings.from_bases(codes)
+    words = as_target(cluster).sample(settings.axes, 20, np.random.default_rng(1))
+    found = qmlcp.purity(Record.from_words(words, np.full(800, 20), 8, settings), range(6))
+    assert found.method.startswith("pooled bases")
+    assert found.interval(0.9999)[0] <= 0.5 <= found.interval(0.9999)[1]
