@@ -184,14 +184,14 @@ def shot_hashes(words: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.
 @njit(cache=True, nogil=True)
 def parity_means(words: np.ndarray, edges: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The mean product of the spins in a packed ``mask``, over each ``edges[i]:edges[i + 1]``."""
-    means = np.empty(len(edges) - 1)
+    means, sums = np.empty(len(edges) - 1), np.zeros(len(words), np.uint64)
+    for column in range(len(mask)):
+        for shot in range(len(words) if mask[column] else 0):
+            sums[shot] ^= words[shot, column] & mask[column]
     for i in range(len(means)):
         odd = np.uint64(0)
-        for shot in range(edges[i], edges[i + 1]):
-            word = np.uint64(0)
-            for column in range(len(mask)):
-                word ^= words[shot, column] & mask[column]
-            odd += popcount(word) & np.uint64(1)
+        for shot in range(np.uint64(edges[i]), np.uint64(edges[i + 1])):
+            odd += popcount(sums[shot]) & np.uint64(1)
         means[i] = 1 - 2 * odd / max(edges[i + 1] - edges[i], 1)
     return means
 

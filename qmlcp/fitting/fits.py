@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.replays import check_fresh
@@ -33,6 +29,7 @@ from qmlcp.simulation.chains import real_array
 from qmlcp.simulation.engines import check_angle, checked_times
 from qmlcp.simulation.hamiltonians import as_hamiltonian
 from qmlcp.simulation.quench import Quench
+from qmlcp.threads import thread_pool
 
 if TYPE_CHECKING:
     from qiskit.quantum_info import SparsePauliOp
@@ -41,7 +38,6 @@ MAX_PARAMETERS = 500
 MAX_FITTED_ANGLE = 1000.0
 """The most radians that a chain's largest coupling or detuning may turn through."""
 
-_MAX_THREADS = 8
 _HEADROOM = 1.15
 
 
@@ -95,7 +91,7 @@ def fit(
         )
     shots, cones = Shots(records, seconds), partial(choose_windows, model, mixes=freedom.mixes)
     values = model.nominal
-    with task("Fitting", progress) as report, _threads() as pool:
+    with task("Fitting", progress) as report, thread_pool() as pool:
         # The light cones leave room for stronger couplings, and are redrawn if it is too little.
         for _ in range(2):
             windows = cones(values, _HEADROOM * max(seconds))
@@ -168,14 +164,3 @@ def _names(free: Iterable[str] | None) -> list[str] | None:
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"free must list names, such as ['scale', 'fields'], got {free!r}")
     return [" ".join(name.split()) for name in names]
-
-
-@contextmanager
-def _threads() -> Iterator[Executor]:
-    """A thread for each core, which does more than the same threads inside each matrix product."""
-    pool = ThreadPoolExecutor(min(numba.config.NUMBA_NUM_THREADS, _MAX_THREADS))  # type: ignore[attr-defined]
-    try:
-        with threadpool_limits(1):
-            yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -20,7 +20,12 @@ class VectorState(State):
 
     def reduced(self, qubits: Sequence[int]) -> np.ndarray:
         rows = paulis.by_qubits(self.vector, qubits, 2)
-        return rows.ravel() if len(qubits) == self.num_qubits else rows @ rows.conj().T
+        if len(qubits) == self.num_qubits:
+            return rows.ravel()
+        # With the parts side by side, NumPy works out only half of the symmetric product.
+        parts = np.concatenate([rows.real, rows.imag])
+        (real, upper), (lower, imag) = (np.hsplit(half, 2) for half in np.split(parts @ parts.T, 2))
+        return real + imag + 1j * (lower - upper)
 
     def sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
         return sampler.sample(self.vector, axes, num_shots, rng)

@@ -20,32 +20,6 @@ def apply_local(table: np.ndarray, matrices: np.ndarray) -> None:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def contract(tensor: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """(2^k, settings): the mean product of spins on each subset, from a state's Pauli tensor."""
-    num_qubits = axes.shape[1]
-    means = np.empty((1 << num_qubits, len(axes)))
-    work = np.empty(len(tensor) // 2)
-    for setting in range(len(axes)):
-        source = tensor
-        for q in range(num_qubits - 1, -1, -1):
-            x, y, z = axes[setting, q, 0], axes[setting, q, 1], axes[setting, q, 2]
-            size = np.uint64(1 << 2 * q)
-            for group in range(1 << num_qubits - 1 - q):
-                old, new = np.uint64(4 * group) * size, np.uint64(2 * group) * size
-                for i in range(size):
-                    work[new + i] = source[old + i]
-                for i in range(size):
-                    j = old + size + i
-                    work[new + size + i] = (
-                        x * source[j] + y * source[j + size] + z * source[j + size + size]
-                    )
-            source = work
-        for i in range(len(means)):
-            means[i, setting] = work[i]
-    return means
-
-
-@njit(cache=True, nogil=True, fastmath=True)
 def rotated_probabilities(vector: np.ndarray, unitaries: np.ndarray) -> np.ndarray:
     """(2^k, settings): the distribution of outcomes of a pure state."""
     table = np.empty((len(vector), len(unitaries)))

@@ -4,13 +4,17 @@ The tensor T[P] = Tr(rho P) is real and flat, with 4^N entries: digit q of the i
 0, 1, 2, 3 for I, X, Y, Z on qubit q. A subset of qubits is the bit mask with bit q set for qubit q.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 
 from qmlcp.jit import njit
 from qmlcp.records import PAULIS
+
+# In a larger tensor, sorting even a few strings by subset costs more than the matrix products.
+_MAX_SPARSE = 4**8
 
 
 def count_qubits(array: np.ndarray) -> int:
@@ -89,6 +93,38 @@ def after_shrink(overlaps: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return result
 
 
+def spin_means(tensor: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A map from axes (settings, N, 3) to each subset's mean spin product (2^N, settings).
+
+    A subset's mean takes each Pauli string on it once, so all of them cost one pass over the
+    tensor, as matrix products in its own precision. Where few strings occur, as in a stabilizer
+    state, they are taken one by one.
+    """
+    num_qubits = count_qubits(tensor) // 2
+    if len(tensor) <= _MAX_SPARSE:
+        strings = np.flatnonzero(abs(tensor) > 1e-12)
+        if len(strings) <= 2**num_qubits < len(tensor) / 16:
+            return partial(_string_means, tensor, strings)
+    low = min(num_qubits // 2, (num_qubits + 3) // 3)
+    order, edges = _by_support(num_qubits - low)
+    rows = tensor.reshape(len(order), -1)[order]
+
+    def means(axes: np.ndarray) -> np.ndarray:
+        axes = np.ascontiguousarray(axes.transpose(1, 2, 0), tensor.dtype)
+        ones = np.ones((1, axes.shape[2]), tensor.dtype)
+        low_weights, high_weights = ones, [ones]
+        for axis in axes[:low]:
+            low_weights = np.concatenate([low_weights, *(axis[:, None] * low_weights)])
+        for axis in axes[low:]:
+            high_weights += [(axis[:, None] * w).reshape(-1, ones.size) for w in high_weights]
+        table = np.zeros((len(high_weights), 1 << low, ones.size), tensor.dtype)
+        for (start, end), weights, out in zip(pairwise(edges), high_weights, table, strict=True):
+            _add_by_support(np.dot(rows[start:end].T, weights), low_weights, supports(low), out)
+        return table.reshape(-1, ones.size)
+
+    return means
+
+
 def prefix_masks(num_qubits: int) -> np.ndarray:
     """The subsets {0}, {0, 1}, ..., {0, ..., N - 1}."""
     return (2 << np.arange(num_qubits)) - 1
@@ -101,6 +137,31 @@ def supports(num_qubits: int) -> np.ndarray:
     for qubit in range(num_qubits):
         masks = np.concatenate([masks, *[masks | 1 << qubit] * 3])
     return masks
+
+
+def _string_means(tensor: np.ndarray, strings: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    num_qubits = axes.shape[1]
+    components = np.ones((num_qubits, 4, len(axes)), tensor.dtype)
+    components[:, 1:] = axes.transpose(1, 2, 0)
+    products = np.repeat(tensor[strings, None], len(axes), axis=1)
+    for q in range(num_qubits):
+        products *= components[q, strings >> 2 * q & 3]
+    return (supports(num_qubits)[strings] == np.arange(1 << num_qubits)[:, None]) @ products
+
+
+@cache
+def _by_support(num_qubits: int) -> tuple[np.ndarray, list[int]]:
+    """The order that groups the strings by their ``supports``, and the edges of the groups."""
+    masks = supports(num_qubits)
+    return np.argsort(masks, kind="stable"), [0, *np.bincount(masks).cumsum().tolist()]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _add_by_support(a: np.ndarray, b: np.ndarray, support: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(a)):
+        row = out[support[i]]
+        for j in range(len(row)):
+            row[j] += a[i, j] * b[i, j]
 
 
 @njit(cache=True, nogil=True)

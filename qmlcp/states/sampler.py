@@ -8,7 +8,7 @@ from qmlcp.errors import positive_integer
 from qmlcp.files import check_size
 from qmlcp.jit import njit
 from qmlcp.states import readout
-from qmlcp.states.paulis import count_qubits, pauli_tensor, supports, walsh_rows
+from qmlcp.states.paulis import count_qubits, pauli_tensor, spin_means, walsh_rows
 
 # Settings that share one pass over the Pauli tensor.
 _BATCH = 128
@@ -84,19 +84,13 @@ def _outcome_weights(
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """For one batch of settings after another, 2^N times the probability of each outcome.
 
-    The mean product of the spins in a subset takes each Pauli string on that subset once, so
-    the 2^N means of a batch of settings cost one pass over the tensor, as matrix products.
-    Their Walsh transform is the distribution of outcomes.
+    That is the Walsh transform of the mean products of the spins.
     """
     bias, axes = readout.bias_and_axes(measurements)
-    num_qubits = count_qubits(tensor) // 2
-    low = 2 * num_qubits // 5
-    high_supports = supports(num_qubits - low)
-    rows = tensor.reshape(len(high_supports), -1)[np.argsort(high_supports, kind="stable")]
-    blocks = np.split(rows.astype(np.float32, copy=False), np.bincount(high_supports).cumsum()[:-1])
+    means_of = spin_means(tensor.astype(np.float32, copy=False))
     for start in range(0, len(axes), _BATCH):
         batch = slice(start, start + _BATCH)
-        means = _subset_means(blocks, np.ascontiguousarray(axes[batch].transpose(1, 2, 0), "f4"))
+        means = means_of(axes[batch])
         for qubit in np.flatnonzero(bias[batch].any(axis=0)).tolist():
             halves = means.reshape(-1, 2, 1 << qubit, means.shape[1])
             halves[:, 1] += bias[batch, qubit].astype(np.float32) * halves[:, 0]
@@ -108,29 +102,6 @@ def empty_words(num_settings: int, num_shots: int, num_words: int) -> np.ndarray
     """Zeros (settings, shots, words), refusing more shots than a record can hold."""
     check_size(8 * num_settings * positive_integer(num_shots, "num_shots") * num_words, "the shots")
     return np.zeros((num_settings, num_shots, num_words), np.uint64)
-
-
-def _subset_means(blocks: list[np.ndarray], axes: np.ndarray) -> np.ndarray:
-    """(2^N, settings), from the tensor's rows grouped by support and ``axes`` (N, 3, settings)."""
-    low = count_qubits(blocks[0][0]) // 2
-    ones = np.ones((1, axes.shape[2]), np.float32)
-    low_weights, high_weights = ones, [ones]
-    for axis in axes[:low]:
-        low_weights = np.concatenate([low_weights, *(axis[:, None] * low_weights)])
-    for axis in axes[low:]:
-        high_weights += [(axis[:, None] * w).reshape(-1, ones.size) for w in high_weights]
-    means = np.zeros((len(blocks), 1 << low, ones.size), np.float32)
-    for block, weights, out in zip(blocks, high_weights, means, strict=True):
-        _add_by_support(np.dot(block.T, weights), low_weights, supports(low), out)
-    return means.reshape(-1, ones.size)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _add_by_support(a: np.ndarray, b: np.ndarray, support: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(a)):
-        row = out[support[i]]
-        for j in range(len(row)):
-            row[j] += a[i, j] * b[i, j]
 
 
 def draw_outcomes(weights: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarray) -> None:

@@ -148,8 +148,7 @@ class State(ABC):
     def spin_means(self, qubits: Sequence[int]) -> Callable[[np.ndarray], np.ndarray]:
         """A map from axes (settings, k, 3) to each subset's mean spin product (2^k, settings)."""
         if not self.pure or len(qubits) < self.num_qubits:
-            tensor = np.ascontiguousarray(self.pauli_tensor(qubits), float)
-            return lambda axes: kernels.contract(tensor, axes)
+            return paulis.spin_means(np.asarray(self.pauli_tensor(qubits), float))
         vector = self.reduced(qubits)
 
         def of_vector(axes: np.ndarray) -> np.ndarray:

@@ -1,4 +1,5 @@
 import itertools
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -43,3 +44,12 @@ def test_shrink_of_purities_equals_shrink_of_the_state():
     for shrink, result in zip(shrinks, paulis.after_shrink(purities, shrinks**2), strict=True):
         shrunk = tensor * kron([1, s, s, s] for s in shrink)
         np.testing.assert_allclose(result, paulis.subset_purities(shrunk))
+
+
+@pytest.mark.parametrize("share", [1.0, 0.005])
+def test_spin_means_match_the_sum_over_strings_for_full_and_sparse_tensors(share):
+    rng = np.random.default_rng(0)
+    tensor, axes = rng.normal(size=4**6) * (rng.random(4**6) < share), rng.normal(size=(3, 6, 3))
+    terms = [reduce(np.kron, np.insert(each, 0, 1, axis=1)[::-1]) * tensor for each in axes]
+    expected = np.array([np.bincount(paulis.supports(6), row) for row in terms]).T
+    assert paulis.spin_means(tensor)(axes) == pytest.approx(expected)

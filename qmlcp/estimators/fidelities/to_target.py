@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -220,10 +220,14 @@ class TargetShadows:
         usable = run.theory is not None and run.theory.has_reduced(len(self._qubits))
         self.theory = run.theory if usable else None
         size = 1 << len(self._qubits)
-        self._weights = 3.0 ** np.bitwise_count(np.arange(size)) / size
         self._blocks = slices(len(run.record), size, CACHED_ENTRIES)
         # Batches of shots and replicas of a calibration all come back to the same settings.
         self._means = lru_cache(2**24 // max(size, CACHED_ENTRIES))(self._exact_means(target))
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        size = 1 << len(self._qubits)
+        return 3.0 ** np.bitwise_count(np.arange(size)) / size
 
     def rows(self, record: Record, spins: Spins = None) -> np.ndarray:
         """(settings, 2): the estimate from the run's shots or a part, and a perfect copy's."""

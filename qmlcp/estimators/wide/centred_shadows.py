@@ -20,8 +20,7 @@ from qmlcp.estimators.uncertainty.resampling import Sample, controlled
 from qmlcp.records import LocalSettings, Record
 from qmlcp.records.arrays import slices
 from qmlcp.records.subsystems import qubits_of
-from qmlcp.states.kernels import contract
-from qmlcp.states.paulis import supports
+from qmlcp.states.paulis import spin_means
 
 # More settings than this are resampled in groups, which bounds the memory.
 _MAX_DEVIATIONS = 1024
@@ -104,15 +103,17 @@ class _Shadows:
         axes = record.settings.axes_on(self._qubits)
         blochs = operators.state[np.outer(4 ** np.arange(len(self._qubits)), [1, 2, 3])]
         polarised = np.flatnonzero(abs(blochs).max(axis=1) > 1e-12).tolist()
-        self._centres = {q: axes[:, q] @ blochs[q] for q in polarised}
-        self.exact = _contracted(operators.state, axes)
-        self._weights = {}
+        self.exact, self._weights = spin_means(operators.state)(axes), {}
         for subset, terms in operators.terms.items():
             places, centred = list(qubits_of(subset)), terms.copy()
-            for q in set(places).intersection(polarised):
-                letters = centred.reshape(-1, 4, 4 ** places.index(q))
-                letters[:, 0] += np.einsum("p,apb->ab", blochs[q], letters[:, 1:])
-            self._weights[subset] = _contracted(centred, 3 * axes.take(places, axis=1))
+            own = [(1 << place, q) for place, q in enumerate(places) if q in polarised]
+            for bit, q in own:
+                letters = centred.reshape(-1, 4, bit * bit)
+                letters[:, 0] += blochs[q] @ letters[:, 1:]
+            weights = self._weights[subset] = spin_means(centred)(3 * axes[:, places])
+            for bit, q in own:
+                halves = weights.reshape(-1, 2, bit, len(axes))
+                halves[:, 0] -= axes[:, q] @ blochs[q] * halves[:, 1]
 
     def means(self, spins: Spins) -> np.ndarray:
         """The table of the shots."""
@@ -121,26 +122,9 @@ class _Shadows:
 
     def values(self, means: np.ndarray) -> np.ndarray:
         """(settings, operators): the estimates from a table."""
-        means, subsets = means.copy(), np.arange(len(means))
-        for q, centre in self._centres.items():
-            halves = means.reshape(-1, 2, 1 << q, len(centre))
-            halves[:, 1] -= centre * halves[:, 0]
-        return np.column_stack(
-            [
-                np.einsum("as,as->s", weights, means[subsets & ~subset == 0])
-                for subset, weights in self._weights.items()
-            ]
-        )
-
-
-def _contracted(tensor: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """``contract``, string by string where few occur, as in a stabilizer state."""
-    strings, width = np.flatnonzero(abs(tensor) > 1e-12), axes.shape[1]
-    if 4 * width * len(strings) > len(tensor):
-        return contract(tensor, axes)
-    components = np.ones((width, 4, len(axes)))
-    components[:, 1:] = axes.transpose(1, 2, 0)
-    products = np.repeat(tensor[strings, None], len(axes), axis=1)
-    for q in range(width):
-        products *= components[q, strings >> 2 * q & 3]
-    return (supports(width)[strings] == np.arange(1 << width)[:, None]) @ products
+        values, width = [], len(self._qubits)
+        for subset, weights in self._weights.items():
+            index = tuple(slice(None) if subset >> q & 1 else 0 for q in reversed(range(width)))
+            own = means.reshape(*[2] * width, -1)[index].reshape(weights.shape)
+            values.append(np.einsum("as,as->s", weights, own))
+        return np.column_stack(values)

@@ -18,10 +18,9 @@ from benchmarks.shallow_chains import (
 from qmlcp import Record, fidelity, purities, purity, renyi_entropy
 from qmlcp.estimators import as_target
 from qmlcp.estimators.pairs.experiment import Experiment
-from qmlcp.estimators.wide.centred_shadows import LocalOperators, _contracted
+from qmlcp.estimators.wide.centred_shadows import LocalOperators
 from qmlcp.estimators.wide.windows import target_window
 from qmlcp.records import Settings
-from qmlcp.states.kernels import contract
 from tests.estimators.twins import assert_within
 
 SHORT = {"assume": ["short-range"]}
@@ -136,9 +135,3 @@ def test_centred_shadows_are_unbiased_even_around_the_wrong_state():
     exact = [device.overlap(guess), device.overlap(guess, [0, 2])]
     assert np.all(abs(found.value - exact) < 4 * np.sqrt(found.variance))
     assert found.variance.max() < 0.02**2
-
-
-def test_the_sparse_contraction_matches_the_dense_one():
-    tensor = as_target(graph_state(bonds(range(8)))).pauli_tensor(range(6))
-    axes = Settings.draw("cue", 5, 6, seed=0).axes
-    assert _contracted(tensor, axes) == pytest.approx(contract(tensor, axes), abs=1e-9)
