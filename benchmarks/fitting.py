@@ -6,7 +6,7 @@ python benchmarks/fitting.py goodness [RUNS] [QUBITS]  # p-values of a right and
 python benchmarks/fitting.py wrong [RUNS] [QUBITS]     # intervals under a model that is wrong
 python benchmarks/fitting.py scale [RUNS]              # J0 from 16 settings at three times
 python benchmarks/fitting.py identify [RUNS]           # J0 = 420 or 370, from one such record
-python benchmarks/fitting.py ions FOLDER               # the ions of Brydges et al., Zenodo 2527010
+python benchmarks/fitting.py ions FOLDER [MS]          # the ions of Brydges et al., Zenodo 2527010
 python benchmarks/fitting.py timing                    # four 10-ion records
 python benchmarks/fitting.py windows                   # a 50-site chain
 
@@ -207,25 +207,24 @@ def identify(runs=10):
     print(f"right in {right.sum()} of {20 * runs} records; by time, of {2 * runs}: {right}")
 
 
-def ions(folder):
-    """Fit at 0, 1 and 5 ms, and predict 3 ms. The published model is the nominal one."""
+def ions(folder, unseen=3):
+    """Predict one of 1, 3 and 5 ms from the others and 0. The published model is the nominal one."""
     theory = json.loads((Path(folder) / "theory.json").read_text())
     chain = XYChain(theory["couplings"])
     noise = replace(NOISE, preparation_error=theory["clean"]["preparation_error"])
-    *records, left = (
-        qmlcp.load(Path(folder) / f"unitaries_10_T_{t}_flr_1.mat") for t in (0, 1, 5, 3)
-    )
-    found = qmlcp.fit(records, [0, 1e-3, 5e-3], chain, noise=noise)
+    records = {t: qmlcp.load(Path(folder) / f"unitaries_10_T_{t}_flr_1.mat") for t in (0, 1, 3, 5)}
+    left, at = records.pop(unseen), unseen / 1e3
+    found = qmlcp.fit([*records.values()], [t / 1e3 for t in records], chain, noise=noise)
     print(found)
     for name, (own, noisy) in {
         "published": (chain, noise),
         "fitted": (found.chain, found.noise),
     }.items():
-        score = qmlcp.fit(left, 3e-3, own, noise=noisy, free=[]).log_likelihood / left.total_shots
-        pure = qmlcp.fidelity(left, evolve(own, [3e-3])[0])
-        mixed = qmlcp.max_fidelity(left, evolve(own, [3e-3], noise=noisy)[0])
+        score = qmlcp.fit(left, at, own, noise=noisy, free=[]).log_likelihood / left.total_shots
+        pure = qmlcp.fidelity(left, evolve(own, [at])[0])
+        mixed = qmlcp.max_fidelity(left, evolve(own, [at], noise=noisy)[0])
         print(
-            f"{name:9} at 3 ms: log-likelihood {score:.4f} a shot, fidelity to its "
+            f"{name:9} at {unseen} ms: log-likelihood {score:.4f} a shot, fidelity to its "
             f"noiseless state {pure.value:.3f} +/- {pure.stderr:.3f}, "
             f"F_max {mixed.value:.3f} +/- {mixed.stderr:.3f}"
         )

@@ -22,10 +22,10 @@ from qmlcp.records.arrays import slices
 from qmlcp.records.estimate import Values
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import Subsystems, disjoint_masks, subsystem_masks
-from qmlcp.states.targets import target_for
+from qmlcp.states.targets import theory_for
 
 if TYPE_CHECKING:
-    from qmlcp.states.targets import StateLike
+    from qmlcp.states.targets import TheoryLike
 
 
 @task("Estimating purities")
@@ -33,7 +33,7 @@ def purities(
     record: Record,
     subsystems: Subsystems,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibration = None,
     assume: Assumptions = (),
 ) -> Estimate[np.ndarray]:
@@ -63,7 +63,7 @@ def purities(
     wide = np.array([short_range.applies(mask.bit_count()) for mask in masks])
     if not wide.any():
         return direct
-    state = None if theory is None else target_for(theory, record)
+    state = None if theory is None else theory_for(theory, record)
     products = short_range.factorised_purities(record, [*compress(masks, wide)], state, calibration)
     found = direct.updated(wide, products)
     # Where the product is withheld, a value that assumes nothing may still be there.
@@ -72,7 +72,7 @@ def purities(
 
 
 def _direct_purities(
-    record: Record, masks: Sequence[int], theory: StateLike | None, calibration: Calibration
+    record: Record, masks: Sequence[int], theory: TheoryLike | None, calibration: Calibration
 ) -> Estimate[np.ndarray]:
     run = Experiment.of([record], masks, theory, calibration).paired()
 
@@ -90,7 +90,7 @@ def purity(
     record: Record,
     subsystem: Subsystem = None,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibration = None,
     assume: Assumptions = (),
 ) -> Estimate[float]:
@@ -102,7 +102,7 @@ def renyi_entropies(
     record: Record,
     subsystems: Subsystems,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibration = None,
     assume: Assumptions = (),
 ) -> Estimate[np.ndarray]:
@@ -115,7 +115,7 @@ def renyi_entropy(
     record: Record,
     subsystem: Subsystem = None,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibration = None,
     assume: Assumptions = (),
 ) -> Estimate[float]:
@@ -135,7 +135,7 @@ def mutual_information(
     first: Subsystem,
     second: Subsystem,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibration = None,
 ) -> Estimate[float]:
     """I2 = S2(A) + S2(B) - S2(AB) in bits, for subsystems that share no qubit."""
@@ -148,7 +148,7 @@ def mutual_information_matrix(
     record: Record,
     subsystem: Subsystem = None,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibration = None,
 ) -> Estimate[np.ndarray]:
     """(qubits, qubits): the Renyi-2 mutual information of every pair. The diagonal is 0."""
@@ -175,7 +175,7 @@ def _information(
     parts: Sequence[int],
     first: list[int],
     second: list[int],
-    theory: StateLike | None,
+    theory: TheoryLike | None,
     calibration: Calibration,
 ) -> Estimate[np.ndarray]:
     masks = [*parts, *(parts[i] | parts[j] for i, j in zip(first, second, strict=True))]

@@ -230,26 +230,30 @@ def likeness(table: np.ndarray) -> np.ndarray:
     The first measure counts equal outcomes, and the second equal bits and neighbours' parities.
     Shots of one row are never paired, so both have mean 0 if those of a row are exchangeable.
     """
-    excess = np.zeros((table.shape[1] // 2, 2))
-    cells, bits, one = np.zeros(4096, np.int64), np.zeros(64, np.int64), np.uint64(1)
+    excess, cells = np.zeros((table.shape[1] // 2, 2)), np.zeros(4096, np.int64)
+    # Byte k of counts[j] counts the bit 8 k + j of a column, which has fewer than 256 rows.
+    counts, ones = np.zeros((8, table.shape[1]), np.uint64), np.uint64(0x0101010101010101)
+    for row in range(len(table)):
+        for j in range(np.uint64(8)):
+            for column in range(table.shape[1]):
+                counts[j, column] += _local_parities(table[row, column]) >> j & ones
     for pair in range(len(excess)):
-        bits[:] = 0
+        equal = twice = 0
         for row in range(len(table)):
             a, b = table[row, 2 * pair], table[row, 2 * pair + 1]
-            i, j = _cell(a), _cell(b)
-            excess[pair, 0] += cells[i] - cells[j]
-            cells[i] += 1
-            cells[j] -= 1
-            a, b = _local_parities(a), _local_parities(b)
-            differing = a ^ b
-            while differing:
-                place = popcount((differing & ~differing + one) - one)
-                sign = 2 * np.int64(a >> place & one) - 1
-                excess[pair, 1] += sign * bits[place]
-                bits[place] += sign
-                differing &= differing - one
+            equal += cells[_cell(a)] - cells[_cell(b)]
+            cells[_cell(a)] += 1
+            cells[_cell(b)] -= 1
+            twice -= np.int64(popcount(_local_parities(a ^ b)))
         for row in range(len(table)):
             cells[_cell(table[row, 2 * pair])] = cells[_cell(table[row, 2 * pair + 1])] = 0
+        for bit in range(64):
+            left, right = (
+                np.int64(counts[bit % 8, 2 * pair]),
+                np.int64(counts[bit % 8, 2 * pair + 1]),
+            )
+            twice += ((left >> (bit & 56) & 255) - (right >> (bit & 56) & 255)) ** 2
+        excess[pair, 0], excess[pair, 1] = equal, twice / 2
     return excess
 
 

@@ -100,6 +100,17 @@ class Fit(Reportable):
         """The fitted model's state at each time, as from ``simulation.evolve``."""
         return self._evolved(self._values, times, tolerance)
 
+    def state_for(self, record: Record) -> EvolvedState:
+        """The state at the time of one of ``records``, or at a record's ``provenance["time"]``."""
+        times = {own.digest: time for own, time in zip(self.records, self.times, strict=True)}
+        time = times.get(record.digest, record.provenance.get("time"))
+        if not isinstance(time, int | float):
+            raise InputError(
+                "the record was not fitted and does not say when it was taken; give "
+                "theory=fit.states([time])[0]"
+            )
+        return self.states([time])[0]
+
     def renyi_entropy(self, times: ArrayLike, subsystem: Subsystem = None) -> Estimate[np.ndarray]:
         """The fitted model's S2 at each time in bits, with the errors of its parameters.
 

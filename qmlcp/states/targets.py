@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,17 @@ StateLike: TypeAlias = (
     "State | QuantumCircuit | Statevector | DensityMatrix | StabilizerState | ArrayLike"
 )
 
+
+@runtime_checkable
+class Quenched(Protocol):
+    """A model with a state at every time, as a ``Fit`` is."""
+
+    def state_for(self, record: Record) -> State:
+        """Its state at the time of the record."""
+
+
+TheoryLike: TypeAlias = "StateLike | Quenched"
+
 # Admits states stored in single precision.
 _TOLERANCE = 1e-5
 
@@ -41,6 +52,8 @@ def as_target(state: StateLike, num_qubits: int | None = None) -> State:
     >>> as_target(np.array([1, 0, 0, 1]) / 2**0.5).purities("prefixes").round(6).tolist()
     [0.5, 1.0]
     """
+    if isinstance(state, Quenched):
+        raise InputError("a fit has a state for each time; choose one, as in fit.states([time])[0]")
     if not isinstance(state, State | np.ndarray | list | tuple):
         from qmlcp.states.from_qiskit import from_qiskit
 
@@ -72,6 +85,11 @@ def target_for(state: StateLike, record: Record) -> State:
         if len(used) == record.num_qubits:
             return ChosenQubits(whole, used)
     return as_target(whole, record.num_qubits)
+
+
+def theory_for(theory: TheoryLike, record: Record) -> State:
+    """``target_for``, which also takes a fit. That may lower an error, but is never judged by."""
+    return target_for(theory.state_for(record) if isinstance(theory, Quenched) else theory, record)
 
 
 def circuit_qubits(record: Record) -> list[int] | None:

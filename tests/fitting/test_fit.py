@@ -42,8 +42,13 @@ def test_entropies_carry_the_errors_and_states_serve_as_theory(simple):
     assert_near(entropy, truth.renyi_entropy([0, 1]))
     assert 0 < entropy.stderr < 0.05
     record = truth.measure(num_settings=100, num_shots=150, seed=3)
-    helped = qmlcp.purity(record, theory=simple.states([8e-3])[0])
+    helped = qmlcp.purity(record, theory=simple)
+    assert helped.value == qmlcp.purity(record, theory=simple.states([8e-3])[0]).value
     assert helped.stderr < qmlcp.purity(record).stderr
+    with pytest.raises(InputError, match="does not say when"):
+        qmlcp.purity(record.replace(provenance={}), theory=simple)
+    with pytest.raises(InputError, match="a state for each time"):
+        qmlcp.certify(record, target=simple, min_fidelity=0.5)
 
 
 def test_every_group_is_found_at_once():

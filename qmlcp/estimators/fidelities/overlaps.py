@@ -22,7 +22,7 @@ from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
 
 if TYPE_CHECKING:
-    from qmlcp.states.targets import StateLike
+    from qmlcp.states.targets import StateLike, TheoryLike
 
 Calibrations = Calibration | Sequence[Calibration]
 """One calibration for each record, or True for their own, or one that they share."""
@@ -39,7 +39,7 @@ def overlap(
     b: Record,
     subsystem: Subsystem = None,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibrations = None,
 ) -> Estimate[float]:
     """Unbiased Tr(rho_A sigma_A) of two independent records.
@@ -65,7 +65,7 @@ def max_fidelity(
     b: Record | StateLike,
     subsystem: Subsystem = None,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibrations = None,
 ) -> Estimate[float]:
     """F_max = Tr(rho_A sigma_A) / max(Tr rho_A^2, Tr sigma_A^2), which is 1 only for equal states.
@@ -84,7 +84,7 @@ def max_fidelity_matrix(
     records: Sequence[Record],
     subsystem: Subsystem = None,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibrations = None,
 ) -> Estimate[np.ndarray]:
     """(records, records): ``max_fidelity`` of every pair. The diagonal is exactly 1."""
@@ -128,7 +128,7 @@ def _share_settings(records: Sequence[Record]) -> bool:
 def _experiment(
     records: Sequence[Record],
     subsystem: Subsystem,
-    theory: StateLike | None,
+    theory: TheoryLike | None,
     calibration: Calibrations,
     least: int,
 ) -> Experiment:

@@ -36,7 +36,7 @@ from qmlcp.states.state import State
 from qmlcp.states.targets import PURE, target_for
 
 if TYPE_CHECKING:
-    from qmlcp.states.targets import StateLike
+    from qmlcp.states.targets import StateLike, TheoryLike
 
 _FEW_QUBITS = 5
 
@@ -47,7 +47,7 @@ def fidelity(
     target: StateLike,
     subsystem: Subsystem = None,
     *,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibration = None,
     assume: Assumptions = (),
 ) -> Estimate[float]:
@@ -146,7 +146,7 @@ def max_fidelity_to_target(
     record: Record,
     target: StateLike,
     subsystem: Subsystem,
-    theory: StateLike | None,
+    theory: TheoryLike | None,
     calibration: Calibration,
 ) -> Estimate[float]:
     """``max_fidelity`` where the second state is exact."""
@@ -278,7 +278,7 @@ def _experiment(
     record: Record,
     target: StateLike,
     subsystem: Subsystem,
-    theory: StateLike | None,
+    theory: TheoryLike | None,
     calibration: Calibration,
 ) -> tuple[Experiment, State]:
     masks = subsystem_masks([subsystem], require_record(record).num_qubits)

@@ -37,7 +37,7 @@ from qmlcp.states.state import State
 
 if TYPE_CHECKING:
     from qmlcp.records.pauli_strings import Observable
-    from qmlcp.states.targets import StateLike
+    from qmlcp.states.targets import TheoryLike
 
 
 class _Mean(NamedTuple):
@@ -59,7 +59,7 @@ def expectation(
     observables: Observable | Iterable[Observable],
     *,
     median_of_means: int | None = None,
-    theory: StateLike | None = None,
+    theory: TheoryLike | None = None,
     calibration: Calibration = None,
     assume: Assumptions = (),
 ) -> Estimate:
@@ -99,7 +99,7 @@ def expectation(
 def _from_local(
     record: Record,
     strings: Strings,
-    theory: StateLike | None,
+    theory: TheoryLike | None,
     calibration: Calibration,
     median_of: int | None,
 ) -> Estimate[np.ndarray]:

@@ -27,10 +27,10 @@ from qmlcp.files import check_size
 from qmlcp.records import Estimate, Record
 from qmlcp.records.subsystems import hosts, qubits_of, widths_of
 from qmlcp.states.state import State
-from qmlcp.states.targets import target_for
+from qmlcp.states.targets import theory_for
 
 if TYPE_CHECKING:
-    from qmlcp.states.targets import StateLike
+    from qmlcp.states.targets import TheoryLike
 
 PAIRS_METHOD, SHADOWS_METHOD, POOLED_METHOD = (
     "Hamming distances",
@@ -69,14 +69,14 @@ class Experiment:
         cls,
         records: Sequence[Record],
         masks: Sequence[int],
-        theory: StateLike | None,
+        theory: TheoryLike | None,
         calibration: Calibration | Sequence[Calibration],
         purpose: str | None = None,
     ) -> Experiment:
         """Check the records and the options. ``calibration`` is for all records, or one each."""
         qubits, exact = qubits_of(*masks), None
         if theory is not None:
-            exact, purpose = target_for(theory, records[0]), purpose or "theory="
+            exact, purpose = theory_for(theory, records[0]), purpose or "theory="
         screened = tuple(screen(record, qubits, purpose) for record in records)
         sources = calibration if isinstance(calibration, Sequence) else [calibration] * len(records)
         if len(sources) != len(records):

@@ -106,6 +106,13 @@ def subset_sums(products: np.ndarray) -> np.ndarray:
     return products
 
 
+def _subset_weights(masks: np.ndarray, num_qubits: int) -> np.ndarray:
+    """(masks, 2^k): the rows of ``subset_sums`` as a matrix."""
+    subsets, masks = np.arange(1 << num_qubits), masks[:, None]
+    weights = 3.0 ** np.bitwise_count(subsets) / 2.0 ** np.bitwise_count(masks)
+    return np.where(subsets & ~masks, 0, weights)
+
+
 def _from_histograms(
     a: SpinShots,
     b: SpinShots | None,
@@ -117,6 +124,8 @@ def _from_histograms(
     outcomes, matrices = a.outcomes(qubits), spin_matrices(a.spins, qubits)
     if b is not None:
         others, other_matrices = b.outcomes(qubits), spin_matrices(b.spins, qubits)
+    # A few subsystems are summed directly, which is quicker than a transform to all of them.
+    weights = _subset_weights(served, len(qubits)) if len(served) <= len(qubits) else None
     for block in slices(len(a.record), 1 << len(qubits), kernels.CACHED_ENTRIES):
         products = a.means(outcomes, block, matrices)
         shots = a.record.shots[block].astype(float)
@@ -127,7 +136,10 @@ def _from_histograms(
         else:
             products *= b.means(others, block, other_matrices)
         scale = shots / (shots - (b is None))
-        kernels.copy_rows(subset_sums(products), served, scale, table, positions, block.start)
+        if weights is None:
+            kernels.copy_rows(subset_sums(products), served, scale, table, positions, block.start)
+        else:
+            table[positions, block] = weights @ products * scale
 
 
 def _from_pairs(a: SpinShots, b: SpinShots | None, qubits: tuple[int, ...]) -> np.ndarray:
