@@ -11,6 +11,7 @@ import stim
 
 from qmlcp.progress import PartDone, silent
 from qmlcp.states import matrix_products, stabilizer
+from qmlcp.states.deep_circuits import DeepCircuit
 from qmlcp.states.dense import MixedState, VectorState
 from qmlcp.states.limits import (
     MAX_BOND,
@@ -32,6 +33,9 @@ _DENSE_FIRST = 10
 _MODEST_BOND = 32
 # A certificate asks a wide target for a hundred purities, so each gets a fraction of a second.
 _PURITY_WORK = 2**28
+# In the units of `DeepCircuit.work`, what a gate costs on each entry of a tensor in `evolve`, and
+# on a matrix product for each unit of its bond cubed.
+_ENTRY_WORK, _BOND_WORK = 5, 50
 
 
 class CircuitState(State):
@@ -90,7 +94,42 @@ class CircuitState(State):
     def sample(self, axes: np.ndarray, num_shots: int, rng: np.random.Generator) -> np.ndarray:
         if (circuit := self.stim_for(axes)) is not None:
             return stabilizer.sample_clifford(circuit, axes, num_shots, rng)
+        if (method := self.deep_method(len(axes), num_shots)) is not None:
+            return self.deep.sample(method, axes, num_shots, rng)
         return self.held.sample(axes, num_shots, rng)
+
+    def deep_method(self, num_settings: int, num_shots: int) -> str | None:
+        """The method of ``DeepCircuit`` that draws these shots, if ``held`` would be slower."""
+        if self.unitary or self.cheaply_held is not None:
+            return None
+        try:
+            work = self.deep.work(num_settings, num_shots)
+        except NotExact:
+            return None
+        method = min(work, key=work.__getitem__)
+        if len(self.wires) > self.num_qubits and self._traced_work < work[method]:
+            return None
+        # A matrix product gets the bond that it can afford. A deep circuit soon outgrows that.
+        bond = min(int((work[method] / _BOND_WORK / len(self.deep.blocks)) ** (1 / 3)), MAX_BOND)
+        if bond > _MODEST_BOND and len(self.wires) > MAX_TENSOR_QUBITS:
+            with suppress(NotExact):
+                self._matrix_product(bond)
+                return None
+        return method
+
+    @cached_property
+    def deep(self) -> DeepCircuit:
+        """The steps on the places of their wires, for ``deep_method``."""
+        places = {wire: k for k, wire in enumerate(self.wires)}
+        steps = [Step(action, tuple(map(places.__getitem__, on))) for action, on in self.steps]
+        return DeepCircuit(steps, self._order)
+
+    @cached_property
+    def _traced_work(self) -> float:
+        """That of ``evolve``, which may trace the other wires out before many are held at once."""
+        blocks = fused(self.steps, self.wires, 4)
+        widths = _widths(blocks, _leaving(blocks, self.wires[: self.num_qubits]))
+        return _ENTRY_WORK * sum(4**w if w <= MAX_TENSOR_QUBITS else np.inf for w in widths)
 
     def stim_for(self, axes: np.ndarray) -> stim.Circuit | None:
         """``in_stim``, if it can measure along ``axes`` and is the fastest to do so."""
@@ -213,13 +252,12 @@ def evolve(
     pure = not mixed and is_unitary(steps) and len(wires) <= MAX_VECTOR_QUBITS
     size = 2 if pure else 4
     blocks = fused(steps, measured, size)
-    last = last_blocks(blocks)
-    leaving = [
-        [] if pure else [q for q in block.qubits if last[q] == i and q not in measured]
-        for i, block in enumerate(blocks)
-    ]
-    if not pure:
-        _check_width(blocks, leaving)
+    leaving = _leaving(blocks, wires if pure else measured)
+    if not pure and max(_widths(blocks, leaving)) > MAX_TENSOR_QUBITS:
+        raise NotExact(
+            f"the circuit has more than {MAX_VECTOR_QUBITS} qubits "
+            f"or more than {MAX_TENSOR_QUBITS} in a mixed state"
+        )
 
     # The qubits of the tensor's axes. A block's qubits move to the front, and stay there.
     tensor: np.ndarray = np.ones(())
@@ -245,12 +283,16 @@ def evolve(
     return VectorState(array) if pure else MixedState(array)
 
 
-def _check_width(blocks: list[GateBlock], leaving: list[list[int]]) -> None:
-    held: set[int] = set()
+def _leaving(blocks: list[GateBlock], kept: Sequence[int]) -> list[list[int]]:
+    """For each block, the qubits that are neither ``kept`` nor needed after it."""
+    last = last_blocks(blocks)
+    return [[q for q in on if last[q] == i and q not in kept] for i, (_, on) in enumerate(blocks)]
+
+
+def _widths(blocks: list[GateBlock], leaving: list[list[int]]) -> list[int]:
+    """How many qubits are held after each block."""
+    held, widths = set[int](), []
     for block, gone in zip(blocks, leaving, strict=True):
         held = held.union(block.qubits).difference(gone)
-        if len(held) > MAX_TENSOR_QUBITS:
-            raise NotExact(
-                f"the circuit has more than {MAX_VECTOR_QUBITS} qubits "
-                f"or more than {MAX_TENSOR_QUBITS} in a mixed state"
-            )
+        widths.append(len(held))
+    return widths

@@ -8,6 +8,9 @@ MAX_MATRIX_QUBITS = 12
 MAX_TENSOR_QUBITS = 13
 """The widest Pauli tensor that a circuit evolves. It is real, so half the size of a matrix."""
 
+MAX_SAMPLED_TENSOR_QUBITS = 14
+"""The widest that is evolved only to draw shots. In single precision it takes 1 GB."""
+
 MAX_ROTATED_QUBITS = 20
 """The widest vector that is rotated into every setting. Each qubit doubles the time and memory."""
 

@@ -17,7 +17,8 @@ from qmlcp.states.limits import MAX_CHANNEL_QUBITS, check_qubits
 ZERO = {2: np.array([1, 0], complex), 4: np.array([1.0, 0, 0, 1])}
 """A qubit in |0>, by size."""
 
-_RESET = np.outer([1, 0, 0, 1], [1, 0, 0, 0])
+RESET = np.outer([1, 0, 0, 1], [1, 0, 0, 0])
+"""The transfer matrix that leaves a qubit in |0>."""
 
 
 class Process:
@@ -47,7 +48,7 @@ class Process:
     @property
     def resets(self) -> bool:
         """Whether it is the reset of one qubit."""
-        return self.transfer.shape == _RESET.shape and np.allclose(self.transfer, _RESET, 0, 1e-9)
+        return self.transfer.shape == RESET.shape and np.allclose(self.transfer, RESET, 0, 1e-9)
 
 
 class Rotation(NamedTuple):
@@ -154,6 +155,19 @@ def kron(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The Kronecker product of two matrices, or of each pair in two stacks of them."""
     product = a[..., :, None, :, None] * b[..., None, :, None, :]
     return product.reshape(*product.shape[:-4], a.shape[-2] * b.shape[-2], -1)
+
+
+def kraus_operators(transfers: np.ndarray) -> np.ndarray:
+    """(channels, d^2, d, d) from (channels, d^2, d^2), the likeliest first.
+
+    They are the eigenvectors of each Choi matrix, scaled by the roots of its eigenvalues.
+    """
+    paulis = _paulis((transfers.shape[1].bit_length() - 1) // 2)
+    size = paulis.shape[1]
+    choi = np.einsum("cpq,pab,qji->caibj", transfers, paulis, paulis / size, optimize=True)
+    values, vectors = np.linalg.eigh(choi.reshape(transfers.shape))
+    scaled = vectors * np.sqrt(values.clip(0))[:, None]
+    return scaled.swapaxes(1, 2)[:, ::-1].reshape(len(transfers), -1, size, size)
 
 
 @cache

@@ -115,7 +115,7 @@ def test_a_noisy_chain_of_100_qubits_has_its_exact_fidelity_purity_and_parity():
 def test_a_deep_wide_noisy_circuit_goes_through_the_sampler(monkeypatch):
     monkeypatch.setattr(circuits, "_MODEST_BOND", 2)
     monkeypatch.setattr(circuits, "MAX_BOND", 2)
-    circuit = ghz(14)
+    circuit = ghz(25)
     circuit.t(0)
     circuit.cx(0, 1)
     record = measure(circuit, aer(cx=PAULI_PAIR), num_settings=1, num_shots=2)

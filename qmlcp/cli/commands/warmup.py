@@ -20,6 +20,12 @@ def command() -> None:
             record = qmlcp.measure(circuit, backend, ensemble=ensemble, **size)
         qmlcp.certify(record, target=circuit)
 
+    deep = QuantumCircuit(11)
+    for angle in range(1, 5):
+        deep.ry(angle, deep.qubits)
+        deep.cz(deep.qubits[:-1], deep.qubits[1:])
+    qmlcp.measure(deep, "fake_fez", **size)
+
     chain, times = XYChain.power_law(4, 420, 1.24), [1e-3, 2e-3]
     states = evolve(chain, times, noise=Noise(flip_rate=1, decay_rate=1))
     qmlcp.fit([state.measure(**size) for state in states], times, chain, free=["scale"])

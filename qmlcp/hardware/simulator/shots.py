@@ -96,34 +96,46 @@ class _Simulator:
             method, words = self._sample_entangling(steps, measured, (count, num_shots), rng)
             flip_bits(words, flips[None], rng)
             return method, words
-        method, sampler, effects = self._choose(
-            measured, lambda before: readout_effects([*before, *steps], measured, flips, count)
+        return self._sample_local(
+            measured,
+            lambda before: readout_effects([*before, *steps], measured, flips, count),
+            num_shots,
+            rng,
         )
-        wide = len(self._state(measured).wires) > MAX_TENSOR_QUBITS
-        batches, parts = np.array_split(effects, min(count, _BATCHES) if wide else 1), []
-        for batch in batches:
-            parts.append(sampler(batch, num_shots, rng))
-            self._report((1 + 3 * len(parts) / len(batches)) / 4)
-        return method, np.concatenate(parts)
 
-    def _choose(
-        self, measured: tuple[int, ...], effects_after: Callable[[list[Step]], np.ndarray]
-    ) -> tuple[str, _Sampler, np.ndarray]:
-        """The method for a readout of one-qubit steps, and the effects that it is to measure."""
+    def _sample_local(
+        self,
+        measured: tuple[int, ...],
+        effects_after: Callable[[list[Step]], np.ndarray],
+        num_shots: int,
+        rng: np.random.Generator,
+    ) -> tuple[str, np.ndarray]:
+        """For a readout of one-qubit steps, which measures the ``effects_after`` any others."""
         state, effects = self._state(measured), effects_after([])
+        wide = len(state.wires) > MAX_TENSOR_QUBITS
+
+        def in_batches(sampler: _Sampler, effects: np.ndarray) -> np.ndarray:
+            batches, parts = np.array_split(effects, min(len(effects), _BATCHES) if wide else 1), []
+            for batch in batches:
+                parts.append(sampler(batch, num_shots, rng))
+                self._report((1 + 3 * len(parts) / len(batches)) / 4)
+            return np.concatenate(parts)
+
         if not state.entangles:
-            return "product state", state.held.sample, effects
+            return "product state", in_batches(state.held.sample, effects)
         if state.stim_for(effects) is not None:
-            return "stabilizer", state.sample, effects
-        if len(state.wires) > MAX_TENSOR_QUBITS and not (state.unitary or state.cheaply_held):
+            return "stabilizer", in_batches(state.sample, effects)
+        if wide and not (state.unitary or state.cheaply_held):
             # Each qubit's last gates count as readout, where they may be of any kind.
             body, ending = _split_ending(state.steps, measured)
             twirled = self._twirled(body)
             with suppress(NotExact):
                 sampler = _clifford_sampler(twirled, measured, later := effects_after(ending))
                 self.twirled |= twirled != body
-                return "stabilizer", sampler, later
-        return _engine(state.held), state.held.sample, effects
+                return "stabilizer", in_batches(sampler, later)
+        if (method := state.deep_method(len(effects), num_shots)) is not None:
+            return method, state.deep.sample(method, effects, num_shots, rng, self._report)
+        return _engine(state.held), in_batches(state.held.sample, effects)
 
     def _sample_entangling(
         self,
