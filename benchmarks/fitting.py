@@ -208,7 +208,7 @@ def identify(runs=10):
 
 
 def ions(folder, unseen=3):
-    """Predict one of 1, 3 and 5 ms from the others and 0. The published model is the nominal one."""
+    """Predict one of 1, 3 and 5 ms from the other times. The published model is the nominal one."""
     theory = json.loads((Path(folder) / "theory.json").read_text())
     chain = XYChain(theory["couplings"])
     noise = replace(NOISE, preparation_error=theory["clean"]["preparation_error"])
@@ -222,11 +222,14 @@ def ions(folder, unseen=3):
     }.items():
         score = qmlcp.fit(left, at, own, noise=noisy, free=[]).log_likelihood / left.total_shots
         pure = qmlcp.fidelity(left, evolve(own, [at])[0])
-        mixed = qmlcp.max_fidelity(left, evolve(own, [at], noise=noisy)[0])
+        (state,) = evolve(own, [at], noise=noisy)
+        mixed, overlap = qmlcp.max_fidelity(left, state), qmlcp.fidelity(left, state).value
+        geometric = overlap / np.sqrt(state.purity() * qmlcp.purity(left).value)
         print(
-            f"{name:9} at {unseen} ms: log-likelihood {score:.4f} a shot, fidelity to its "
-            f"noiseless state {pure.value:.3f} +/- {pure.stderr:.3f}, "
-            f"F_max {mixed.value:.3f} +/- {mixed.stderr:.3f}"
+            f"{name:9} at {unseen} ms: log-likelihood {score:.4f} a shot; fidelity to its "
+            f"noiseless state {pure.value:.3f} +/- {pure.stderr:.3f}; with its noise, purity "
+            f"{state.purity():.3f}, F_GM {geometric:.3f}, F_max {mixed.value:.3f} +/- "
+            f"{mixed.stderr:.3f}"
         )
 
 
