@@ -32,6 +32,7 @@ from qmlcp.records.arrays import slices, split
 from qmlcp.records.record import require_record
 from qmlcp.records.subsystems import qubits_of, subsystem_masks
 from qmlcp.states.limits import MAX_MATRIX_QUBITS, MAX_ROTATED_QUBITS
+from qmlcp.states.memo import per_state
 from qmlcp.states.state import State
 from qmlcp.states.targets import PURE, target_for
 
@@ -221,8 +222,7 @@ class TargetShadows:
         self.theory = run.theory if usable else None
         size = 1 << len(self._qubits)
         self._blocks = slices(len(run.record), size, CACHED_ENTRIES)
-        # Batches of shots and replicas of a calibration all come back to the same settings.
-        self._means = lru_cache(2**24 // max(size, CACHED_ENTRIES))(self._exact_means(target))
+        self._means = self._exact_means(target)
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -270,8 +270,23 @@ class TargetShadows:
         return np.concatenate(control)[:, None] - exact
 
     def _exact_means(self, state: State) -> Callable[[int], np.ndarray]:
-        settings, means = self._run.screened[0].settings, lru_cache(1)(state.spin_means)
-        return lambda i: means(self._qubits)(settings.axes_on(self._qubits, self._blocks[i]))
+        axes = partial(self._run.screened[0].settings.axes_on, self._qubits)
+        return lambda i: _spin_means(state, self._qubits)(axes(self._blocks[i]).tobytes())
+
+
+def _spin_means(state: State, qubits: tuple[int, ...]) -> Callable[[bytes], np.ndarray]:
+    """With a memory of the last subsystem, as a certificate comes back to the same settings."""
+    if (known := _latest(state).get(qubits)) is None:
+        means, most = state.spin_means(qubits), 2**23 // max(1 << len(qubits), CACHED_ENTRIES)
+        known = lru_cache(most)(lambda axes: means(np.frombuffer(axes).reshape(-1, len(qubits), 3)))
+        _latest(state).clear()
+        _latest(state)[qubits] = known
+    return known
+
+
+@per_state
+def _latest(state: State) -> dict[tuple[int, ...], Callable[[bytes], np.ndarray]]:
+    return {}
 
 
 def _experiment(
