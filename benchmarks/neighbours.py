@@ -93,6 +93,8 @@ def ions(
     *,
     alpha=None,
     link=1,
+    strengths=1,
+    order=slice(None),
     fields=0,
     zz=0,
     terms=(),
@@ -100,6 +102,7 @@ def ions(
     drift=0,
     junk=0,
     idle=0,
+    flicker=0,
     pulses=1,
     chances=None,
     **noise,
@@ -109,6 +112,7 @@ def ions(
     couplings = XYChain.power_law(10, coupling, alpha or rng.uniform(0.9, 1.6)).couplings.copy()
     left = np.arange(10) < rng.integers(1, 10)
     couplings[left[:, None] != left] *= link
+    couplings = (couplings * np.outer(strengths, strengths))[order][:, order]
     # Without its ZZ term, this chain is the XY chain of half its couplings.
     chain = HeisenbergChain(2 * couplings, fields * coupling, anisotropy=zz)
     if terms:
@@ -117,6 +121,10 @@ def ions(
     if drift:  # Three Gauss-Hermite nodes; stronger couplings are a later time.
         times = time * (1 + drift * np.sqrt(3) * np.array([-1, 0, 1]))
         return mixture(evolve(chain, times, **options), [1 / 6, 2 / 3, 1 / 6], rng)
+    if flicker:  # Eight patterns of fields stand for their distribution.
+        patterns = flicker * coupling * rng.standard_normal((8, 10))
+        states = [evolve(XYChain(couplings, h), [time], **options)[0] for h in patterns]
+        return mixture(states, [1 / 8] * 8, rng)
     if idle:
         return mixture(evolve(chain, [0, time], **options), [idle, 1 - idle], rng)
     (state,) = evolve(chain, [time], **options)
@@ -160,6 +168,13 @@ def tilted_start(rng):
     return COHERENT | {"initial": [[np.cos(half), -1j * np.sin(half)], [1, 0]] * 5}
 
 
+def exchanged_ions(rng):
+    """Two neighbours have each other's channel, both for their pulses and for their readout."""
+    order, first = np.arange(10), rng.integers(9)
+    order[[first, first + 1]] = first + 1, first
+    return {"order": order, "initial": (order + 1) % 2}
+
+
 def noisy_qubit(rng):
     where = one_of(rng, 10)
     return {
@@ -189,6 +204,13 @@ ION_FAULTS = {
     "no quench in 10 to 30% of shots *": lambda rng: {"idle": rng.uniform(0.1, 0.3)},
     "pair creation, 0.1 to 0.4 J0 *": pair_creation,
     "preparing pulses off by 10 to 30% *": tilted_start,
+    "two ions exchanged *": exchanged_ions,
+    "a dim ion, at 0 to 60% *": lambda rng: {
+        "strengths": 1 - rng.uniform(0.4, 1) * one_of(rng, 10)
+    },
+    "fields that flicker by 0.1 to 0.5 J0 *": lambda rng: (
+        COHERENT | {"flicker": rng.uniform(0.1, 0.5)}
+    ),
 }
 
 

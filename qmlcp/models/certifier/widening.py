@@ -2,7 +2,8 @@
 
 An interval that contains a valid interval is valid, whatever the network says. So a learned one is
 widened until it spans the model-free one of the same shots. Where that is far wider, a model that
-has learned its neighbours spans its head's interval instead.
+has learned its neighbours spans its head's interval instead, and adds the error that the shots
+reveal at the prefixes that they measure well.
 """
 
 from collections.abc import Callable
@@ -22,6 +23,8 @@ _KNOWN_SHARE = 0.1
 
 # The head's interval stands in for a model-free one only if that is this many times as wide.
 _WORTH_THE_RISK = 2
+
+_ONE_SIGMA = 0.68
 
 
 def measured_purities(record: Record) -> Estimate[np.ndarray]:
@@ -55,12 +58,19 @@ def to_neighbours(
     measured: Estimate[np.ndarray],
     greatest: np.ndarray,
 ) -> Estimate[np.ndarray]:
-    """``learned``, spanning the head's ``second`` opinion, and ``measured`` where that is sharp."""
+    """``learned``, spanning the head's ``second`` opinion, and ``measured`` where that is sharp.
+
+    A fault that is new to both heads biases neighbouring prefixes alike. So the most by which any
+    learned value lies above or below the one-sigma interval of the shots is allowed for at all.
+    """
     of_head = partial(_possible_ends, second, greatest, share=_KNOWN_SHARE)
     of_shots = partial(_possible_ends, measured, greatest)
     narrow = partial(_outer_ends, learned.interval, of_head)
     sharp = _width(of_shots) < _WORTH_THE_RISK * _width(narrow)
-    ends = partial(_outer_ends, narrow, of_shots, where=sharp)
+    low, high = of_shots(_ONE_SIGMA)
+    bias = np.max([learned.value - high, low - learned.value], axis=1, initial=0)
+    allowed = partial(_stretched_ends, narrow, bias, greatest)
+    ends = partial(_outer_ends, allowed, of_shots, where=sharp)
     return _spanning(learned, ends, "widened for faults like those that it was trained on")
 
 
@@ -82,6 +92,13 @@ def _possible_ends(
 ) -> Ends:
     low, high = other.interval(1 - share * (1 - level))
     return low.clip(0, greatest), high.clip(0, greatest)
+
+
+def _stretched_ends(
+    ends: Callable[[float], Ends], by: np.ndarray, greatest: np.ndarray, level: float
+) -> Ends:
+    low, high = ends(level)
+    return (low - by[0]).clip(0, greatest), (high + by[1]).clip(0, greatest)
 
 
 def _outer_ends(
