@@ -1,10 +1,10 @@
-"""Every feature through Python, the command line and HTTP, at three sizes.
+"""Every feature through Python, the command line and HTTP, at its usual size and ten times that.
 
     python benchmarks/interfaces.py [--cpu] [WORD ...]
 
-Each figure is one run on inputs drawn for it alone. Python and the service are warm; a command
-includes its start. `--cpu` counts processor time in place of the clock, for a busy machine. Words
-choose the features whose names hold them.
+It prints the table of docs/results.md. Each figure is one run on inputs that its process has not
+seen. Python and the service are warm; a command includes its start. `--cpu` counts processor time
+in place of the clock, for a busy machine. Words choose the features whose names hold them.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import contextlib
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -37,7 +38,7 @@ from qmlcp.models.datasets import DataRecipe, generate
 from qmlcp.simulation import Noise, XYChain, evolve
 
 QMLCP = Path(sys.executable).with_name("qmlcp")
-SCALES = (0.1, 1, 10)
+SCALES = (1, 10)
 NUM_SETTINGS, NUM_SHOTS = 500, 150
 SEEDS = itertools.count()
 
@@ -69,12 +70,17 @@ class Job(NamedTuple):
 
 
 Prepare = Callable[[float], Job]
-FEATURES: dict[str, tuple[Prepare, Sequence[float]]] = {}
+FEATURES: dict[str, tuple[Prepare, Sequence[float], float]] = {}
 
 
-def feature(name: str, scales: Sequence[float] = SCALES) -> Callable[[Prepare], Prepare]:
-    """Register a function that writes inputs of ``scale`` times the usual size."""
-    return lambda prepare: FEATURES.setdefault(name, (prepare, scales))[0]
+def feature(
+    name: str, scales: Sequence[float] = SCALES, warming: float = 0.1
+) -> Callable[[Prepare], Prepare]:
+    """Register a function that writes inputs of ``scale`` times the usual size.
+
+    An untimed run at the scale ``warming`` loads the code.
+    """
+    return lambda prepare: FEATURES.setdefault(name, (prepare, scales, warming))[0]
 
 
 def fresh_chain(num_qubits: int = 10) -> XYChain:
@@ -104,7 +110,9 @@ def certifying(name: str, kind: str = "json", **fields: Any) -> Job:
         options = dict(fields)
         target, model = options.pop("target", None), options.pop("model", "auto")
         target = target and (np.load if target.suffix == ".npy" else hardware.read_circuit)(target)
-        certificate = qmlcp.certify(qmlcp.load(name, **options), target=target, model=model)
+        assume = options.pop("assume", ())
+        record = qmlcp.load(name, **options)
+        certificate = qmlcp.certify(record, target=target, model=model, assume=assume)
         return getattr(certificate, f"to_{kind}")()
 
     options = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in fields.items())
@@ -124,13 +132,13 @@ def _(scale: float) -> Job:
     return certifying("a.npz", "html", target=Path("target.npy"))
 
 
-@feature("certify with a circuit and a calibration, no model")
+@feature("certify with a circuit and an assumed calibration, no model")
 def _(scale: float) -> Job:
     record, settings = fresh_record(scale), round(NUM_SETTINGS * scale / 4)
     blank = fresh_circuit(10).copy_empty_like()
     zeros = qmlcp.measure(blank, num_settings=settings, num_shots=NUM_SHOTS, seed=next(SEEDS))
     record.replace(calibration=zeros).save("a.npz")
-    return certifying("a.npz", target=Path("circuit.qasm"), model="none")
+    return certifying("a.npz", target=Path("circuit.qasm"), model="none", assume="calibration")
 
 
 @feature("certify a CSV file, no model")
@@ -167,6 +175,20 @@ def _(scale: float) -> Job:
     )
 
 
+@feature("compare records of different Pauli bases, no model")
+def _(scale: float) -> Job:
+    names = ["a.npz", "b.npz"]
+    for name in names:
+        fresh_record(scale, name, "pauli")
+    return Job(
+        lambda: qmlcp.compare(
+            list(map(qmlcp.load, names)), subsystem=range(4), model=None
+        ).to_json(),
+        "compare a.npz b.npz --subsystem 0-3 --model none --json -",
+        {"record": list(map(Path, names)), "subsystem": "0-3", "model": "none"},
+    )
+
+
 @feature("a series of three as a page, no model")
 def _(scale: float) -> Job:
     names = ["a.npz", "b.npz", "c.npz"]
@@ -184,6 +206,20 @@ def _(scale: float) -> Job:
     return Job(
         lambda: qmlcp.load("a.mat", num_qubits=10).save("b.npz"),
         "convert a.mat b.npz --num-qubits 10",
+    )
+
+
+@feature("convert a Qiskit Result, and attach a calibration")
+def _(scale: float) -> Job:
+    rows = fresh_record(scale).words.reshape(-1, NUM_SHOTS).tolist()
+    same = {"shots": NUM_SHOTS, "success": True, "header": {"memory_slots": 10}}
+    results = [same | {"data": {"counts": Counter(map(hex, row))}} for row in rows]
+    Path("a.json").write_text(json.dumps({"success": True, "results": results}))
+    size = {"num_settings": len(rows) // 4, "num_shots": NUM_SHOTS}
+    qmlcp.measure(QuantumCircuit(10), **size).save("zeros.npz")
+    return Job(
+        lambda: qmlcp.load("a.json").replace(calibration=qmlcp.load("zeros.npz")).save("b.npz"),
+        "convert a.json b.npz --calibration zeros.npz",
     )
 
 
@@ -224,6 +260,13 @@ def _(scale: float) -> Job:
 def _(scale: float) -> Job:
     chain, noise = fresh_chain(8), Noise(flip_rate=0.7, decay_rate=0.7)
     return Job(lambda: evolve(chain, [5e-3 * scale], noise=noise))
+
+
+@feature("simulate a SparsePauliOp, 12 qubits for 10 time units")
+def _(scale: float) -> Job:
+    rng = np.random.default_rng(next(SEEDS))
+    terms = [(p, [q, q + 1], rng.normal()) for q in range(11) for p in ("XX", "ZZ", "IY")]
+    return Job(partial(evolve, SparsePauliOp.from_sparse_list(terms, 12), [10 * scale]))
 
 
 @feature("measure 8 qubits on noisy Aer")
@@ -268,7 +311,7 @@ def wide_record(scale: float, clifford: bool) -> None:
     qmlcp.measure(circuit, "fake_fez", seed=next(SEEDS), **size).save("a.npz")
 
 
-@feature("measure a 10-qubit cluster state on fake_fez, for its target", scales=[1, 10])
+@feature("measure a 10-qubit cluster state on fake_fez, for its target", warming=0.4)
 def _(scale: float) -> Job:
     circuit = chain_circuit(round(10 * scale), clifford=True)
     return Job(
@@ -277,16 +320,49 @@ def _(scale: float) -> Job:
     )
 
 
-@feature("certify a 10-qubit cluster state as a page", scales=[1, 10])
+@feature("measure a shallow chain of 10 qubits on fake_fez, 500 x 150", warming=0.4)
+def _(scale: float) -> Job:
+    return measuring(chain_circuit(round(10 * scale), clifford=False))
+
+
+@feature("measure 11 qubits after 40 CZ gates on fake_fez, 500 x 150", warming=1)
+def _(scale: float) -> Job:
+    circuit = chain_circuit(11, clifford=False).repeat(round(4 * scale)).decompose()
+    Path("circuit.qasm").write_text(qasm2.dumps(circuit))
+    return measuring(circuit)
+
+
+def measuring(circuit: QuantumCircuit) -> Job:
+    return Job(
+        lambda: qmlcp.measure(circuit, "fake_fez", num_settings=NUM_SETTINGS, num_shots=NUM_SHOTS),
+        "measure circuit.qasm -b fake_fez",
+    )
+
+
+@feature("schedule a 10-qubit cluster state", warming=0.4)
+def _(scale: float) -> Job:
+    circuit = chain_circuit(round(10 * scale), clifford=True)
+    return Job(lambda: qmlcp.schedule(circuit).table(0.01), "schedule circuit.qasm")
+
+
+@feature("certify a 10-qubit cluster state as a page", warming=0.4)
 def _(scale: float) -> Job:
     wide_record(scale, clifford=True)
     return certifying("a.npz", "html", target=Path("circuit.qasm"), model="none")
 
 
-@feature("certify a 10-qubit kicked Ising state, 500 x 150", scales=[1, 10])
+@feature("certify a 10-qubit kicked Ising state as short-range, 500 x 150", warming=0.4)
 def _(scale: float) -> Job:
     wide_record(scale, clifford=False)
-    return certifying("a.npz", target=Path("circuit.qasm"), model="none")
+    return certifying("a.npz", target=Path("circuit.qasm"), model="none", assume="short-range")
+
+
+@feature("the local errors of that state", warming=0.4)
+def _(scale: float) -> Job:
+    wide_record(scale, clifford=False)
+    return Job(
+        partial(qmlcp.local_errors, qmlcp.load("a.npz"), hardware.read_circuit("circuit.qasm"))
+    )
 
 
 def fresh_operator(scale: float) -> SparsePauliOp:
@@ -306,6 +382,15 @@ def _(scale: float) -> Job:
     return Job(lambda: qmlcp.schedule(operator), "schedule terms.json")
 
 
+@feature("schedule 50 terms with a guess, two layers and noisy gates")
+def _(scale: float) -> Job:
+    operator, guess = fresh_operator(scale / 4), "01" * 6
+    return Job(
+        lambda: qmlcp.schedule(operator, guess=guess, depth=2, noise=0.003),
+        f"schedule terms.json --guess {guess} --depth 2 --error-rate 0.003",
+    )
+
+
 @feature("the energy of 200 terms from 100,000 scheduled shots")
 def _(scale: float) -> Job:
     operator = fresh_operator(scale)
@@ -322,7 +407,7 @@ def _(scale: float) -> Job:
     return Job(lambda: hardware.Estimator("aer").run([pub]).result())
 
 
-@feature("fit 6 ions at three times, 500 x 150", scales=[1, 10])
+@feature("fit 6 ions at three times, 500 x 150")
 def _(scale: float) -> Job:
     times, size = [1e-3, 3e-3, 5e-3], {"num_settings": round(NUM_SETTINGS * scale)}
     states = evolve(fresh_chain(6), times, noise=Noise(measurement_shrink=0.98))
@@ -358,7 +443,7 @@ def training(scale: float) -> Job:
     return Job(lambda: runs.train("mine.toml"), "train mine.toml")
 
 
-@feature("evaluate that model", scales=[1])
+@feature("evaluate that model", scales=[1], warming=1)
 def _(scale: float) -> Job:
     weights = training(scale).python()
     return Job(lambda: runs.evaluate(weights), f"evaluate {weights}")
@@ -369,7 +454,7 @@ def _(scale: float) -> Job:
     return Job(None, f"demo --seed {next(SEEDS)}")
 
 
-@feature("--help", scales=[1])
+@feature("`--help`", scales=[1])
 def _(scale: float) -> Job:
     return Job(None, "--help")
 
@@ -409,34 +494,37 @@ def processor_time() -> float:
 
 
 def main(words: list[str], clock: Callable[[], float]) -> None:
-    def timed(prepare: Prepare, scale: float, field: str) -> str:
+    def timed(job: Job, interface: str) -> str:
+        """In a copy of the inputs, so that no run finds another's results."""
+        if not (work := getattr(job, interface)):
+            return ""
+        if interface == "command":
+            work = partial(run_command, work)
+        elif interface == "form":
+            work = partial(post, connect(), work)
+        timer = time.process_time if interface == "python" and clock is processor_time else clock
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copytree(".", folder, dirs_exist_ok=True)
+            with contextlib.chdir(folder):
+                start = timer()
+                work()
+                return duration(timer() - start)
+
+    def times(prepare: Prepare, scale: float, interfaces: Sequence[str]) -> list[str]:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            work = getattr(prepare(scale), field)
-            if not work:
-                return ""
-            if field == "command":
-                work = partial(run_command, work)
-            elif field == "form":
-                work = partial(post, connect(), work)
-            timer = time.process_time if field == "python" and clock is processor_time else clock
-            start = timer()
-            work()
-            return duration(timer() - start)
+            job = prepare(scale)
+            return [timed(job, interface) for interface in interfaces]
 
     with contextlib.ExitStack() as stack:
         connect = cache(lambda: stack.enter_context(service()))
-        print("| Feature, at its usual size | Interface | A tenth | Usual | Ten times |")
-        print("| --- | --- | --- | --- | --- |")
-        for name, (prepare, scales) in FEATURES.items():
+        print("| Feature | Python | Command | HTTP |\n| --- | --- | --- | --- |")
+        for name, (prepare, scales, warming) in FEATURES.items():
             if words and not any(word in name for word in words):
                 continue
-            for field, interface in zip(Job._fields, ("Python", "command", "HTTP"), strict=True):
-                # A first run warms Python or the service, and shows whether they have the feature.
-                if field != "command" and not timed(prepare, scales[0], field):
-                    continue
-                cells = [timed(prepare, s, field) if s in scales else "" for s in SCALES]
-                if any(cells):
-                    print("|", " | ".join([name, interface, *cells]), "|", flush=True)
+            times(prepare, warming, ["python", "form"])
+            columns = zip(*(times(prepare, scale, Job._fields) for scale in scales), strict=True)
+            cells = [" / ".join(filter(None, column)) for column in columns]
+            print("|", " | ".join([name, *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":
