@@ -207,8 +207,10 @@ class CircuitState(State):
         return self._on(self._smaller_side(qubits)).purity()
 
     def _dense(self, mixed: bool = False) -> State:
-        kept = self.wires if self.pure else self.wires[: self.num_qubits]
-        state = evolve(self.steps, kept, self._report, mixed=mixed)
+        if self.pure:
+            state = _evolved(self.steps, self.wires, self.wires, self._report, mixed)
+        else:
+            state = evolve(self.steps, self.wires[: self.num_qubits], self._report, mixed=mixed)
         if self.pure and isinstance(state, VectorState):
             return VectorState(state.vector[: 2**self.num_qubits])
         return chosen(state, range(self.num_qubits))
@@ -248,7 +250,16 @@ def evolve(
     A qubit joins the tensor at its first block, and in a mixed state an unmeasured one is traced
     out after its last. With ``mixed``, even a pure state is held as one, so that noise can follow.
     """
-    steps, wires = light_cone(steps, measured)
+    return _evolved(*light_cone(steps, measured), measured, report, mixed)
+
+
+def _evolved(
+    steps: Sequence[Step],
+    wires: Sequence[int],
+    measured: Sequence[int],
+    report: PartDone,
+    mixed: bool,
+) -> VectorState | MixedState:
     pure = not mixed and is_unitary(steps) and len(wires) <= MAX_VECTOR_QUBITS
     size = 2 if pure else 4
     blocks = fused(steps, measured, size)

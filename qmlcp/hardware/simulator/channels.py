@@ -14,6 +14,7 @@ from qiskit_aer.noise import NoiseModel, QuantumError
 
 from qmlcp.hardware import aer_tables
 from qmlcp.hardware.aer_tables import EVERYWHERE
+from qmlcp.hardware.gate_sets import qubit_error
 from qmlcp.records.seeds import rounded_bytes
 from qmlcp.states.from_qiskit import process_of
 from qmlcp.states.limits import MAX_CHANNEL_QUBITS, NotExact, check_qubits
@@ -129,7 +130,7 @@ class CalibratedChannels(Channels):
 
     def misreading(self, qubit: int) -> tuple[float, float]:
         stated = self._target.get("measure", {}).get((qubit,))
-        error = getattr(stated, "error", None) or 0.0
+        error = qubit_error(self._target, "measure", qubit)
         zero, one = (
             getattr(stated, name, error) for name in ("prob_meas1_prep0", "prob_meas0_prep1")
         )
