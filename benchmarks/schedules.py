@@ -1,6 +1,6 @@
 """How many shots schedules for observables save, whether their errors are true, and their speed.
 
-    python benchmarks/schedules.py [molecules] [qiskit] [lattices] [coverage] [noise] [timing]
+    python benchmarks/schedules.py [molecules encodings qiskit lattices coverage noise timing]
 
 The molecules are those of Hadfield et al. (arXiv:2006.15788), as Gresch and Kliesch distribute
 them with ShadowGrouping (arXiv:2301.03385). QMLCP_REFERENCE_DATA names the folder above them.
@@ -12,7 +12,7 @@ import resource
 import sys
 import time
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,9 @@ from qiskit.synthesis import synth_circuit_from_stabilizers
 from scipy.sparse.linalg import eigsh
 
 import qmlcp
+from qmlcp.design.observables.guesses import second_moments
 from qmlcp.estimators.observables.pilots import continued
+from qmlcp.records.pauli_strings import Strings
 
 # The RMSE in mHa at 1,000 shots of ShadowGrouping's own code, on the exact ground states.
 SHADOW_GROUPING = {"h2": 50.1, "lih": 33.4, "beh2": 64.6, "h2o": 144.5}
@@ -111,33 +113,91 @@ def group_deviations(groups, state):
     return np.sqrt(np.maximum(squares, 0))
 
 
-def qiskit():
-    """BackendEstimatorV2 runs its own groups on Aer. Their exact variances give its error."""
+def shadow_grouping(operator, state, power=0.25, num_settings=1000):
+    """Shots per unit squared error of ShadowGrouping, by exact variances.
+
+    A term with n shots gains (sqrt(n + 1) - sqrt(n)) / (n (n + 1))^power from another. A power of
+    1/4 gives the figures of the authors' code, and 1/2 is the true fall of 1 / sqrt(n).
+    """
+    strings = Strings.of([operator], operator.num_qubits)
+    letters, weights = strings.letters(operator.num_qubits), strings.coefficients
+    hits, counts = np.zeros((num_settings, len(weights))), np.zeros(len(weights))
+    for row in hits:
+        # Terms not yet measured come first, and then those that gain most.
+        gains = (np.sqrt(counts + 1) - np.sqrt(counts)) / (counts**2 + counts + 1e-99) ** power
+        left, basis = np.argsort(-abs(weights) * gains, kind="stable"), 0 * letters[0]
+        while len(widening := left[((letters[left] > 0) & (basis == 0)).any(axis=1)]):
+            basis = np.maximum(basis, letters[widening[0]])
+            left = left[((letters[left] == basis) | (letters[left] * basis == 0)).all(axis=1)]
+        row[left] = 1
+        counts += row
+    moments = second_moments(state, letters).astype(float)
+    means, splits = moments[-1, :-1], hits * weights / counts.clip(1)
+    variance = (splits @ (moments[:-1, :-1] - np.outer(means, means)) * splits).sum()
+    return num_settings * (variance + (weights @ (means * (counts == 0))) ** 2)
+
+
+def encoded(encoding, operator, label, state):
+    """Other encodings keep sums of occupations, so CNOTs lead to them from Jordan and Wigner's."""
+    circuit = QuantumCircuit(width := operator.num_qubits)
+    for q in range(width):
+        if (above := {"parity": q + 1, "Bravyi-Kitaev": q | (q + 1)}[encoding]) < width:
+            circuit.cx(q, above)
+    (label,) = Statevector.from_label(label).evolve(circuit).to_dict()
+    paulis = operator.paulis.evolve(circuit, frame="s")
+    return SparsePauliOp(paulis, operator.coeffs), str(label), state.evolve(circuit)
+
+
+def beside_peers(name, operator, label, state):
+    theirs = shadow_grouping(operator, state)
+    groups = group_deviations(operator.group_commuting(qubit_wise=True), state).sum() ** 2
+    ways = (None, 0), (label, 0), (label, 1), (label, None)
+    ours = [cost(operator, state, 2, guess=guess, depth=depth) for guess, depth in ways]
+    savings = (theirs / np.array([groups, shadow_grouping(operator, state, 0.5), *ours])).round(2)
+    print(f"{name}: {np.sqrt(1e3 * theirs):.1f} mHa;", *savings, flush=True)
+
+
+def encodings():
+    print("ShadowGrouping's RMSE in mHa at 1,000 shots: its own code, then powers 1/4 and 1/2")
+    for name, theirs in SHADOW_GROUPING.items():
+        costs = [shadow_grouping(*molecule(name)[::2], power) for power in (0.25, 0.5)]
+        print(f"{name}: {theirs},", *np.sqrt(1e3 * np.array(costs)).round(1))
+    print("Its RMSE; the saving of best-shared groups, power 1/2, no guess, and depths 0, 1, any")
+    for encoding, name in product(["Bravyi-Kitaev", "parity"], SHADOW_GROUPING):
+        beside_peers(f"{name}, {encoding}", *encoded(encoding, *molecule(name)))
+
+
+def qiskit(runs=200):
+    """BackendEstimatorV2 runs on Aer. Its error is that of the groups which it was seen to form."""
     from qiskit.primitives import BackendEstimatorV2
     from qiskit_aer import AerSimulator
 
-    class Watched(AerSimulator):
-        def run(self, circuits, **options):
-            self.circuits = circuits
-            return super().run(circuits, **options)
+    class Watched(BackendEstimatorV2):
+        def _create_measurement_circuits(self, *arguments):
+            circuits = super()._create_measurement_circuits(*arguments)
+            self.groups = [circuit.metadata["orig_paulis"] for circuit in circuits]
+            return circuits
 
-    theirs, ours = [], []
+    theirs, ours, rng = [], [], np.random.default_rng(5)
     for name in SHADOW_GROUPING:
         operator, label, state = molecule(name)
-        circuit = QuantumCircuit(operator.num_qubits)
+        circuit, misses = QuantumCircuit(operator.num_qubits), []
         circuit.initialize(state)
-        estimator = BackendEstimatorV2(backend=(backend := Watched()))
-        result = estimator.run([(circuit, operator)], precision=0.1).result()[0]
-        groups = operator[np.argsort(operator.paulis.to_labels())].group_commuting(qubit_wise=True)
-        assert len(groups) == len(backend.circuits)
+        estimator, exact = Watched(backend=AerSimulator()), state.expectation_value(operator).real
+        for _ in range(runs if name == "h2" else 1):
+            estimator.options.seed_simulator = int(rng.integers(2**31))
+            result = estimator.run([(circuit, operator)], precision=0.1).result()[0]
+            misses.append(result.data.evs - exact)
+        weights = dict(operator.to_list())
+        groups = [SparsePauliOp(g, [weights[p] for p in g.to_labels()]) for g in estimator.groups]
         theirs.append(len(groups) * (group_deviations(groups, state) ** 2).sum())
         ours.append(cost(operator, state, guess=label))
-        miss = result.data.evs - state.expectation_value(operator).real
         shots = len(groups) * result.metadata["shots"]
         print(
-            f"{name}: Qiskit's RMSE is {np.sqrt(1e3 * theirs[-1]):.1f} mHa at 1,000 shots. "
-            f"Its run of {shots:,} missed by {miss:+.3f}, "
-            f"where {np.sqrt(theirs[-1] / shots):.3f} is expected."
+            f"{name}: Qiskit's RMSE in mHa at 1,000 shots is {np.sqrt(1e3 * theirs[-1]):.1f} by "
+            f"exact variances, and {np.sqrt(1e3 * shots * np.mean(np.square(misses))):.1f} in "
+            f"{len(misses)} x {shots:,} shots. Ours is {np.sqrt(1e3 * ours[-1]):.1f}.",
+            flush=True,
         )
     print(f"Depth 0 takes {mean_ratio(theirs, ours):.1f} times fewer shots than BackendEstimatorV2")
 
@@ -166,6 +226,18 @@ def heisenberg(sites):
     return SparsePauliOp.from_sparse_list(terms, sites)
 
 
+def unguessed_costs(operator, circuit, shots, expected, runs=12):
+    """Shots per unit variance of ``measure`` without and with its pilot, and of a new Estimator."""
+    options, costs = {"ensemble": qmlcp.schedule(operator), "total_shots": shots}, []
+    for seed in range(runs):
+        records = (qmlcp.measure(circuit, **options, seed=seed, pilot=p) for p in (False, True))
+        found = [shots * qmlcp.expectation(record, operator).stderr ** 2 for record in records]
+        pub = circuit, operator, None, np.sqrt(expected / shots)
+        result = qmlcp.hardware.Estimator(seed=seed).run([pub]).result()[0]
+        costs.append([*found, result.metadata["shots"] * result.data.stds**2])
+    return np.mean(costs, axis=0)
+
+
 def lattices():
     print("Shots over those of Qiskit's qubit-wise groups with the best shares for the true state")
     for name, operator, label in [
@@ -175,15 +247,14 @@ def lattices():
     ]:
         state = ground_state(operator)
         best = group_deviations(operator.group_commuting(qubit_wise=True), state).sum() ** 2
-        for guess, depth in (None, 0), (state, 0), (state, 1):
+        for kind, guess, depth in ("exact", state, 0), ("exact", state, 1), (label, label, 0):
             ratio = cost(operator, state, 10, guess=guess, depth=depth) / best
-            print(f"{name}, {'no' if guess is None else 'exact'} guess, depth {depth}: {ratio:.3f}")
-        ratio = cost(operator, state, 10, guess=label) / best
-        print(f"{name}, guess {label}, depth 0: {ratio:.3f}")
-        plain = qmlcp.schedule(operator)
-        pilot = IdealDevice(plain, state).record(2000, np.random.default_rng(0))
-        ratio = 1.02 * cost(operator, state, 10, guess=pilot) / best
-        print(f"{name}, no guess but a pilot of 2,000 shots, which are counted: {ratio:.3f}")
+            print(f"{name}, guess {kind}, depth {depth}: {ratio:.3f}")
+        circuit = QuantumCircuit(operator.num_qubits)
+        circuit.initialize(state)
+        for shots in SHOTS, 10_000, 2000:
+            ratios = (unguessed_costs(operator, circuit, shots, best) / best).round(3)
+            print(f"{name}, no guess, {shots:,} shots; no pilot, measure, Estimator:", *ratios)
     # In 50 singlets, each of the 49 bonds between them has variance 1, and no covariance.
     operator, singlets = heisenberg(100), QuantumCircuit(100)
     singlets.x(range(100))
@@ -322,6 +393,8 @@ def timing():
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (molecules, qiskit, lattices, coverage, noise, timing)}
+    parts = {
+        f.__name__: f for f in (molecules, encodings, qiskit, lattices, coverage, noise, timing)
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

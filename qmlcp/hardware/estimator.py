@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -28,7 +28,7 @@ from qmlcp.estimators.observables.pilots import joined, rebalanced, weighted
 from qmlcp.hardware.backends import get_backend
 from qmlcp.hardware.circuits import logical_qubits
 from qmlcp.hardware.devices import BackendLike, resolve
-from qmlcp.hardware.measurement import measure
+from qmlcp.hardware.measurement import RunOptions, measure
 from qmlcp.hardware.scheduling import checked_depth, schedule_observables
 from qmlcp.progress import task
 from qmlcp.records import Estimate, Record, Seed
@@ -88,7 +88,7 @@ class Estimator(BaseEstimatorV2):
         default_precision: float = 0.015625,
         max_shots: int | None = None,
         seed: Seed = None,
-        **options: Any,
+        **options: Unpack[RunOptions],
     ) -> None:
         self.backend = get_backend(backend) if isinstance(backend, str) else backend
         self.default_precision = _checked_precision(default_precision)
@@ -96,7 +96,9 @@ class Estimator(BaseEstimatorV2):
         most = _MAX_FREE_SHOTS if device.local else _MAX_PAID_SHOTS
         self.max_shots = positive_integer(most if max_shots is None else max_shots, "max_shots")
         noise = self.backend if checked_depth(depth) and not device.ideal else None
-        self._rng, self._options = split_seed(seed)[0], options
+        self._rng = split_seed(seed)[0]
+        # The Estimator takes a pilot of its own, which also finds the total.
+        self._options: RunOptions = {**options, "pilot": False}
 
         @lru_cache(maxsize=64)
         def job_of(terms: tuple[_Terms, ...]) -> _Job:
@@ -160,12 +162,17 @@ class Estimator(BaseEstimatorV2):
                     f"a precision of {precision:g} needs about {total:,} shots for one value, and "
                     f"max_shots is {self.max_shots:,}; ask for less precision, or raise max_shots"
                 )
-            options = {"ensemble": schedule, "total_shots": total - before, "seed": rng}
-            return measure(circuit, self.backend, **options | self._options | {"pilot": False})
+            return measure(
+                circuit,
+                self.backend,
+                ensemble=schedule,
+                total_shots=total - before,
+                seed=rng,
+                **self._options,
+            )
 
         def needed(part: Record) -> float:
-            cost = rebalanced(part).own_cost
-            cost /= 1 + job.schedule.noisy * job.schedule.calibration_ratio
+            cost = rebalanced(part).own_cost / job.schedule.overhead
             return np.clip(_MARGIN * cost / precision**2, pilot.total_shots + least, 2.0**62)
 
         expected = min(job.variance / precision**2, self.max_shots)

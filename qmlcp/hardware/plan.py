@@ -9,10 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from qiskit import QuantumCircuit
 
-from qmlcp.design.circuit_settings import CircuitSettings
-from qmlcp.design.cliffords import UNITARIES
 from qmlcp.hardware.compilation import Placed, joined
-from qmlcp.hardware.readout import ReadoutCircuit, bound_readout
+from qmlcp.hardware.readout import ReadoutCircuit, bound_readout, by_circuit
 from qmlcp.records import Record, Settings
 
 
@@ -76,13 +74,12 @@ class RunPlan:
 
     def with_settings(self, settings: Settings) -> "RunPlan":
         """The plan with as many other settings, which run the same circuits."""
-        assert isinstance(settings, CircuitSettings) and isinstance(self.settings, CircuitSettings)
-        readouts = []
-        for readout in self.readouts:
-            if not readout.calibrates:
-                rows = np.flatnonzero(settings.choices == self.settings.choices[readout.rows[0]])
-                readout = bound_readout(readout.placed, rows, UNITARIES[settings.cliffords[rows]])
-            readouts.append(readout)
+        # The readouts that measure come in the order of their circuits.
+        chosen = iter(by_circuit(settings).values())
+        readouts = [
+            readout if readout.calibrates else bound_readout(readout.placed, *next(chosen))
+            for readout in self.readouts
+        ]
         return replace(self, settings=settings, readouts=readouts)
 
     def stage(self, *, pilot: bool) -> list[ReadoutCircuit]:

@@ -87,6 +87,11 @@ class ObservableSchedule(Schedule):
         """(settings, terms), the weight that each setting gives each of ``terms``."""
         return self.setting_table.splits
 
+    @property
+    def overhead(self) -> float:
+        """The shots that the ``costs`` count, over those of the run without its calibration."""
+        return 1 + self.calibration_ratio if self.noisy else 1.0
+
     def with_shares(self, shares: np.ndarray) -> Self:
         """The same settings and splits, with shares in these proportions."""
         return replace(

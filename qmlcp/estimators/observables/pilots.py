@@ -34,7 +34,7 @@ def rebalanced(pilot: Record) -> ObservableSchedule:
     moments = scheduled_mean(pilot, table.strings, pilot.calibration).moments
     whole = pilot.total_shots * moments.variance
     cost = (whole + (after / np.maximum(before, 1e-300) - 1) * np.minimum(before, whole)).max()
-    costs = {OWN: float(cost * (1 + schedule.noisy * schedule.calibration_ratio))}
+    costs = {OWN: float(cost * schedule.overhead)}
     return replace(schedule.with_shares(shares), predictions=costs, guessed=True)
 
 
