@@ -273,6 +273,10 @@ CELLS = [
     ("h2", "ground", True, 0, 2000),
     ("h2", "ground", False, 0, 2000),
     ("h2", "ground", False, 0, 20_000),
+    ("h2", "far", False, 0, 2000),
+    ("h2", "nearly fixed", False, None, 2000),
+    ("schwinger", "ground", False, 0, 2000),
+    ("schwinger", "nearly fixed", False, 0, 2000),
     ("h2", "ground", True, None, 2000),
     ("h2", "far", True, 0, 2000),
     ("h2", "far", True, 1, 20_000),
@@ -288,7 +292,10 @@ def coverage(runs=500, cells=CELLS):
     )
     rng = np.random.default_rng(2)
     for name, kind, guessed, depth, shots in cells:
-        operator, label, state = molecule(name)
+        if name == "schwinger":
+            operator, label, state = schwinger(10), "01" * 5, ground_state(schwinger(10))
+        else:
+            operator, label, state = molecule(name)
         if kind == "far":
             state = Statevector(rng.normal(size=(state.dim, 2)) @ [1, 1j])
         elif kind == "nearly fixed":
@@ -324,7 +331,7 @@ def measured_cost(circuit, backend, observables, runs, **options):
     )
 
 
-def noise(runs=3):
+def noise(runs=12):
     print("On fake_fez, shots per unit variance with the calibration's: predicted, then measured")
     backend = qmlcp.hardware.get_backend("fake_fez")
     stabilizers, code = steane()
@@ -343,10 +350,11 @@ def noise(runs=3):
         for depth, planned in (0, None), (0, backend), (None, backend):
             schedule = qmlcp.schedule(observables, guess=circuit, depth=depth, noise=planned)
             options = {"ensemble": schedule, "total_shots": SHOTS}
-            found = measured_cost(circuit, backend, observables, runs, **options)[0].max()
+            found = measured_cost(circuit, backend, observables, runs, **options)[0]
             predicted = f"{schedule.own_cost:.3g}" if planned else "no noise planned"
             print(
-                f"{name}, depth {depth} ({schedule.depth} used): {predicted}, {found:.3g}",
+                f"{name}, depth {depth} ({schedule.depth} used): {predicted}, "
+                f"{found.max():.3g} for the dearest observable and {found.mean():.3g} on average",
                 flush=True,
             )
     design = qmlcp.design_shadow(stabilizers, 7, noise=backend)

@@ -88,8 +88,13 @@ class Schedule(SavedAsJson):
             )
         return self._draw(total_shots, split_seed(seed)[0])
 
-    def with_pilot(self, settings: Settings, rng: np.random.Generator) -> tuple[Settings, int]:
-        """As many settings as were drawn, and how many of the first are a pilot for the rest."""
+    def with_pilot(
+        self, settings: Settings, rng: np.random.Generator, wanted: bool | None = None
+    ) -> tuple[Settings, int]:
+        """As many settings as were drawn, and how many of the first are a pilot for the rest.
+
+        By default a pilot is ``wanted`` where there is no guess.
+        """
         return settings, 0
 
     def shots(self, stderr: float) -> int:

@@ -22,6 +22,7 @@ from qiskit.primitives import (
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.quantum_info import PauliList, SparseObservable, SparsePauliOp
 
+from qmlcp.design.observables.schedule import PILOT_PART, ObservableSchedule
 from qmlcp.errors import InputError, positive_integer
 from qmlcp.estimators import expectation
 from qmlcp.estimators.observables.pilots import joined, rebalanced, weighted
@@ -35,16 +36,19 @@ from qmlcp.records import Estimate, Record, Seed
 from qmlcp.records.seeds import split_seed
 
 if TYPE_CHECKING:
-    from qmlcp.design.observables.schedule import ObservableSchedule
     from qmlcp.states.targets import StateLike
 
-# A pilot takes this part of the shots that the observables last needed, and any run so many.
-_PILOT_PART, _LEAST_SHOTS = 0.1, 500
+# Each of the two runs takes at least so many shots.
+_LEAST_SHOTS = 500
 
 # A pilot knows the variance to about a tenth.
 _MARGIN = 1.1
 
 _MAX_PAID_SHOTS, _MAX_FREE_SHOTS = 10**6, 2 * 10**7
+
+# The options of ``measure`` that can hold for every run.
+_PASSED_ON = {*RunOptions.__annotations__, "progress", "timeout", "max_attempts"}
+_PASSED_ON -= {"parameters", "qubits", "pilot"}
 
 _Terms = tuple[tuple[str, float], ...]
 
@@ -90,6 +94,11 @@ class Estimator(BaseEstimatorV2):
         seed: Seed = None,
         **options: Unpack[RunOptions],
     ) -> None:
+        if unknown := sorted(options.keys() - _PASSED_ON):
+            raise InputError(
+                f"Estimator takes no {unknown[0]}=; it takes guess, depth, default_precision, "
+                f"max_shots, seed, {', '.join(sorted(_PASSED_ON))}"
+            )
         self.backend = get_backend(backend) if isinstance(backend, str) else backend
         self.default_precision = _checked_precision(default_precision)
         device = resolve(self.backend)
@@ -176,7 +185,7 @@ class Estimator(BaseEstimatorV2):
             return np.clip(_MARGIN * cost / precision**2, pilot.total_shots + least, 2.0**62)
 
         expected = min(job.variance / precision**2, self.max_shots)
-        pilot = taken(job.schedule, max(_PILOT_PART * expected, least))
+        pilot = taken(job.schedule, max(PILOT_PART * expected, least))
         settings, shots = weighted(pilot, needed)
         later = taken(job.schedule.with_shares(shots), shots.sum(), pilot.total_shots)
         record = joined(pilot.replace(unitaries=settings), later)

@@ -61,7 +61,7 @@ class RunOptions(TypedDict, total=False):
     layout: Sequence[int] | None
     optimization_level: int | None
     calibration_settings: int | None
-    pilot: bool
+    pilot: bool | None
     engine: str
     mode: str | None
     sampler_options: SamplerOptionsLike
@@ -122,7 +122,7 @@ def prepare_run(
     layout: Sequence[int] | None = None,
     optimization_level: int | None = None,
     calibration_settings: int | None = None,
-    pilot: bool = True,
+    pilot: bool | None = None,
     engine: str = "auto",
     mode: str | None = None,
     sampler_options: SamplerOptionsLike = None,
@@ -147,8 +147,8 @@ def prepare_run(
             removed; levels 1 to 3 cancel some, and their noise with them.
         calibration_settings: how many settings also measure |0...0>. By default a quarter as many
             as the run has, or none on an ideal simulator.
-        pilot: whether a schedule for observables that has no guess runs in two stages. The first
-            tenth of the shots then chooses the shares of the rest, and all of them count.
+        pilot: whether a schedule for observables runs in two stages, as one with no guess does by
+            default. The first tenth of the shots then sets the shares of the rest, and counts too.
         engine: "auto" simulates the preparation once where that is exact; "sampler" never does.
         mode: "batch", "session" or "job", through Runtime. An IBM device defaults to "batch".
         sampler_options: for Runtime's Sampler, such as twirling and dynamical decoupling.
@@ -169,8 +169,8 @@ def prepare_run(
         ensemble, num_settings, num_shots, total_shots, width, seed
     )
     first = 0
-    if pilot and isinstance(ensemble, Schedule):
-        settings, first = ensemble.with_pilot(settings, rng)
+    if isinstance(ensemble, Schedule):
+        settings, first = ensemble.with_pilot(settings, rng, pilot)
     if isinstance(settings, CircuitSettings):
         preparation = line_preparation(settings, bound, device, qubits, layout, optimization_level)
     else:

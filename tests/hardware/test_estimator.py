@@ -69,3 +69,5 @@ def test_a_precision_out_of_reach_is_refused_after_the_pilot():
         Estimator(max_shots=10_000).run([pub], precision=1e-3).result()
     with pytest.raises(InputError, match="precision must be"):
         Estimator().run([pub], precision=0)
+    with pytest.raises(InputError, match=r"no options=.*default_precision"):
+        Estimator(options={"default_precision": 0.1})

@@ -57,9 +57,9 @@ def command(
         int | None, option("N", "Settings that measure |0...0>; by default a quarter as many.")
     ] = None,
     pilot: Annotated[
-        bool,
-        typer.Option(help="Whether the first shots set the shares of a schedule with no guess."),
-    ] = True,
+        bool | None,
+        typer.Option(help="Let the first shots set a schedule's shares; by default with no guess."),
+    ] = None,
     engine: Annotated[str, option("NAME", "auto, or sampler to simulate every setting.")] = "auto",
     mode: Annotated[
         str | None, option("KIND", "Runtime's batch (default), session or job.")

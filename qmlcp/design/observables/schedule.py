@@ -31,14 +31,17 @@ if TYPE_CHECKING:
 OWN = "this schedule"
 """The name of a schedule's own cost."""
 
+PILOT_PART = 0.1
+"""The part of a run that its pilot takes."""
+
 # A run has at least this many settings, so that its twirls average out.
 _LEAST_SETTINGS = 100
 
 # Settings are split until whole numbers of them raise the variance by no more than this factor.
 _ROUNDING = 1.03
 
-# A pilot is this part of a run's settings, and at least so many pairs of them and so many shots.
-_PILOT_PART, _LEAST_PILOT_PAIRS, _LEAST_PILOT_SHOTS = 0.1, 8, 100
+# A pilot has at least so many pairs of settings, and is left out if it has fewer shots than this.
+_LEAST_PILOT_PAIRS, _LEAST_PILOT_SHOTS = 8, 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,6 +141,8 @@ class ObservableSchedule(Schedule):
             "the guess" if self.guessed else "uncorrelated terms of value 0, as there is no guess"
         )
         notes = [f"These hold for {state}. The least total_shots is {self.least_shots:,}."]
+        if not self.guessed and len(self.shares) > 1:
+            notes.append("`measure` fits the shares to its first shots, and often needs fewer.")
         if self.noisy:
             share = self.calibration_ratio / (1 + self.calibration_ratio)
             notes.append(
@@ -174,13 +179,16 @@ class ObservableSchedule(Schedule):
         rows = table.choices, table.turns, counts
         return Draw(ScheduledSettings.repeating(self, *rows, num_shots, rng), num_shots)
 
-    def with_pilot(self, settings: Settings, rng: np.random.Generator) -> tuple[Settings, int]:
+    def with_pilot(
+        self, settings: Settings, rng: np.random.Generator, wanted: bool | None = None
+    ) -> tuple[Settings, int]:
         assert isinstance(settings, ScheduledSettings)
         shares, total = self.shares, len(settings)
-        pairs = max(int(_PILOT_PART * total) // 2, _LEAST_PILOT_PAIRS)
+        pairs = max(int(PILOT_PART * total) // 2, _LEAST_PILOT_PAIRS)
         affordable = total >= max(2 * len(shares), _LEAST_SETTINGS)
         telling = 2 * pairs * settings.num_shots >= _LEAST_PILOT_SHOTS
-        if self.guessed or len(shares) == 1 or not (affordable and telling):
+        wanted = not self.guessed if wanted is None else wanted
+        if not (wanted and affordable and telling and len(shares) > 1):
             return settings, 0
         # The shares are what is in doubt, so the pilot is spread more evenly than they are.
         first = 2 * apportioned(np.sqrt(shares), pairs, np.zeros(len(shares)))

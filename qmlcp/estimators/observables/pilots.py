@@ -14,10 +14,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from qmlcp.design.observables.schedule import OWN, ObservableSchedule
+from qmlcp.design.observables.schedule import OWN, PILOT_PART, ObservableSchedule
 from qmlcp.design.observables.settings import ScheduledSettings
 from qmlcp.design.observables.shares import apportioned, neyman_shares
-from qmlcp.estimators.observables.scheduled import scheduled_mean, setting_variances
+from qmlcp.estimators.observables.scheduled import scheduled_mean, setting_scatter
 from qmlcp.records import Record
 
 # What the schedule expected of a setting counts as much as this many of its shots: without a guess,
@@ -80,7 +80,7 @@ def joined(pilot: Record, later: Record) -> Record:
 
 def _variances(pilot: Record) -> sparse.csr_array:
     """(settings, observables), the variance of a shot: as seen, and else as was expected."""
-    schedule, (seen, freedom) = _parts(pilot)[1], setting_variances(pilot)
+    schedule, (seen, jumps, freedom) = _parts(pilot)[1], setting_scatter(pilot)
     table, owners = schedule.setting_table, schedule.setting_table.strings.owners
     prior = table.splits**2 @ sparse.eye_array(seen.shape[1], format="csr")[owners]
     if schedule.guessed and seen.sum():
@@ -88,7 +88,10 @@ def _variances(pilot: Record) -> sparse.csr_array:
         scale = (seen.sum(axis=1) / table.shares).sum() / table.shares[freedom > 0].sum()
         prior = prior * (scale * table.shares**2 / np.maximum(prior.sum(axis=1), 1e-300))[:, None]
     trust = (freedom / (freedom + _PRIOR_SHOTS[schedule.guessed]))[:, None]
-    return (seen * trust + prior * (1 - trust)).tocsr()
+    # Terms that never varied may all flip together twice in the run. Their setting keeps the shots
+    # to see that, or else the run would miss both the jump and its error.
+    hidden = 2 * jumps**2 * PILOT_PART / pilot.total_shots
+    return (seen * trust + prior * (1 - trust) + hidden).tocsr()
 
 
 def _parts(pilot: Record) -> tuple[ScheduledSettings, ObservableSchedule]:

@@ -82,11 +82,22 @@ def scheduled_mean(record: Record, strings: Strings, calibration: Record | None)
     return ScheduledMean(moments, ~seen, measured & ~seen, steps)
 
 
-def setting_variances(record: Record) -> tuple[sparse.csr_array, np.ndarray]:
-    """(settings, observables), the variance of a shot in each setting of the record's schedule.
+class Scatter(NamedTuple):
+    """How the shots of each setting in a schedule's table scatter, when weighted by its splits.
 
-    Also the degrees of freedom of each setting. The shots are weighted by the schedule's splits.
+    Attributes:
+        variances: (settings, observables), of one shot.
+        jumps: the same shape, how far a shot would move if all the terms that never varied flipped.
+        freedom: (settings,), the variances' degrees of freedom.
     """
+
+    variances: sparse.csr_array
+    jumps: sparse.csr_array
+    freedom: np.ndarray
+
+
+def setting_scatter(record: Record) -> Scatter:
+    """That of a record, with any pilot's shots counted like the others."""
     assert isinstance(record.settings, ScheduledSettings)
     table = record.settings.schedule.setting_table
     alike = replace(record.settings, pilot_weights=np.zeros(len(record)))
@@ -94,11 +105,18 @@ def setting_variances(record: Record) -> tuple[sparse.csr_array, np.ndarray]:
     pool = pool.reading(pool.table_rows >= 0)
     rows, terms, count = pool.table_rows, pool.found.strings, len(table.strings.constants)
     cells, labels = np.unique(rows * count + table.strings.owners[terms], return_inverse=True)
-    weights = table.splits[rows, terms] / np.sqrt(np.maximum(pool.entry_shots - 1, 1))
+    splits = table.splits[rows, terms]
+    weights = splits / np.sqrt(np.maximum(pool.entry_shots - 1, 1))
     variances = pool.powers(weights, pool.means, labels, len(cells))[0]
+    jumps = np.bincount(labels, 2 * abs(splits) * (abs(pool.means) == 1), len(cells))
     freedom = np.zeros(len(table.shares))
     freedom[rows] = pool.entry_shots - 1
-    return sparse.csr_array((variances, divmod(cells, count)), (len(freedom), count)), freedom
+    places, shape = divmod(cells, count), (len(freedom), count)
+    return Scatter(
+        sparse.csr_array((variances, places), shape),
+        sparse.csr_array((jumps, places), shape),
+        freedom,
+    )
 
 
 @dataclass(frozen=True)

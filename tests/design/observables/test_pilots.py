@@ -48,6 +48,12 @@ def test_a_run_can_do_without_its_pilot():
     assert cost(measure(CIRCUIT, **options)) > 1.15 * BEST
 
 
+def test_a_pilot_on_request_mends_a_wrong_guess():
+    options = {"ensemble": qmlcp.schedule(OPERATOR, guess="++++"), "total_shots": 50_000}
+    plain, piloted = (cost(measure(CIRCUIT, **options, pilot=pilot)) for pilot in (None, True))
+    assert piloted < 0.8 * plain
+
+
 def test_the_estimator_counts_its_pilot():
     result = hardware.Estimator(seed=1).run([(CIRCUIT, OPERATOR)], precision=0.01).result()[0]
     assert abs(result.data.evs - EXACT) < 4.5 * result.data.stds
@@ -67,6 +73,14 @@ def test_no_shot_of_a_pilot_moves_its_own_weight():
     after = weighted(changed, lambda _: 20_000)[0]
     assert after.pilot_weights[0] == before.pilot_weights[0]
     assert (after.pilot_weights != before.pilot_weights).any()
+
+
+def test_terms_that_never_varied_keep_the_shots_to_show_a_rare_jump():
+    """With a third of the shots in Z, the intervals missed a jump of 1 shot in 600 too often."""
+    device = IdealDevice(qmlcp.schedule(schwinger(10)), Statevector.from_label("01" * 5))
+    records = (device.record(shots, np.random.default_rng(1)) for shots in (2000, 100_000))
+    few, many = (np.mean(record.settings.table_rows == 0) for record in records)
+    assert few > 0.5 > 0.25 > many
 
 
 def test_a_journal_resumes_between_the_stages(tmp_path):
