@@ -4,8 +4,8 @@ python -m benchmarks.neighbours MODEL... [--states 30] [--kinds WORD...] [--data
 
 Each state is measured in 500 settings of 150 shots. That record is scored whole, and so are two
 disjoint parts of 16 settings and two of 64. A withheld prediction shows no interval, so it is no
-miss. The kinds marked * are in no training data and took no part in any choice. The field
-gradient is in no training data either, but it helped to set xy10's margins.
+miss. The kinds marked * are in no training data, nor is the field gradient. The card of xy10 says
+which of them helped to set its margins. A kind's name is its seed.
 """
 
 import argparse

@@ -8,6 +8,8 @@ import qmlcp
 from qmlcp.models import runs
 from qmlcp.models.certifier.features import Features
 from qmlcp.models.certifier.model import _batch
+from qmlcp.models.certifier.widening import to_neighbours
+from qmlcp.records import Estimate
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain, evolve
 from tests.models.certifier.conftest import SMALL
 from tests.models.certifier.test_model import covers, entropies
@@ -39,6 +41,19 @@ def test_a_cut_bond_gets_no_wrong_interval_unless_the_family_is_assumed():
     (state,) = evolve(chain, [1.5], tolerance=0.01, engine="mps")
     model = qmlcp.load_model("heisenberg20")
     assert misses(model, state, 16, 12) <= 5 < misses(model, state, 16, 12, "family")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_error_that_the_shots_reveal_at_one_prefix_is_allowed_for_at_all(sign):
+    learned, greatest = Estimate(np.array([0.5, 1, 1.5]), 0.02, "learned"), np.arange(1, 4)
+
+    def ends(error):
+        measured = Estimate(learned.value + np.array([error, 0, 0]), [1e-6, 9, 9], "model-free")
+        return np.array(to_neighbours(learned, learned, measured, greatest).interval())[:, 1:]
+
+    moved = ends(0.3 * sign) - ends(0)
+    np.testing.assert_allclose(moved[int(sign > 0)], 0.3 * sign, atol=1e-5)
+    np.testing.assert_allclose(moved[int(sign < 0)], 0, atol=1e-5)
 
 
 def test_weak_disorder_is_not_called_clean_for_sure():
