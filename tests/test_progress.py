@@ -93,3 +93,14 @@ def test_certifying_and_compiling_are_tasks(monkeypatch):
     begun.clear()
     kernel.__module__ = "qmlcp.progress"
     assert njit()(kernel)(np.ones(1)) == 1 and begun == ["Compiling, on first use only"]
+
+
+@pytest.mark.slow
+def test_warming_up_compiles_the_kernels_of_each_main_job(cli):
+    from qmlcp.design.observables import growth
+    from qmlcp.estimators import kernels
+    from qmlcp.states import mpo, tiles
+
+    assert vars(cli("warmup")) == {"status": 0, "out": "", "err": ""}
+    for kernel in (growth._grow, kernels.copy_rows, mpo._measure, tiles._apply):
+        assert kernel.signatures
