@@ -1,7 +1,7 @@
 """How well and how fast ``fit`` finds a simulator's parameters.
 
 python benchmarks/fitting.py coverage [RUNS] [QUBITS]  # every group at once, against the truth
-python benchmarks/fitting.py faults [RUNS] [QUBITS]    # a planted fault, and the default choice
+python benchmarks/fitting.py faults [RUNS] [QUBITS] [GROUP ...]  # a planted fault
 python benchmarks/fitting.py goodness [RUNS] [QUBITS]  # p-values of a right and a lacking model
 python benchmarks/fitting.py wrong [RUNS] [QUBITS]     # intervals under a model that is wrong
 python benchmarks/fitting.py scale [RUNS]              # J0 from 16 settings at three times
@@ -119,10 +119,10 @@ def cramer_rao(states_of, truth, pairs, record):
     return {name: part * step for (name, step), part in zip(steps.items(), parts, strict=False)}
 
 
-def faults(runs=30, size=10):
+def faults(runs=30, size=10, *kinds):
     """A bond 20% off, a field of 0.1 J0, or T_phi = 50 ms, each at a random place."""
     nominal = ions_chain(size)
-    for kind in ("couplings", "fields", "dephasing"):
+    for kind in kinds or ("couplings", "fields", "dephasing"):
         named = freed = 0
         for seed in range(runs):
             rng = np.random.default_rng(seed)

@@ -97,6 +97,9 @@ class _Overlaps:
         found = self.log_product(powers(chain, width))
         if isinstance(found, str):
             return _withheld(found)
+        if width < len(chain):
+            # A window converges only to the tolerance, which is a uniform error of that reach.
+            found = replace(found, variance=found.variance + TOLERANCE**2 / 3)
         tails = Tails(floor=2 * 1.5**width / self.total_shots)
         value, relative = float(np.exp(found.value[0])), tails.stderr(found)[0]
         reason = ""
