@@ -12,7 +12,7 @@ import resource
 import sys
 import time
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -153,8 +153,9 @@ def beside_peers(name, operator, label, state):
     groups = group_deviations(operator.group_commuting(qubit_wise=True), state).sum() ** 2
     ways = (None, 0), (label, 0), (label, 1), (label, None)
     ours = [cost(operator, state, 2, guess=guess, depth=depth) for guess, depth in ways]
-    savings = (theirs / np.array([groups, shadow_grouping(operator, state, 0.5), *ours])).round(2)
-    print(f"{name}: {np.sqrt(1e3 * theirs):.1f} mHa;", *savings, flush=True)
+    savings = theirs / np.array([groups, shadow_grouping(operator, state, 0.5), *ours])
+    print(f"{name}: {np.sqrt(1e3 * theirs):.1f} mHa;", *savings.round(2), flush=True)
+    return savings
 
 
 def encodings():
@@ -163,11 +164,15 @@ def encodings():
         costs = [shadow_grouping(*molecule(name)[::2], power) for power in (0.25, 0.5)]
         print(f"{name}: {theirs},", *np.sqrt(1e3 * np.array(costs)).round(1))
     print("Its RMSE; the saving of best-shared groups, power 1/2, no guess, and depths 0, 1, any")
-    for encoding, name in product(["Bravyi-Kitaev", "parity"], SHADOW_GROUPING):
-        beside_peers(f"{name}, {encoding}", *encoded(encoding, *molecule(name)))
+    for encoding in "Bravyi-Kitaev", "parity":
+        rows = [beside_peers(name, *encoded(encoding, *molecule(name))) for name in SHADOW_GROUPING]
+        print(f"{encoding}, geometric means:", *np.exp(np.log(rows).mean(axis=0)).round(2))
 
 
-def qiskit(runs=200):
+QISKIT_RUNS = {"h2": 200, "lih": 12, "beh2": 4, "h2o": 4}
+
+
+def qiskit():
     """BackendEstimatorV2 runs on Aer. Its error is that of the groups which it was seen to form."""
     from qiskit.primitives import BackendEstimatorV2
     from qiskit_aer import AerSimulator
@@ -178,13 +183,13 @@ def qiskit(runs=200):
             self.groups = [circuit.metadata["orig_paulis"] for circuit in circuits]
             return circuits
 
-    theirs, ours, rng = [], [], np.random.default_rng(5)
-    for name in SHADOW_GROUPING:
-        operator, label, state = molecule(name)
+    theirs, ours = [], []
+    for name, runs in QISKIT_RUNS.items():
+        (operator, label, state), rng = molecule(name), np.random.default_rng(5)
         circuit, misses = QuantumCircuit(operator.num_qubits), []
         circuit.initialize(state)
         estimator, exact = Watched(backend=AerSimulator()), state.expectation_value(operator).real
-        for _ in range(runs if name == "h2" else 1):
+        for _ in range(runs):
             estimator.options.seed_simulator = int(rng.integers(2**31))
             result = estimator.run([(circuit, operator)], precision=0.1).result()[0]
             misses.append(result.data.evs - exact)

@@ -34,8 +34,8 @@ def schedule(
     Args:
         goal: a SparsePauliOp or a Pauli label, or a list of them; or a target state.
         guess: a state like the one to be measured, or a label such as "0011". It lowers the
-            error and never moves the mean. A Record of an earlier schedule of the goal serves as a
-            pilot: its settings are kept, and get the shares that its shots call for.
+            error and never moves the mean. Without one, ``measure`` fits the shares to its first
+            shots. A Record of an earlier run keeps its settings, with the shares that it calls for.
         depth: the most layers of two-qubit gates before the readout. None allows any number.
         noise: as for ``design_shadow``. Gates are then used only where they pay.
 
