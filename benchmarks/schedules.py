@@ -282,6 +282,7 @@ CELLS = [
     ("h2", "nearly fixed", False, None, 2000),
     ("schwinger", "ground", False, 0, 2000),
     ("schwinger", "nearly fixed", False, 0, 2000),
+    ("schwinger", "nearly fixed", True, 0, 2000),
     ("h2", "ground", True, None, 2000),
     ("h2", "far", True, 0, 2000),
     ("h2", "far", True, 1, 20_000),

@@ -44,7 +44,8 @@ class ScheduledMean(NamedTuple):
     Attributes:
         unseen: whether nothing is known of it.
         uncalibrated: whether that is only for want of its damping.
-        steps: how far one shot that went the other way would have moved its observable.
+        steps: how far one shot that went the other way would have moved its observable. The terms
+            that never varied may all turn in one rare shot, so for them it is that shot's move.
     """
 
     moments: Moments
@@ -78,7 +79,8 @@ def scheduled_mean(record: Record, strings: Strings, calibration: Record | None)
             moments, variance=moments.variance + variance, third=moments.third + third
         )
     steps, seen = np.zeros(count), np.bincount(terms, minlength=count) > 0
-    np.maximum.at(steps, terms[entries], 2 * abs(weights) / shots)
+    moves = np.maximum(2 * abs(weights), folded.junk_moves(weights, owners)) / shots
+    np.maximum.at(steps, terms[entries], moves)
     return ScheduledMean(moments, ~seen, measured & ~seen, steps)
 
 
@@ -187,6 +189,12 @@ class _Pool:
         sums, layout = np.zeros((3, count)), (self.words, self.offsets, self._entries, RAW_SPINS)
         kernels.reading_powers(*layout, owners, weights, centres, True, sums)
         return sums[1:]
+
+    def junk_moves(self, weights: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """For each entry: the RMS move that random bits give the fixed terms of its row."""
+        cells = np.unique(owners * len(self.offsets) + self.found.settings, return_inverse=True)[1]
+        fixed = weights * self.means * (abs(self.means) == 1)
+        return np.sqrt(np.bincount(cells, fixed) ** 2 + np.bincount(cells, fixed**2))[cells]
 
     def moments(
         self, value: np.ndarray, weights: np.ndarray, means: np.ndarray, owners: np.ndarray
