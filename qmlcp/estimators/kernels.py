@@ -223,46 +223,52 @@ def add_by_string(
                 shots[row, batch] += table[0, basis, batch]
 
 
-@njit(cache=True, nogil=True)
 def likeness(table: np.ndarray) -> np.ndarray:
     """(columns / 2, 2): by how much outcomes agree more within a column than with the next one.
 
     The first measure counts equal outcomes, and the second equal bits and neighbours' parities.
     Shots of one row are never paired, so both have mean 0 if those of a row are exchangeable.
+    The table has fewer than 256 rows.
     """
-    excess, cells = np.zeros((table.shape[1] // 2, 2)), np.zeros(4096, np.int64)
-    # Byte k of counts[j] counts the bit 8 k + j of a column, which has fewer than 256 rows.
-    counts, ones = np.zeros((8, table.shape[1]), np.uint64), np.uint64(0x0101010101010101)
+    pairs = table.shape[1] // 2
+    table = np.ascontiguousarray(table[:, : 2 * pairs])
+    sums, counts = np.zeros((2, pairs), np.int64), np.zeros((8, 2 * pairs), np.uint64)
+    _count_by_column(table, np.zeros(4096, np.int64), sums, counts)
+    ones = counts.view(np.uint8).reshape(8, pairs, 2, 8).astype(np.float32)
+    gaps = ones[:, :, 0] - ones[:, :, 1]
+    return np.column_stack([sums[0], (np.einsum("jpk,jpk->p", gaps, gaps) - sums[1]) / 2])
+
+
+@njit(cache=True, nogil=True)
+def _count_by_column(
+    table: np.ndarray, cells: np.ndarray, sums: np.ndarray, counts: np.ndarray
+) -> None:
+    """``sums`` gets the first measure and the differing bits, and byte k of ``counts[j]`` each
+    column's ones at the bit 8 k + j.
+    """
     for row in range(len(table)):
         for j in range(np.uint64(8)):
             for column in range(table.shape[1]):
-                counts[j, column] += _local_parities(table[row, column]) >> j & ones
-    for pair in range(len(excess)):
-        equal = twice = 0
+                bits = _local_parities(table[row, column]) >> j
+                counts[j, column] += bits & np.uint64(0x0101010101010101)
+    for pair in range(sums.shape[1]):
         for row in range(len(table)):
             a, b = table[row, 2 * pair], table[row, 2 * pair + 1]
-            equal += cells[_cell(a)] - cells[_cell(b)]
-            cells[_cell(a)] += 1
-            cells[_cell(b)] -= 1
-            twice -= np.int64(popcount(_local_parities(a ^ b)))
+            left, right = _cell(a), _cell(b)
+            sums[0, pair] += cells[left] - cells[right]
+            sums[1, pair] += np.int64(popcount(_local_parities(a ^ b)))
+            cells[left] += 1
+            cells[right] -= 1
         for row in range(len(table)):
             cells[_cell(table[row, 2 * pair])] = cells[_cell(table[row, 2 * pair + 1])] = 0
-        for bit in range(64):
-            left, right = (
-                np.int64(counts[bit % 8, 2 * pair]),
-                np.int64(counts[bit % 8, 2 * pair + 1]),
-            )
-            twice += ((left >> (bit & 56) & 255) - (right >> (bit & 56) & 255)) ** 2
-        excess[pair, 0], excess[pair, 1] = equal, twice / 2
-    return excess
 
 
-@njit(inline="always")
+@njit()
 def _cell(word: np.uint64) -> np.uint64:
     return word * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(52)
 
 
-@njit(inline="always")
+@njit()
 def _local_parities(word: np.uint64) -> np.uint64:
     low = word & np.uint64(2**32 - 1)
     return low | (low ^ low >> np.uint64(1)) << np.uint64(32)

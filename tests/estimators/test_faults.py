@@ -8,6 +8,7 @@ from qiskit.quantum_info import Pauli, Statevector
 
 import qmlcp
 from qmlcp import Record
+from qmlcp.estimators.kernels import likeness
 from qmlcp.records import Settings
 from tests.estimators import twins
 from tests.estimators.twins import assert_within, ghz, measured
@@ -135,3 +136,12 @@ def test_a_complete_set_is_recognised_in_any_order_and_with_repeats():
     result = qmlcp.purity(measured(ghz(2), Settings.from_bases(bases), 300))
     assert "pooled bases" in result.method
     assert_within(result, 1, error_below=0.01)
+
+
+def test_likeness_matches_the_sum_over_pairs_of_rows():
+    table = np.random.default_rng(0).integers(8, size=(20, 5), dtype=np.uint64)
+    bits = table[..., None] >> np.arange(3, dtype=np.uint64) & 1
+    features = np.dstack([bits, bits[..., :2] ^ bits[..., 1:], bits[..., 2:]]).astype(int)
+    gaps = features[:, 0:4:2] - features[:, 1:4:2]
+    products = np.einsum("rpk,spk->prs", gaps, gaps)
+    assert likeness(table)[:, 1].tolist() == np.triu(products, 1).sum(axis=(1, 2)).tolist()

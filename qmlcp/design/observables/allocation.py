@@ -136,7 +136,7 @@ def sorted_insertion(problem: AllocationProblem, depth: int) -> Allocation:
     """
     left, groups, splits = problem.weights.copy(), [], []
     while left.any():
-        members, steps, _ = grow(problem.terms, left, abs(left).argmax(), depth, 0)
+        members, steps, _ = grow(problem.terms, left, int(abs(left).argmax()), depth, 0)
         groups.append(Group(problem, members, steps))
         splits.append(left[members])
         left[members] = 0

@@ -98,7 +98,7 @@ class ScheduledSettings(CircuitSettings):
     def followed_by(self, later: ScheduledSettings) -> Self:
         """These settings and then ``later``, which come from the same table."""
         both = {n: np.concatenate([getattr(self, n), getattr(later, n)]) for n in _PER_SETTING}
-        return replace(self, **both)
+        return replace(self, **both)  # type: ignore[arg-type]  # Each of these is an array.
 
     @classmethod
     def restored(cls, stored: Mapping[str, np.ndarray]) -> Self:

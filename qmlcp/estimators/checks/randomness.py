@@ -70,7 +70,7 @@ def bias(settings: LocalSettings, qubits: Sequence[int], limit: float) -> str:
     if settings.codes is not None and width > 2 and len(rows) >= _TRIPLES:
         triples = _triple_surprises(letters[:, rows])
         if fails(triples):
-            first, second, third = qubits[triples.argmax() :][:3]
+            first, second, third = qubits[int(triples.argmax()) :][:3]
             return f"the axes of qubits {first}, {second} and {third} depend on each other"
     return ""
 

@@ -83,7 +83,7 @@ def _shadows(
     scale = np.prod(1 + tangents**2)
 
     def inverted(spins: Spins) -> tuple[np.ndarray, float]:
-        means = spin_matrices(spins, qubits)[:, 1]
+        means = spin_matrices(spins, range(len(axes)))[:, 1]
         diagonal = 0.5 + 1.5 * np.where(down[:, None], -means[:, ::-1], means) * [1, -1]
         product = _transformed(work, (1 / diagonal - 1).astype(np.float32))
         factors = diagonal[qubits, places[:, None] >> qubits & 1].prod(axis=1) / scale

@@ -49,7 +49,7 @@ def check_patience(timeout: float | None, max_attempts: int) -> None:
 
 def run_in_memory(split: JobSplit, service: Service, progress: Progress) -> Record:
     """Run the jobs one after another on a simulator, which keeps no journal."""
-    parts = []
+    parts: list[Outcomes] = []
     try:
         for job in range(split.num_jobs):
             progress(job, split.num_jobs)

@@ -40,7 +40,8 @@ def draw(plan: RunPlan, gates: NoisyGates, progress: Progress) -> Record:
 
     prepared = _Simulator(gates.steps(plan.preparation.circuit), gates, report)
     blank, rng = _Simulator([], gates, report), np.random.default_rng(plan.seed)
-    methods, parts = [], []
+    methods = []
+    parts: list[Outcomes] = []
     for pilot in True, False:
         if parts:
             plan = plan.after_pilot(Outcomes.joined(parts))

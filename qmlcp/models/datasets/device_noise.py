@@ -18,7 +18,7 @@ from qmlcp.states.steps import Process, Step
 
 # The readout circuit and the noise take longer to build than an instance to simulate, and depend
 # only on the device and on where the circuit lands.
-_PLACES: dict[tuple[int, tuple[int, ...], frozenset[int]], tuple[Device, Placed, NoisyGates]] = {}
+_PLACES: dict[tuple[int, tuple[int, ...], frozenset], tuple[Device, Placed, NoisyGates]] = {}
 
 
 class ScaledDevice:

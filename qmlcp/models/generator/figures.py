@@ -1,6 +1,6 @@
 """Figs. 2, 3 and 4 of Wu et al., from measured results."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -72,7 +72,7 @@ def sizes(
     """Fig. 3b: each method's least and mean scaling at each size, beside random Clifford's."""
     figure = Figure((9, 3.8), layout="constrained")
     k = np.unique(support_sizes).tolist()
-    pools = {"least": np.min, "mean": np.mean}
+    pools: dict[str, Callable[[np.ndarray], float]] = {"least": np.min, "mean": np.mean}
     for ax, (score, pool) in zip(figure.subplots(1, 2), pools.items(), strict=True):
         ax.plot(k, [clifford_alpha(size) for size in k], "C3", label="random Clifford")
         for (method, values), style in zip(alphas.items(), ("o-", "s--", "x:"), strict=True):
