@@ -58,7 +58,7 @@ class ScheduledSettings(CircuitSettings):
         twirls: (settings, qubits), 0 to 3 for I, X, Y, Z. They are applied with the turns, so as to
             act like this string just before the readout.
         pilot_weights: (settings,), 0 but in a pilot that has set the later settings' shares. There
-            it is the weight of one shot in the mean of its setting.
+            it is the weight of all its shots, however many, in the mean of its row of the table.
         num_shots: what each setting was planned to take.
     """
 

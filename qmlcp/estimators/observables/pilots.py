@@ -56,7 +56,7 @@ def weighted(
 
     first = np.argsort(np.argsort(rows, kind="stable")) % 2 == 0
     by_second, by_first = (judged_by(pilot[half])[1][rows] for half in (~first, first))
-    weights, (shares, shots) = 1 / np.where(first, by_second, by_first), judged_by(pilot)
+    weights, (shares, shots) = pilot.shots / np.where(first, by_second, by_first), judged_by(pilot)
     changed = replace(settings, schedule=schedule.with_shares(shares), pilot_weights=weights)
     return changed, shots - taken
 

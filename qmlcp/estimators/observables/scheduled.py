@@ -145,7 +145,9 @@ class _Pool:
         order = order[np.argsort(labels.repeat(record.shots)[order], kind="stable")]
         words = (record.words ^ settings.flips.repeat(record.shots, axis=0))[order]
         offsets = np.cumsum([0, *np.bincount(labels, record.shots).astype(int)])
-        distinct = settings[first]
+        distinct = replace(
+            settings[first], pilot_weights=np.bincount(labels, settings.pilot_weights)
+        )
         blocks = circuit_readings(distinct.circuits, distinct.choices, distinct.turns, strings)
         return cls(
             distinct, words, offsets, Readings(*map(np.concatenate, zip(*blocks, strict=True)))
@@ -169,7 +171,7 @@ class _Pool:
     @cached_property
     def pilot_parts(self) -> np.ndarray:
         """For each entry of a pilot, its fixed part of its setting's weight; for others, 0."""
-        return self.settings.pilot_weights[self.found.settings] * self.entry_shots
+        return self.settings.pilot_weights[self.found.settings]
 
     @cached_property
     def means(self) -> np.ndarray:

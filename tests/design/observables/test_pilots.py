@@ -48,6 +48,13 @@ def test_a_run_can_do_without_its_pilot():
     assert cost(measure(CIRCUIT, **options)) > 1.15 * BEST
 
 
+def test_the_settings_of_a_run_with_a_pilot_serve_a_longer_run():
+    """A pilot's weight must not grow with the shots that its settings take the next time."""
+    short = measure(CIRCUIT, ensemble=schedule(), total_shots=2000, seed=1)
+    assert short.settings.pilot_weights.any()
+    assert cost(measure(CIRCUIT, ensemble=short, num_shots=1000, seed=2)) < 2 * BEST
+
+
 def test_a_pilot_on_request_mends_a_wrong_guess():
     options = {"ensemble": qmlcp.schedule(OPERATOR, guess="++++"), "total_shots": 50_000}
     plain, piloted = (cost(measure(CIRCUIT, **options, pilot=pilot)) for pilot in (None, True))
