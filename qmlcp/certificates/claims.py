@@ -18,6 +18,7 @@ from qmlcp.certificates.variants import usable_calibration
 from qmlcp.certificates.verdict import Question, Verdict, judge
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import MEANINGS
+from qmlcp.estimators.checks.faults import sampled_spins
 from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.drift import Drift, drift, halves
 from qmlcp.records import Estimate, LocalSettings, Record, arrays
@@ -108,8 +109,8 @@ class Claim:
             verdict = verdict.doubted(self.cannot_fail, "Load each record with its settings.")
         if verdict and least > 0 and (qubits := self.untested()):
             remark = (
-                f"But the target gives the same reading of {notation.named_qubits(qubits)} in "
-                "every setting, so a readout that is stuck at it would pass too."
+                f"But the run hardly tests both readings of {notation.named_qubits(qubits)}, so a "
+                "readout that is stuck would pass too."
             )
             verdict = verdict.doubted(remark, _FLIP)
         if verdict and (noise := self.noise()) >= least > 0:
@@ -271,14 +272,15 @@ def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> C
 
 
 def _one_sided(record: Record, target: State, qubits: list[int]) -> list[int]:
-    """The qubits that should read the same in nearly all shots, unless they were calibrated."""
+    """The qubits that read the same in nearly all shots, or should, unless they are calibrated."""
     assert isinstance(record.settings, LocalSettings)
     axes = np.tensordot(record.shots / record.total_shots, record.settings.axes_on(qubits), 1)
-    found = [
-        qubit
-        for qubit, axis in zip(qubits, axes, strict=True)
-        if axis @ axis > _ONE_SIDED**2 and abs(axis @ target.pauli_tensor([qubit])[1:]) > _ONE_SIDED
-    ]
+    # A readout that gives only zeros satisfies every stabilizer of a graph state or a GHZ state.
+    spins = abs(sampled_spins(record)[1].mean(axis=0))
+    for qubit, axis in zip(qubits, axes, strict=True):
+        if axis @ axis > _ONE_SIDED**2:
+            spins[qubit] = max(spins[qubit], abs(axis @ target.pauli_tensor([qubit])[1:]))
+    found = [qubit for qubit in qubits if spins[qubit] > _ONE_SIDED]
     return [] if found and usable_calibration(record, raw=False)[0] else found
 
 

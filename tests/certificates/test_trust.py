@@ -227,3 +227,10 @@ def test_a_readout_that_is_never_asked_for_a_one_earns_no_pass():
     turns = np.array([[np.eye(2)] * 2, [np.eye(2)[::-1]] * 2])
     both = Record(np.vstack([bits, 1 - bits]), turns)
     assert certify(both, target=target, min_fidelity=0.9).verdict.outcome == "pass"
+
+
+@pytest.mark.parametrize("num_shots", [100, 1100])
+def test_a_readout_of_only_zeros_is_no_bell_state(num_shots):
+    dead = Record.from_paulis(np.zeros((2, num_shots, 2), int), [["Z", "Z"], ["X", "X"]])
+    verdict = certify(dead, target=np.array([1, 0, 0, 1]) / 2**0.5, min_fidelity=0.8).verdict
+    assert verdict.outcome == "unresolved" and "stuck" in verdict.summary

@@ -53,6 +53,12 @@ def keeps_shot_order(record: Record) -> bool:
     return bool(runs > distinct) or distinct == sum(map(len, rows))
 
 
+def sampled_spins(record: Record) -> tuple[np.ndarray, np.ndarray]:
+    """The places of some shots from all over the record, and their spins (shots, qubits)."""
+    shots = np.arange(0, record.total_shots, -(-record.total_shots // _NUM_SHOTS) | 1)
+    return shots, 1 - 2 * arrays.unpack(record.words[shots], record.num_qubits).view(np.int8)
+
+
 def _mostly_rises(bits: list[np.ndarray]) -> bool:
     """Moore and Wallis's difference-sign test, in either bit order.
 
@@ -71,8 +77,7 @@ def _rows(record: Record) -> np.ndarray:
 
 
 def _stuck_qubits(record: Record) -> list[Fault]:
-    shots = np.arange(0, record.total_shots, -(-record.total_shots // _NUM_SHOTS) | 1)
-    spins = 1 - 2 * arrays.unpack(record.words[shots], record.num_qubits).view(np.int8)
+    shots, spins = sampled_spins(record)
     means = np.ones(len(spins), np.float32) @ spins / len(spins)
     stuck = np.zeros(record.num_qubits, bool)
     if isinstance(record.settings, LocalSettings) and record.settings.codes is not None:
