@@ -7,13 +7,13 @@ from contextlib import contextmanager
 import numba
 from threadpoolctl import threadpool_limits
 
-NUM_THREADS: int = min(numba.config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
+_MAX_THREADS = 8
 
 
 @contextmanager
 def thread_pool() -> Iterator[Executor]:
     """A thread for each core, which does more than the same threads inside each matrix product."""
-    pool = ThreadPoolExecutor(NUM_THREADS)
+    pool = ThreadPoolExecutor(min(numba.config.NUMBA_NUM_THREADS, _MAX_THREADS))  # type: ignore[attr-defined]
     try:
         with threadpool_limits(1):
             yield pool

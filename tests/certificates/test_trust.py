@@ -234,3 +234,5 @@ def test_a_readout_of_only_zeros_is_no_bell_state(num_shots):
     dead = Record.from_paulis(np.zeros((2, num_shots, 2), int), [["Z", "Z"], ["X", "X"]])
     verdict = certify(dead, target=np.array([1, 0, 0, 1]) / 2**0.5, min_fidelity=0.8).verdict
     assert verdict.outcome == "unresolved" and "stuck" in verdict.summary
+    if num_shots > 130:
+        assert "stuck" in qmlcp.fidelity(dead, np.array([1, 0, 0, 1]) / 2**0.5).reason

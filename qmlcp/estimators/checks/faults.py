@@ -86,7 +86,10 @@ def _stuck_qubits(record: Record) -> list[Fault]:
         for letter in range(3):
             chosen = letters == letter
             count = np.maximum(chosen.sum(axis=0), 1)
-            length += np.maximum(abs((spins * chosen).sum(axis=0)) / count - 3 / count**0.5, 0) ** 2
+            total = abs((spins * chosen).sum(axis=0))
+            # The lower end of Wilson's interval for the mean spin, at three standard errors.
+            least = (total - 3 * np.sqrt(count - total**2 / count + 9)) / (count + 9)
+            length += np.maximum(least, 0) ** 2
         stuck = length > _LONGEST
     elif len(shots) >= 100:
         # Over random settings, a qubit's squared mean spin averages a third of that length.

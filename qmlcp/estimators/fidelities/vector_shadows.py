@@ -18,12 +18,15 @@ from qmlcp.jit import njit
 from qmlcp.records import LocalSettings, Record
 from qmlcp.states.memo import per_state
 from qmlcp.states.state import State
-from qmlcp.threads import NUM_THREADS, thread_pool
+from qmlcp.threads import thread_pool
 
 # The qubits that pick a tile's column, and those that pick its row.
 _LOW, _MIDDLE = 6, 8
 
 MIN_VECTOR_QUBITS = _LOW + _MIDDLE
+
+# The settings that a thread takes at a time.
+_BATCH = 16
 
 
 class _Shadows(NamedTuple):
@@ -46,14 +49,14 @@ def vector_rows(record: Record, target: State, spins: Spins) -> np.ndarray:
 
     def fill(tiles: np.ndarray, first: int) -> None:
         work = np.empty_like(tiles)
-        for setting in range(first, len(record), NUM_THREADS):
+        for setting in range(first, min(first + _BATCH, len(record))):
             shots, key = outcomes[setting].tolist(), (axes[setting].tobytes(), correction)
             if (found := known.get(key)) is None or not found.values.keys() >= set(shots):
                 found = known[key] = _shadows(tiles, work, axes[setting], shots, spins)
             rows[setting] = np.mean([found.values[shot] for shot in shots]), found.own
 
     with thread_pool() as pool:
-        list(pool.map(partial(fill, _tiles(target)), range(NUM_THREADS)))
+        list(pool.map(partial(fill, _tiles(target)), range(0, len(record), _BATCH)))
     return rows
 
 

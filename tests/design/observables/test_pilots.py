@@ -122,3 +122,9 @@ def test_the_command_takes_a_calibrated_pilot_on_each_backend(cli, tmp_path, mon
     assert_near(expectation(record := qmlcp.load("c-ion_trap.npz"), OPERATOR), noisy)
     assert record.settings.pilot_weights.any()
     assert cli(*words, "--no-pilot", "--dry-run").out.startswith("1 job ")
+
+
+@pytest.mark.parametrize("pilot", ["no", True])
+def test_a_pilot_that_cannot_be_taken_is_refused(pilot):
+    with pytest.raises(InputError, match="pilot must be"):
+        measure(QuantumCircuit(2), num_settings=4, num_shots=4, pilot=pilot)
