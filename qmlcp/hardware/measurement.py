@@ -158,6 +158,8 @@ def prepare_run(
         raise InputError(f"engine must be 'auto' or 'sampler', got {engine!r}")
     if not isinstance(limits, Limits | None):
         raise InputError(f"limits must be a qmlcp.hardware.Limits, got {limits!r}")
+    if pilot not in (None, False, True) or (pilot and not isinstance(ensemble, Schedule)):
+        raise InputError(f"pilot must be False or None, or True with a schedule, got {pilot!r}")
     bound = state_preparation(circuit, parameters)
     qubits = chosen_qubits(bound, qubits)
     device = resolve(backend)
