@@ -197,11 +197,13 @@ def test_a_plan_for_parity_oscillations_holds():
 
 def test_a_plan_for_a_factorised_fidelity_holds():
     circuit = kicked(24)
-    planned = qmlcp.plan(circuit, 0.01, quantity="fidelity", assume="short-range")
+    with pytest.raises(InputError, match="however many shots"):
+        qmlcp.plan(circuit, 0.01, quantity="fidelity", assume="short-range")
+    planned = qmlcp.plan(circuit, 0.016, quantity="fidelity", assume="short-range")
     size = {"num_settings": planned.num_settings, "num_shots": planned.num_shots}
     record = qmlcp.measure(circuit, seed=1, **size)
     found = qmlcp.fidelity(record, circuit, assume="short-range")
-    assert planned.ensemble == "cue" and found.stderr == pytest.approx(0.01, rel=0.35)
+    assert planned.ensemble == "cue" and found.stderr == pytest.approx(0.016, rel=0.2)
 
 
 def test_a_pilot_shows_the_scatter_that_one_likely_error_causes():

@@ -214,8 +214,16 @@ def _repeated(
         )
     if not found.resolved:
         raise InputError(f"the pilot does not resolve the {quantity}: {found.reason}")
-    variance = np.array([len(pilot) * found.stderr**2])
-    size = _cheapest(variance, np.array([shots]), stderr, 0, 0)
+    floor = short_range.WINDOW_ERROR if found.method.startswith(short_range.METHOD) else 0.0
+    floor *= 1 / np.log(2) if quantity == "entropy" else found.value
+    if stderr <= floor:
+        raise InputError(
+            f"the windows of a factorised {quantity} leave it a standard error of {floor:.2g}, "
+            "however many shots are taken; plan for a larger one"
+        )
+    variance = np.array([len(pilot) * (found.stderr**2 - floor**2)])
+    size = _cheapest(variance, np.array([shots]), (stderr**2 - floor**2) ** 0.5, 0, 0)
+    size = size._replace(stderr=float(np.hypot(size.stderr, floor)))
     return Plan(quantity, "pauli" if screen(pilot, ()).pauli else "cue", *size)
 
 

@@ -30,6 +30,8 @@ from qmlcp.states.state import State
 
 METHOD = "factorised"
 
+WINDOW_ERROR = TOLERANCE / 3**0.5
+"""The relative error that no shots remove: a uniform one, within the window's tolerance."""
 
 # A step in the window, or a correlation, counts once it passes so many standard errors.
 _SIGMAS = 3.5
@@ -98,8 +100,7 @@ class _Overlaps:
         if isinstance(found, str):
             return _withheld(found)
         if width < len(chain):
-            # A window converges only to the tolerance, which is a uniform error of that reach.
-            found = replace(found, variance=found.variance + TOLERANCE**2 / 3)
+            found = replace(found, variance=found.variance + WINDOW_ERROR**2)
         tails = Tails(floor=2 * 1.5**width / self.total_shots)
         value, relative = float(np.exp(found.value[0])), tails.stderr(found)[0]
         reason = ""
