@@ -38,8 +38,7 @@ def test_every_command_is_listed():
 def test_a_commands_options_are_listed(command):
     file_options = section("commands.md", "Options").partition("|")[0]
     listed = rows("commands.md", "Options")[f"`{command}`"].replace("file options", file_options)
-    spellings = (each.opts + each.secondary_opts for each in COMMANDS[command].params)
-    options = {name for each in spellings for name in each if name[:2] == "--"}
+    options = {name for each in COMMANDS[command].params for name in each.opts if name[:2] == "--"}
     assert names([listed]) == options
 
 
