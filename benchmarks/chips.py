@@ -141,14 +141,14 @@ def _timed_jobs() -> Iterator[tuple[str, Record, QuantumCircuit | np.ndarray, tu
 
 def timing(runs: int) -> None:
     """The first row also loads the code."""
-    heading("Certificate from 500 x 150", "CPU seconds")
+    heading("Certificate from 500 x 150", "Seconds")
     jobs = {}
     for name, record, target, assume in _timed_jobs():
         options = {"target": target, "min_fidelity": 0.5, "assume": assume, "model": None}
         jobs[name] = lambda r=record, o=options: qmlcp.certify(r[:], **o).to_json()
-        start = time.process_time()
+        start = time.perf_counter()
         jobs[name]()
-        row(name, f"{time.process_time() - start:.1f}")
+        row(name, f"{time.perf_counter() - start:.1f}")
     tracemalloc.start()
     jobs["kicked Ising, 100 qubits, depth 2"]()
     print(
