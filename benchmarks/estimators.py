@@ -72,8 +72,14 @@ def our_jobs(arrays: dict[str, np.ndarray]) -> dict[str, Callable[[], Estimate]]
     }
 
 
-def as_the_peer_has_it(job: str, value: Any) -> Any:
-    """qurrium's purities also pair each shot with itself, which adds a known bias."""
+def as_the_peer_has_it(job: str, value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """qurrium's purities also pair each shot with itself, which adds a known bias. PennyLane
+    divides by the shots that are expected to measure a string, and qmlcp by those that do.
+    """
+    if job == "paulis":
+        bases, strings = arrays["bases"], arrays["strings"]
+        shares = [(bases[:, row > 0] == row[row > 0] - 1).all(axis=1).mean() for row in strings]
+        return value * shares * 3.0 ** np.count_nonzero(strings, axis=1)
     sizes = {
         "all": (np.bitwise_count(np.arange(1, 1024)), 150),
         "purity": (10, 150),
@@ -105,7 +111,7 @@ def main() -> None:
     if environment is not None:
         theirs, rows = run_peers(environment, arrays), []
         for name, (title, peer, target) in JOBS.items():
-            ours = as_the_peer_has_it(name, jobs[name]().value)
+            ours = as_the_peer_has_it(name, jobs[name]().value, arrays)
             np.testing.assert_allclose(ours, theirs[name]["values"], 1e-6, 1e-9, err_msg=title)
             rows.append(Row(title, times[name], peer, theirs[name]["seconds"], target))
         print_ratios(rows)
