@@ -66,7 +66,7 @@ def subset_overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     num_qubits = count_qubits(a) // 2
     low = num_qubits // 2
     rows, shape = np.zeros((2 ** (num_qubits - low), 4**low)), (-1, 4**low)
-    _add_products(a.reshape(shape), b.reshape(shape), supports(num_qubits - low), rows)
+    _add_by_support(a.reshape(shape), b.reshape(shape), supports(num_qubits - low), rows)
     sums = np.bincount((np.arange(len(rows))[:, None] << low | supports(low)).ravel(), rows.ravel())
     for qubit in range(num_qubits):
         halves = sums.reshape(-1, 2, 1 << qubit)
@@ -212,11 +212,3 @@ def _into_strings(
         start = np.uint32(3 * digits[z])
         for x in range(len(traces)):
             tensor[digits[x] ^ start] = signs[np.uint64(x & z)] * traces[z, x]
-
-
-@njit(cache=True, nogil=True)
-def _add_products(a: np.ndarray, b: np.ndarray, supports: np.ndarray, rows: np.ndarray) -> None:
-    for i in range(len(a)):
-        support = supports[i]
-        for j in range(a.shape[1]):
-            rows[support, j] += a[i, j] * b[i, j]

@@ -62,8 +62,8 @@ class Fidelities(Section):
         if not target["pure"]:
             titles = {"max_fidelity": "F_max", "fidelity": "Tr(rho sigma)"}
         entries = {title: measured(target, key) for key, title in titles.items()}
-        if (corrected := target.get("max_fidelity_corrected")) and not corrected.get("conditional"):
-            entries = {f"{next(iter(entries))}, calibrated": corrected} | entries
+        if (judged := judged_fidelity(document)) == target.get("max_fidelity_corrected"):
+            entries = {f"{next(iter(entries))}, calibrated": judged} | entries
         notes = [method_note(entries.values()), *unresolved_note(entries.items())]
         if not target["pure"]:
             notes.append("The target is mixed, so only F_max is 1 for a perfect copy.")

@@ -18,7 +18,7 @@ from qmlcp.estimators.fidelities.pooled import PooledOverlap, pooled_fidelity, p
 from qmlcp.estimators.fidelities.vector_shadows import MIN_VECTOR_QUBITS, vector_rows
 from qmlcp.estimators.kernels import CACHED_ENTRIES
 from qmlcp.estimators.pairs.experiment import OWN_PAIR, POOLED_METHOD, SHADOWS_METHOD, Experiment
-from qmlcp.estimators.pairs.hamming import SpinShots
+from qmlcp.estimators.pairs.hamming import SpinShots, subset_weights
 from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_matrices
 from qmlcp.estimators.uncertainty.bounds import intersection
 from qmlcp.estimators.uncertainty.intervals import Tails, bounds, estimate
@@ -226,8 +226,8 @@ class TargetShadows:
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        size = 1 << len(self._qubits)
-        return 3.0 ** np.bitwise_count(np.arange(size)) / size
+        width = len(self._qubits)
+        return subset_weights(np.array([(1 << width) - 1]), width)[0]
 
     def rows(self, record: Record, spins: Spins = None) -> np.ndarray:
         """(settings, 2): the estimate from the run's shots or a part, and a perfect copy's."""

@@ -106,7 +106,7 @@ def subset_sums(products: np.ndarray) -> np.ndarray:
     return products
 
 
-def _subset_weights(masks: np.ndarray, num_qubits: int) -> np.ndarray:
+def subset_weights(masks: np.ndarray, num_qubits: int) -> np.ndarray:
     """(masks, 2^k): the rows of ``subset_sums`` as a matrix."""
     subsets, masks = np.arange(1 << num_qubits), masks[:, None]
     weights = 3.0 ** np.bitwise_count(subsets) / 2.0 ** np.bitwise_count(masks)
@@ -125,7 +125,7 @@ def _from_histograms(
     if b is not None:
         others, other_matrices = b.outcomes(qubits), spin_matrices(b.spins, qubits)
     # A few subsystems are summed directly, which is quicker than a transform to all of them.
-    weights = _subset_weights(served, len(qubits)) if len(served) <= len(qubits) else None
+    weights = subset_weights(served, len(qubits)) if len(served) <= len(qubits) else None
     for block in slices(len(a.record), 1 << len(qubits), kernels.CACHED_ENTRIES):
         products = a.means(outcomes, block, matrices)
         shots = a.record.shots[block].astype(float)
