@@ -17,7 +17,8 @@ from scipy import sparse
 from qmlcp.design.observables.schedule import OWN, PILOT_PART, ObservableSchedule
 from qmlcp.design.observables.settings import ScheduledSettings
 from qmlcp.design.observables.shares import apportioned, neyman_shares
-from qmlcp.estimators.observables.scheduled import scheduled_mean, setting_scatter
+from qmlcp.estimators.observables.scheduled import scheduled_mean
+from qmlcp.estimators.observables.scheduled_shots import setting_scatter
 from qmlcp.records import Record
 
 # What the schedule expected of a setting counts as much as this many of its shots: without a guess,

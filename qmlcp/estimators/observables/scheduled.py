@@ -9,21 +9,16 @@ shots keep the weights that ``pilots`` gave them, and the later shots carry the 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from qmlcp.design.circuit_settings import circuit_readings
-from qmlcp.design.observables.settings import ScheduledSettings
 from qmlcp.design.observables.splitting import Information, Precision
 from qmlcp.design.observables.table import distinct_rows
-from qmlcp.errors import InputError
-from qmlcp.estimators.observables import kernels
-from qmlcp.estimators.observables.damping import z_strings
-from qmlcp.estimators.observables.strings import RAW_SPINS
+from qmlcp.estimators.observables.probes import ProbedDampings
+from qmlcp.estimators.observables.scheduled_shots import ScheduledShots
 from qmlcp.estimators.uncertainty.resampling import Moments
 from qmlcp.records import Record
 from qmlcp.records.pauli_strings import Strings
@@ -56,9 +51,9 @@ class ScheduledMean(NamedTuple):
 
 def scheduled_mean(record: Record, strings: Strings, calibration: Record | None) -> ScheduledMean:
     """With a ``calibration``, each outcome is divided by the damping of its string and circuit."""
-    pool = _Pool.of(record, strings)
+    pool = ScheduledShots.of(record, strings)
     measured = np.bincount(pool.found.strings, minlength=len(strings.owners)) > 0
-    dampings = None if calibration is None else _Dampings.of(calibration, pool, strings)
+    dampings = None if calibration is None else ProbedDampings.of(calibration, pool, strings)
     if dampings is not None:
         pool = pool.reading(dampings.known)
     terms, count = pool.found.strings, len(strings.owners)
@@ -84,196 +79,7 @@ def scheduled_mean(record: Record, strings: Strings, calibration: Record | None)
     return ScheduledMean(moments, ~seen, measured & ~seen, steps)
 
 
-class Scatter(NamedTuple):
-    """How the shots of each setting in a schedule's table scatter, when weighted by its splits.
-
-    Attributes:
-        variances: (settings, observables), of one shot.
-        jumps: the same shape, how far a shot would move if all the terms that never varied flipped.
-        freedom: (settings,), the variances' degrees of freedom.
-    """
-
-    variances: sparse.csr_array
-    jumps: sparse.csr_array
-    freedom: np.ndarray
-
-
-def setting_scatter(record: Record) -> Scatter:
-    """That of a record, with any pilot's shots counted like the others."""
-    assert isinstance(record.settings, ScheduledSettings)
-    table = record.settings.schedule.setting_table
-    alike = replace(record.settings, pilot_weights=np.zeros(len(record)))
-    pool = _Pool.of(record.replace(unitaries=alike), table.strings)
-    pool = pool.reading(pool.table_rows >= 0)
-    rows, terms, count = pool.table_rows, pool.found.strings, len(table.strings.constants)
-    cells, labels = np.unique(rows * count + table.strings.owners[terms], return_inverse=True)
-    splits = table.splits[rows, terms]
-    weights = splits / np.sqrt(np.maximum(pool.entry_shots - 1, 1))
-    variances = pool.powers(weights, pool.means, labels, len(cells))[0]
-    jumps = np.bincount(labels, 2 * abs(splits) * (abs(pool.means) == 1), len(cells))
-    freedom = np.zeros(len(table.shares))
-    freedom[rows] = pool.entry_shots - 1
-    places, shape = divmod(cells, count), (len(freedom), count)
-    return Scatter(
-        sparse.csr_array((variances, places), shape),
-        sparse.csr_array((jumps, places), shape),
-        freedom,
-    )
-
-
-@dataclass(frozen=True)
-class _Pool:
-    """Shots with their twirls undone, in rows of one setting, and the strings that each measures.
-
-    Each of the readings ``found`` is called an entry.
-    """
-
-    settings: ScheduledSettings
-    words: np.ndarray
-    offsets: np.ndarray
-    found: Readings
-
-    @classmethod
-    def of(cls, record: Record, strings: Strings) -> _Pool:
-        """With one row for each distinct setting and pilot weight, whose shots are shuffled."""
-        settings = record.settings
-        assert isinstance(settings, ScheduledSettings)
-        weights = settings.pilot_weights[:, None].view(np.uint8)
-        first, labels = distinct_rows(settings.choices, np.hstack([settings.turns, weights]))
-        # Counts keep no order, so the folds cannot rely on that of the shots.
-        order = np.random.default_rng(0).permutation(record.total_shots)
-        order = order[np.argsort(labels.repeat(record.shots)[order], kind="stable")]
-        words = (record.words ^ settings.flips.repeat(record.shots, axis=0))[order]
-        offsets = np.cumsum([0, *np.bincount(labels, record.shots).astype(int)])
-        distinct = replace(
-            settings[first], pilot_weights=np.bincount(labels, settings.pilot_weights)
-        )
-        blocks = circuit_readings(distinct.circuits, distinct.choices, distinct.turns, strings)
-        return cls(
-            distinct, words, offsets, Readings(*map(np.concatenate, zip(*blocks, strict=True)))
-        )
-
-    def reading(self, entries: np.ndarray) -> _Pool:
-        """The same shots, with only some entries."""
-        found = Readings(*(part[entries] for part in self.found))
-        return _Pool(self.settings, self.words, self.offsets, found)
-
-    @cached_property
-    def entry_shots(self) -> np.ndarray:
-        """The shots of each entry's row."""
-        return np.diff(self.offsets)[self.found.settings]
-
-    @property
-    def table_rows(self) -> np.ndarray:
-        """The place of each entry's setting in the schedule's table, or -1."""
-        return self.settings.table_rows[self.found.settings]
-
-    @cached_property
-    def pilot_parts(self) -> np.ndarray:
-        """For each entry of a pilot, its fixed part of its setting's weight; for others, 0."""
-        return self.settings.pilot_weights[self.found.settings]
-
-    @cached_property
-    def means(self) -> np.ndarray:
-        """The mean outcome of each entry."""
-        sums = np.zeros((2, len(self.found.strings)))
-        kernels.reading_sums(self.words, self.offsets, self._entries, RAW_SPINS, sums)
-        return sums[1] / sums[0]
-
-    @property
-    def _entries(self) -> Readings:
-        return self.found._replace(strings=np.arange(len(self.found.strings)))
-
-    def powers(
-        self, weights: np.ndarray, centres: np.ndarray, owners: np.ndarray, count: int
-    ) -> np.ndarray:
-        """(2, observables): the sums of the squares and cubes of the shots' weighted entries."""
-        sums, layout = np.zeros((3, count)), (self.words, self.offsets, self._entries, RAW_SPINS)
-        kernels.reading_powers(*layout, owners, weights, centres, True, sums)
-        return sums[1:]
-
-    def junk_moves(self, weights: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """For each entry: the RMS move that random bits give the fixed terms of its row."""
-        cells = np.unique(owners * len(self.offsets) + self.found.settings, return_inverse=True)[1]
-        fixed = weights * self.means * (abs(self.means) == 1)
-        return np.sqrt(np.bincount(cells, fixed) ** 2 + np.bincount(cells, fixed**2))[cells]
-
-    def moments(
-        self, value: np.ndarray, weights: np.ndarray, means: np.ndarray, owners: np.ndarray
-    ) -> Moments:
-        """The error of a weighted sum of the entries' means."""
-        shots, count = self.entry_shots, len(value)
-        scaled = weights / np.sqrt(np.maximum(shots * (shots - 1), 1))
-        variance, third = self.powers(scaled, means, owners, count)
-        # Welch and Satterthwaite's degrees of freedom, for uncorrelated terms.
-        shape = len(self.offsets) - 1, count
-        parts = sparse.csr_array((weights**2 / shots, (self.found.settings, owners)), shape)
-        sizes = np.diff(self.offsets)
-        spread = 1 / np.maximum(sizes - 1, 1) @ parts**2
-        dof = np.divide(parts.sum(axis=0) ** 2, spread, out=np.ones(count), where=spread > 0)
-        # A lone shot shows no scatter, so its terms get their full variance.
-        return Moments(value, variance + (sizes == 1) @ parts, third, dof)
-
-
-@dataclass(frozen=True)
-class _Dampings:
-    """What the noise leaves of each entry of a run, from the probes that fix the same string.
-
-    Attributes:
-        probes: the calibration, with the entries that serve the run.
-        kinds, probe_kinds: for the entries of each, which circuit, term and outcome mask they have.
-        value, shots: for each kind.
-    """
-
-    probes: _Pool
-    kinds: np.ndarray
-    probe_kinds: np.ndarray
-    value: np.ndarray
-    shots: np.ndarray
-
-    @classmethod
-    def of(cls, calibration: Record, pool: _Pool, strings: Strings) -> _Dampings:
-        if calibration.settings is None or not pool.settings.drawn_like(calibration.settings):
-            raise InputError(
-                "calibration must be the one that `measure` took with the same schedule, got "
-                f"{calibration!r}"
-            )
-        probes = _Pool.of(calibration, z_strings(strings))
-        numbers = [
-            each.settings.choices[each.found.settings] * len(strings.owners) + each.found.strings
-            for each in (pool, probes)
-        ]
-        masks = np.concatenate([pool.found.masks, probes.found.masks])
-        first, labels = distinct_rows(np.concatenate(numbers), masks)
-        kinds, theirs = np.split(labels, [len(numbers[0])])
-        probes, theirs = probes.reading(used := np.isin(theirs, kinds)), theirs[used]
-        shots = np.bincount(theirs, probes.entry_shots, len(first))
-        sums = np.bincount(theirs, probes.entry_shots * probes.means, len(first))
-        return cls(probes, kinds, theirs, sums / np.maximum(shots, 1), shots)
-
-    @cached_property
-    def known(self) -> np.ndarray:
-        """For each entry of the run, whether its damping is clearly above 0."""
-        return (self.value * np.sqrt(self.shots) >= 2)[self.kinds]
-
-    @property
-    def gains(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each known entry, Beale's estimate of 1 / damping, and its relative variance."""
-        value, shots = self.value[self.kinds[self.known]], self.shots[self.kinds[self.known]]
-        doubts = (1 / value**2 - 1) / (shots - 1)
-        return 1 / value / (1 + doubts), doubts
-
-    def moments(self, slopes: np.ndarray, strings: Strings) -> tuple[np.ndarray, np.ndarray]:
-        """The variance and third cumulant from the dampings' errors, given each one's slope."""
-        shots = self.shots[self.probe_kinds]
-        totals = np.bincount(self.kinds[self.known], slopes, len(self.value))[self.probe_kinds]
-        weights = totals / np.sqrt(np.maximum(shots * (shots - 1), 1))
-        owners, count = strings.owners[self.probes.found.strings], len(strings.constants)
-        variance, third = self.probes.powers(weights, self.value[self.probe_kinds], owners, count)
-        return variance, third
-
-
-def _starting_splits(pool: _Pool, strings: Strings) -> np.ndarray:
+def _starting_splits(pool: ScheduledShots, strings: Strings) -> np.ndarray:
     """The schedule's split for each entry, scaled to the shots that it really took."""
     rows, terms, shots = pool.table_rows, pool.found.strings, pool.entry_shots
     if not len(terms):
@@ -288,7 +94,7 @@ def _starting_splits(pool: _Pool, strings: Strings) -> np.ndarray:
     return np.where(piloted, fixed, planned * taken)
 
 
-def _planned_splits(pool: _Pool, strings: Strings) -> tuple[np.ndarray, np.ndarray]:
+def _planned_splits(pool: ScheduledShots, strings: Strings) -> tuple[np.ndarray, np.ndarray]:
     """The schedule's split for each entry, and what its splits leave of each coefficient.
 
     An observable takes the splits of the scheduled one that it resembles, or else none.
@@ -316,7 +122,7 @@ def _planned_splits(pool: _Pool, strings: Strings) -> tuple[np.ndarray, np.ndarr
     return splits, strings.coefficients - scales * table.strings.coefficients[terms]
 
 
-def _completed(splits: np.ndarray, pool: _Pool, strings: Strings) -> np.ndarray:
+def _completed(splits: np.ndarray, pool: ScheduledShots, strings: Strings) -> np.ndarray:
     """Give what each term's splits lack of its coefficient to its shots in equal parts.
 
     A pilot takes none of it, unless the run stopped before any later shot measured the term.
@@ -328,8 +134,12 @@ def _completed(splits: np.ndarray, pool: _Pool, strings: Strings) -> np.ndarray:
 
 
 def _cross_fitted(
-    pool: _Pool, strings: Strings, splits: np.ndarray, gains: np.ndarray, doubts: np.ndarray
-) -> tuple[_Pool, np.ndarray, np.ndarray]:
+    pool: ScheduledShots,
+    strings: Strings,
+    splits: np.ndarray,
+    gains: np.ndarray,
+    doubts: np.ndarray,
+) -> tuple[ScheduledShots, np.ndarray, np.ndarray]:
     """The pool with its fitted settings cut into folds, the entry behind each new one, and splits.
 
     A fold's splits minimise the variance of the other folds' shots, plus a ridge on their change.
@@ -368,7 +178,7 @@ def _cross_fitted(
 
 
 def _normal_equations(
-    pool: _Pool,
+    pool: ScheduledShots,
     setting: int,
     own: slice,
     strings: Strings,
@@ -395,14 +205,14 @@ def _normal_equations(
     return inverse, (inverse @ (covariance @ splits[own])[..., None])[..., 0]
 
 
-def _fold_ends(pool: _Pool, setting: int) -> np.ndarray:
+def _fold_ends(pool: ScheduledShots, setting: int) -> np.ndarray:
     start, stop = pool.offsets[setting : setting + 2]
     return start + (stop - start) * np.arange(_FOLDS + 1) // _FOLDS
 
 
 def _folded(
-    pool: _Pool, fitted: np.ndarray, splits: np.ndarray
-) -> tuple[_Pool, np.ndarray, np.ndarray]:
+    pool: ScheduledShots, fitted: np.ndarray, splits: np.ndarray
+) -> tuple[ScheduledShots, np.ndarray, np.ndarray]:
     """``_cross_fitted``'s result, from the ``splits`` (folds, entries)."""
     found, cut = pool.found, np.isin(np.arange(len(pool.offsets) - 1), fitted)
     offsets = np.union1d(pool.offsets, [_fold_ends(pool, s) for s in fitted])
@@ -412,4 +222,4 @@ def _folded(
     rows, folds, entries = rows[order], folds[order], entries[order]
     weights = np.where(cut[found.settings], splits / _FOLDS, splits.mean(axis=0))[folds, entries]
     readings = Readings(rows, *(part[entries] for part in found[1:]))
-    return _Pool(pool.settings, pool.words, offsets, readings), entries, weights
+    return ScheduledShots(pool.settings, pool.words, offsets, readings), entries, weights
