@@ -8,7 +8,7 @@ from qmlcp.design.gates import SWAP
 from qmlcp.jit import njit
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def images(
     steps: np.ndarray, cliffords: np.ndarray, starts: np.ndarray, factors: np.ndarray, words: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -62,7 +62,7 @@ def _balanced_flips(num_qubits: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return flips, np.searchsorted(owners, np.arange(len(flips) + 1)), halves.copy()
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _traces(
     matrix: np.ndarray, flips: np.ndarray, starts: np.ndarray, halves: np.ndarray
 ) -> np.ndarray:
@@ -82,7 +82,7 @@ def _traces(
     return traces
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _subset_means(
     traces: np.ndarray, flips: np.ndarray, starts: np.ndarray, halves: np.ndarray, axes: np.ndarray
 ) -> np.ndarray:

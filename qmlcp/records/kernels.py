@@ -5,7 +5,7 @@ import numpy as np
 from qmlcp.jit import njit
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def pauli_readings(
     codes: np.ndarray, starts: np.ndarray, factors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

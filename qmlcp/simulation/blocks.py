@@ -102,14 +102,14 @@ class Blocks:
         return result
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _scatter(block: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(rows)):
         for j in range(len(columns)):
             out[rows[i], columns[j]] = block[i, j]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _rotate(
     block: np.ndarray, mirror: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray
 ) -> None:
@@ -123,7 +123,7 @@ def _rotate(
             out[i, j] = kept * block[i, j] - (sin * right[0, j] - cos * right[1, j]) * out[i, j]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _damp(block: np.ndarray, rows: np.ndarray, columns: np.ndarray, damping: np.ndarray) -> None:
     """Damp each coherence by the qubits in which its two basis states differ."""
     for i in range(len(rows)):
@@ -131,7 +131,7 @@ def _damp(block: np.ndarray, rows: np.ndarray, columns: np.ndarray, damping: np.
             block[i, j] += block[i, j] * damping[rows[i] ^ columns[j]]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _jump(
     lower: np.ndarray,
     upper: np.ndarray,

@@ -52,7 +52,7 @@ def run_gates(quench: Quench, time: float, gates: Iterable[Gate], error: float) 
     return mixed_state(quench, time, "gates", partial(blocks.expand, flat))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _apply(
     flat: np.ndarray,
     rows: np.ndarray,
@@ -110,7 +110,7 @@ def _apply(
                 flat[rows[c, 0] + p3] *= keep
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@njit(cache=True, fastmath=True, inline="always")
 def _mix(
     flat: np.ndarray, i: int, j: int, k: int, m: int, stay: np.complex64, move: np.complex64
 ) -> None:

@@ -39,7 +39,7 @@ def sector_hamiltonian(quench: Quench, sector: int) -> csr_array:
     return csr_array(parts, shape=(len(states),) * 2)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _entries(
     states: np.ndarray,
     places: np.ndarray,

@@ -5,7 +5,7 @@ import numpy as np
 from qmlcp.jit import njit
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def apply_local(table: np.ndarray, matrices: np.ndarray) -> None:
     """Apply ``matrices[q]`` to bit q of the row index of a (2^k, columns) table, in place."""
     flat = table.reshape(-1)
@@ -19,7 +19,7 @@ def apply_local(table: np.ndarray, matrices: np.ndarray) -> None:
         stride += stride
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def rotated_probabilities(vector: np.ndarray, unitaries: np.ndarray) -> np.ndarray:
     """(2^k, settings): the distribution of outcomes of a pure state."""
     table = np.empty((len(vector), len(unitaries)))

@@ -89,7 +89,7 @@ class MatrixProductOperator(State):
         return list(accumulate(backwards, np.matmul, initial=np.ones(1)))[::-1]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _measure(
     carried: np.ndarray,
     site: np.ndarray,

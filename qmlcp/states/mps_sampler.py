@@ -75,7 +75,7 @@ def _real_form(tensor: np.ndarray) -> np.ndarray:
     return np.block([row for pair in blocks for row in pair]).astype(np.float32)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _collapse(
     branches: np.ndarray, rotation: np.ndarray, uniforms: np.ndarray, bits: np.ndarray, place: int
 ) -> np.ndarray:

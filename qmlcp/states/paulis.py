@@ -156,7 +156,7 @@ def _by_support(num_qubits: int) -> tuple[np.ndarray, list[int]]:
     return np.argsort(masks, kind="stable"), [0, *np.bincount(masks).cumsum().tolist()]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _add_by_support(a: np.ndarray, b: np.ndarray, support: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(a)):
         row = out[support[i]]
@@ -164,7 +164,7 @@ def _add_by_support(a: np.ndarray, b: np.ndarray, support: np.ndarray, out: np.n
             row[j] += a[i, j] * b[i, j]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def walsh_rows(values: np.ndarray) -> None:
     """The Walsh-Hadamard transform over the rows of a (2^N, columns) array, in place."""
     flat, width = values.reshape(-1), values.shape[1]
@@ -197,14 +197,14 @@ def _digits_and_signs(num_qubits: int) -> tuple[np.ndarray, np.ndarray]:
     return digits.astype(np.uint32), signs.astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _along_diagonals(matrix: np.ndarray, traces: np.ndarray) -> None:
     for i in range(len(matrix)):
         for x in range(len(matrix)):
             traces[i, x] = matrix[i, np.uint64(i ^ x)]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _into_strings(
     traces: np.ndarray, digits: np.ndarray, signs: np.ndarray, tensor: np.ndarray
 ) -> None:

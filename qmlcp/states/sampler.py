@@ -110,7 +110,7 @@ def draw_outcomes(weights: np.ndarray, uniforms: np.ndarray, outcomes: np.ndarra
     _invert(weights, uniforms, outcomes, np.empty(size), np.empty(size + 1, np.uint32))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _invert(
     weights: np.ndarray,
     uniforms: np.ndarray,
@@ -140,7 +140,7 @@ def _invert(
             outcomes[setting, shot] = outcome
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _descend(
     work: np.ndarray,
     weights: np.ndarray,
@@ -170,7 +170,7 @@ def _descend(
         outcomes[shot] = previous = outcome
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _project(source: np.ndarray, target: np.ndarray, size: int, row: np.ndarray) -> float:
     a, b = row[0], row[1]
     up, down = np.uint64(2 * size), np.uint64(3 * size)

@@ -45,7 +45,7 @@ class Terms(NamedTuple):
     losses: np.ndarray
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def pair_depths(x: np.ndarray, z: np.ndarray) -> np.ndarray:
     """``Terms.depths`` from packed bits: the qubits where two terms differ must meet in pairs."""
     one = np.uint64(1)
@@ -78,7 +78,7 @@ def grow(
     return members, steps.copy(), worth
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _grow(
     terms: Terms, left: np.ndarray, first: int, depth: int, rank: int
 ) -> tuple[np.ndarray, np.ndarray, float]:
@@ -127,7 +127,7 @@ def _grow(
     return members[:taken], steps[:used], worth
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _extend(
     term: np.ndarray,
     image: np.ndarray,
@@ -181,7 +181,7 @@ def _extend(
     return used
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _add(image: np.ndarray, steps: np.ndarray, used: int, gate: int, q: int, turn: int) -> int:
     if gate == ONE_QUBIT and turn == 0:
         return used
@@ -199,7 +199,7 @@ def _apply(image: np.ndarray, gate: int, q: int, turn: int) -> None:
         image[q], image[q + 1] = pair >> 1 & 3, pair >> 3
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def product_bases(letters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Product bases (bases, qubits) that hold all the strings, and the first that fits each."""
     bases, labels, count = np.zeros_like(letters), np.empty(len(letters), np.int64), 0
@@ -234,7 +234,7 @@ def noise_factors(
     return factors
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _undamp(
     paulis: np.ndarray, width: int, steps: np.ndarray, kept: np.ndarray, factors: np.ndarray
 ) -> None:

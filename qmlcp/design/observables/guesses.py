@@ -87,7 +87,7 @@ def _of_product(letters: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return _products(letters, _PHASES * vectors[:, products])
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _products(letters: np.ndarray, tables: np.ndarray) -> np.ndarray:
     moments = np.empty((len(letters), len(letters)), np.float32)
     for i in range(len(letters)):

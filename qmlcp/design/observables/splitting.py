@@ -62,7 +62,7 @@ class Information:
         return _worths(self._starts, self._all, duals)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _worths(starts: np.ndarray, entries: Precision, duals: np.ndarray) -> np.ndarray:
     worths = np.zeros(len(starts) - 1)
     for s in range(len(worths)):
@@ -74,7 +74,7 @@ def _worths(starts: np.ndarray, entries: Precision, duals: np.ndarray) -> np.nda
     return worths
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _times(
     starts: np.ndarray, entries: Precision, shares: np.ndarray, vector: np.ndarray
 ) -> np.ndarray:
@@ -86,7 +86,7 @@ def _times(
     return product
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _conjugate_gradients(
     starts: np.ndarray,
     entries: Precision,

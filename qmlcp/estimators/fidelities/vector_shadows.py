@@ -104,7 +104,7 @@ def _phases(azimuths: np.ndarray) -> np.ndarray:
     return np.array([phases.real, phases.imag], np.float32)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _probabilities(
     tiles: np.ndarray, inner: np.ndarray, outer: np.ndarray, turns: np.ndarray, work: np.ndarray
 ) -> None:
@@ -127,7 +127,7 @@ def _probabilities(
         real[j] = real[j] * real[j] + imag[j] * imag[j]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _transformed(work: np.ndarray, gates: np.ndarray) -> float:
     """Write ``gates`` times ``work[0]`` to ``work[1]``, and return the two's dot product."""
     spare = np.empty(1 << MIN_VECTOR_QUBITS, np.float32)
@@ -144,7 +144,7 @@ def _transformed(work: np.ndarray, gates: np.ndarray) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def _apply(flat: np.ndarray, gates: np.ndarray) -> None:
     """Apply the gates (k, 2) to the highest bits of the index, in place and two in each pass."""
     size = len(flat) >> len(gates)
@@ -163,7 +163,7 @@ def _apply(flat: np.ndarray, gates: np.ndarray) -> None:
             u[j], v[j] = u[j] + a * v[j], v[j] + b * u[j]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _transpose(flat: np.ndarray, height: int, out: np.ndarray) -> None:
     """In bands of eight rows, whose lines stay in the cache."""
     width = len(flat) // height

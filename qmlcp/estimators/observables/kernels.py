@@ -7,7 +7,7 @@ from qmlcp.jit import njit
 from qmlcp.records.settings import Readings
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def snapshot_counts(
     words: np.ndarray, bases: np.ndarray, starts: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
@@ -51,7 +51,7 @@ def snapshot_counts(
     return counts
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def setting_values(
     words: np.ndarray,
     offsets: np.ndarray,
@@ -105,7 +105,7 @@ def setting_values(
             total[:] = 0
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def add_hits(axes: np.ndarray, starts: np.ndarray, factors: np.ndarray, hits: np.ndarray) -> None:
     """Add up how well the settings measure each string, stopping at one whole setting's worth."""
     for string in range(len(hits)):
@@ -120,7 +120,7 @@ def add_hits(axes: np.ndarray, starts: np.ndarray, factors: np.ndarray, hits: np
             hits[string] += share
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def reading_sums(
     words: np.ndarray, offsets: np.ndarray, found: Readings, spins: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -136,7 +136,7 @@ def reading_sums(
         sums[1, found.strings[i]] += found.signs[i] * total
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def reading_powers(
     words: np.ndarray,
     offsets: np.ndarray,

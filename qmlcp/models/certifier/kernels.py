@@ -23,7 +23,7 @@ def window_frequencies(
     return table
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _count_windows(
     outcomes: np.ndarray, shots: np.ndarray, flips: np.ndarray, table: np.ndarray
 ) -> None:
@@ -37,7 +37,7 @@ def _count_windows(
                 word >>= np.uint64(1)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def pair_moments(
     correlators: np.ndarray,
     means: np.ndarray,
@@ -88,7 +88,7 @@ def ridge_fits(moments: np.ndarray, ridges: np.ndarray) -> np.ndarray:
     return np.stack([x, y, z, np.maximum(residual, 0)], axis=1, dtype=np.float32)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def draw_shots(
     outcomes: np.ndarray,
     rows: np.ndarray,
@@ -109,7 +109,7 @@ def draw_shots(
     return drawn
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def flip_bits(words: np.ndarray, chances: np.ndarray, rng: np.random.Generator) -> None:
     """Misread (records, shots) ``words`` in place; ``chances`` is (records, qubits, bit value)."""
     for record, row in enumerate(words):
@@ -124,7 +124,7 @@ def flip_bits(words: np.ndarray, chances: np.ndarray, rng: np.random.Generator) 
                 shot += 1 + int(np.log(1 - rng.random()) * stride)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def reorder_bits(words: np.ndarray, orders: np.ndarray) -> np.ndarray:
     """(records, shots) ``words`` whose bit q is the old bit ``orders[record, q]``."""
     moved = np.zeros_like(words)
