@@ -31,6 +31,7 @@ def wide(
     other: tuple[float, QuantumCircuit] | None = None,
     stuck: int | None = None,
     assume: tuple[str, ...] = (),
+    pulses: float = 1,
 ) -> Judged:
     """With the chance ``other[0]`` the device runs ``other[1]``. A ``stuck`` qubit reads 0."""
     target, state, size = as_target(ideal), as_target(device), ideal.num_qubits
@@ -39,9 +40,9 @@ def wide(
 
     def claim(rng: np.random.Generator, question: Question) -> Claim:
         settings = Settings.draw(ensemble, 500, size, rng)
-        record = measured(state, settings, 40, rng)
+        record = measured(state, settings, 40, rng, pulses)
         if share:
-            record = mixed(record, measured(second, settings, 40, rng), share, rng)
+            record = mixed(record, measured(second, settings, 40, rng, pulses), share, rng)
         if stuck is not None:
             record = Record(record.bits & (np.arange(size) != stuck), settings)
         return target_claim(record, target, list(range(size)), replace(question, assume=assume))
@@ -69,6 +70,12 @@ def cells() -> dict[str, Callable[[], Judged]]:
     return found | {
         "chip, bounds: one bad qubit, cue": tight,
         "chip, bounds: one bad qubit, pauli": partial(tight, ensemble="pauli"),
+        "chip, bounds: one bad qubit, pulses 0.5% long": partial(
+            wide, nothing, nothing, other=(0.25, flipped), pulses=1.005
+        ),
+        "chip, short-range: pulses 1% long": partial(
+            wide, ideal, kicked_ising(pairs, 1, noises["damping"]), assume=SHORT, pulses=1.01
+        ),
         "chip, bounds: an error on the whole chain": partial(
             wide, ideal, ideal, other=(0.3, ones.compose(ideal))
         ),

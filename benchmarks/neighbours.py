@@ -18,6 +18,7 @@ import numpy as np
 from scipy.linalg import hadamard
 
 import qmlcp
+from benchmarks.shallow_chains import measured
 from qmlcp.models.certifier import sampling
 from qmlcp.models.certifier.evaluation import as_record
 from qmlcp.models.certifier.recipe import CertifierRecipe
@@ -59,14 +60,10 @@ def mixture(states, weights, rng):
     return qmlcp.Record(bits, first.unitaries), -np.log2(purities)
 
 
-def overturned(state, factor, rng):
+def with_wrong_pulses(state, factor, rng):
     """A record whose measuring pulses turn ``factor`` times as far as its unitaries say."""
     settings = Settings.draw(str(rng.choice(["cue", "pauli"])), SIZES[-1], 10, rng)
-    x, y, z = np.moveaxis(settings.axes, -1, 0)
-    polar, azimuth = factor * np.arccos(z.clip(-1, 1)), np.arctan2(y, x)
-    axes = np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)
-    words = state.sample(np.stack(axes, -1), SHOTS, rng)
-    record = qmlcp.Record.from_words(words, np.full(SIZES[-1], SHOTS), 10, settings)
+    record = measured(state, settings, SHOTS, rng, factor)
     return record, -np.log2(state.prefix_overlaps(state))
 
 
@@ -133,7 +130,7 @@ def ions(
         return mixture([state, random], [1 - junk, junk], rng)
     if chances is not None:
         return misread(state, chances, rng)
-    return mixture([state], [1], rng) if pulses == 1 else overturned(state, pulses, rng)
+    return mixture([state], [1], rng) if pulses == 1 else with_wrong_pulses(state, pulses, rng)
 
 
 def off_by(rng, low, high):

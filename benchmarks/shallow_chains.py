@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Kraus, pauli_basis
 
@@ -75,9 +76,21 @@ def ghz_state(size: int) -> QuantumCircuit:
     return circuit
 
 
-def measured(state: State, settings: LocalSettings, count: int, rng: np.random.Generator) -> Record:
-    """So many shots in each setting."""
-    words = state.sample(settings.axes, count, rng)
+def overturned(axes: np.ndarray, factor: ArrayLike) -> np.ndarray:
+    """The axes that pulses reach if they turn ``factor`` times as far from Z as they should."""
+    if np.all(np.equal(factor, 1)):
+        return axes
+    x, y, z = np.moveaxis(axes, -1, 0)
+    polar, azimuth = factor * np.arccos(z.clip(-1, 1)), np.arctan2(y, x)
+    across = np.sin(polar)
+    return np.stack([across * np.cos(azimuth), across * np.sin(azimuth), np.cos(polar)], -1)
+
+
+def measured(
+    state: State, settings: LocalSettings, count: int, rng: np.random.Generator, pulses: float = 1
+) -> Record:
+    """So many shots in each setting, from pulses that turn ``pulses`` times as far as recorded."""
+    words = state.sample(overturned(settings.axes, pulses), count, rng)
     return Record.from_words(words, np.full(len(settings), count), state.num_qubits, settings)
 
 

@@ -13,14 +13,16 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qiskit.quantum_info import random_statevector
 
 from benchmarks import chip_verdicts, target_verdicts
+from benchmarks.shallow_chains import overturned
 from qmlcp.certificates.claims import Claim, pair_claim, target_claim
 from qmlcp.certificates.verdict import Question
 from qmlcp.estimators import as_target
@@ -66,9 +68,11 @@ def scrambled(size: int) -> np.ndarray:
     return random_statevector(2**size, seed=1).data
 
 
-def shots(state: Mixture, settings: LocalSettings, count: int, rng: Rng) -> np.ndarray:
+def shots(
+    state: Mixture, settings: LocalSettings, count: int, rng: Rng, pulses: ArrayLike = 1
+) -> np.ndarray:
     """Bits (settings, shots, qubits) of a mixture of vectors."""
-    turns = rotations(settings.axes)
+    turns = rotations(overturned(settings.axes, pulses))
     table = sum(weight * rotated_probabilities(vector, turns) for weight, vector in state).T
     # Row i of the running sum ends at i + 1, so one search serves all settings.
     draws = np.arange(len(table))[:, None] + rng.random((len(table), count))
@@ -110,8 +114,12 @@ def to_target(
     calibration: Callable | None = None,
     qubits: Sequence[int] | None = None,
     assume: tuple[str, ...] = (),
+    pulses: ArrayLike = 1,
 ) -> Cell:
-    """``read`` spoils the run's bits, and ``calibration`` those of a record of |0...0>."""
+    """``read`` spoils the run's bits, and ``calibration`` those of a record of |0...0>.
+
+    The measuring pulses turn ``pulses`` times as far as the record says, on all qubits or on each.
+    """
     exact = as_target(target)
     size = exact.num_qubits
     part = list(qubits or range(size))
@@ -123,7 +131,7 @@ def to_target(
 
     def claim(rng: Rng, question: Question) -> Claim:
         settings = choose(rng)
-        bits = shots(state, settings, count, rng)
+        bits = shots(state, settings, count, rng, pulses)
         record = Record(bits if read is None else read(bits, rng), settings)
         if calibration is not None:
             record = record.replace(calibration=zeros(size, calibration, rng))
@@ -235,6 +243,11 @@ def cells() -> dict[str, Callable[[], Cell]]:
         target = scrambled(size)
         return partial(to_target, tainted(target, 0.8), target, choose, **options)
 
+    def polarised(angle: float, pulses: ArrayLike) -> Callable:
+        """Six qubits whose Bloch vectors are at this angle from Z, which feel wrong pulses most."""
+        target = reduce(np.kron, [[np.cos(angle / 2), np.sin(angle / 2) + 0j]] * 6)
+        return partial(to_target, tainted(target, 0.8), target, drawn("cue", 500, 6), pulses=pulses)
+
     cue, stabilizers = drawn("cue", 500, 6), chosen("ZZZ", "XXX", "XYY", "YXY", "YYX")
     found = {
         f"heavy tails: GHZ-{size} at 0.5, {count} {ensemble}": mixed(
@@ -287,6 +300,24 @@ def cells() -> dict[str, Callable[[], Cell]]:
         "no single state: tomography": unsteady_tomography,
         "drift: along the settings": partial(drifting, False),
         "drift: along the shots": partial(drifting, True),
+        "pulses: exact, spins along Z": polarised(0, 1),
+        "pulses: 1% long, spins along Z": polarised(0, 1.01),
+        "pulses: 2% long, spins along Z": polarised(0, 1.02),
+        "pulses: 10% long, spins along Z": polarised(0, 1.1),
+        "pulses: 1% short, spins along Z": polarised(0, 0.99),
+        "pulses: 2% short, spins along X": polarised(np.pi / 2, 0.98),
+        "pulses: 2% long, spins at 30 degrees": polarised(np.pi / 6, 1.02),
+        "pulses: each its own, to 4% off": polarised(0, [1.04, 0.98, 1.03, 1, 0.97, 1.04]),
+        "pulses: 5% short, GHZ": good(6, cue, pulses=0.95),
+        "pulses: 1.5% long, dephased GHZ": mixed(6, cue, pulses=1.015),
+        "pulses: 2% long, 3 of a flipped GHZ": partial(
+            to_target,
+            [(0.6, ghz(4)), (0.4, basis_state(4, 1))],
+            ghz(4),
+            drawn("cue", 500, 4),
+            qubits=[0, 1, 2],
+            pulses=1.02,
+        ),
         "comparison: plain": partial(between, 0.85, cue),
         "comparison: one calibrated, equal": partial(between, 1, cue, calibrated=1, read=0.03),
         "comparison: both calibrated": partial(between, 0.7, cue, calibrated=2, read=0.03),

@@ -1,7 +1,7 @@
 """Claims that a fidelity reaches a minimum, and the rules by which one is granted.
 
 A default verdict assumes nothing that the shots cannot check. A calibration is such an assumption,
-and so is a steady device.
+and so are a steady device and exact pulses.
 """
 
 from __future__ import annotations
@@ -15,12 +15,13 @@ import numpy as np
 
 from qmlcp import estimators
 from qmlcp.certificates.variants import usable_calibration
-from qmlcp.certificates.verdict import Question, Verdict, judge
+from qmlcp.certificates.verdict import MORE, Question, Verdict, judge
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import MEANINGS
 from qmlcp.estimators.checks.faults import sampled_spins
-from qmlcp.estimators.checks.screening import screen
+from qmlcp.estimators.checks.screening import screen, wrong_pulses
 from qmlcp.estimators.drift import Drift, drift, halves
+from qmlcp.estimators.fidelities.pulse_bias import pulse_bias
 from qmlcp.records import Estimate, LocalSettings, Record, arrays
 from qmlcp.report import notation
 from qmlcp.report.document import estimate_entries
@@ -41,6 +42,7 @@ _FLIP = (
     "Measure again in settings that also ask for the other reading, such as the default ones or "
     "those of --ensemble target, or give the record a calibration."
 )
+_TUNE = "Calibrate the pulses before the readout, which are off, and measure a new run."
 
 # Past this mean spin, under one shot in 20 should read the other way: too few to test a readout.
 _ONE_SIDED = 0.9
@@ -58,6 +60,7 @@ class Claim:
         ratio: whether it is F_max, which readout errors can raise as well as lower.
         leaves_open: what a pass does not show.
         untested: works out the qubits on which a stuck readout would go unseen.
+        pulse_bias: works out how much of the uncorrected value is due to the measuring pulses.
         cannot_fail: why no fail is given, if so.
         source: the claim whose test for drift it shares, if it was made by ``against``.
     """
@@ -72,6 +75,7 @@ class Claim:
     ratio: bool = False
     leaves_open: str = ""
     untested: Callable[[], list[int]] = list
+    pulse_bias: Callable[[Estimate[float]], Estimate[float] | None] = lambda found: None
     cannot_fail: str = ""
     source: Claim | None = None
 
@@ -105,6 +109,10 @@ class Claim:
         if (least := self.question.min_fidelity) is None:
             return None
         verdict = self._weighed()
+        if verdict.outcome != "unresolved" and least > 0:
+            verdict = self._unless_overrotated(verdict)
+        if verdict.outcome == "unresolved" and any(wrong_pulses(r).any() for r in self.records):
+            verdict = verdict.advising(_TUNE)
         if verdict.outcome == "fail" and self.cannot_fail:
             verdict = verdict.doubted(self.cannot_fail, "Load each record with its settings.")
         if verdict and least > 0 and (qubits := self.untested()):
@@ -152,6 +160,25 @@ class Claim:
 
     def _uncorrected(self, records: Sequence[Record]) -> Estimate[float]:
         return self.estimator(records, [False] * len(records))
+
+    def _unless_overrotated(self, verdict: Verdict) -> Verdict:
+        """A verdict must hold with the fitted error of the pulses taken out, however small."""
+        if self.judged is not self.measured or (bias := self.pulse_bias(self.measured)) is None:
+            return verdict
+        # A pass rests on the lower end and on the most that the bias can be, a fail on the others.
+        level, side = self.question.confidence, 0 if verdict else 1
+        centre, shift = self.measured.limits[side], bias.limits[1 - side]
+        reach = np.hypot(
+            self.measured.interval(level)[side] - centre, bias.interval(level)[1 - side] - shift
+        )
+        end = centre - shift + (-reach if verdict else reach)
+        if (end >= verdict.min_fidelity) == bool(verdict):
+            return verdict
+        remark = (
+            "But the pulses before the readout may be slightly off, and with their error fitted to "
+            f"the shots the interval reaches {end:.3f}."
+        )
+        return verdict.doubted(remark, MORE)
 
     def _weighed(self) -> Verdict:
         """The verdict of the uncorrected and the corrected value together."""
@@ -235,6 +262,7 @@ def target_claim(record: Record, target: State, qubits: list[int], question: Que
         noise=lambda: 0.5 ** len(qubits) / purity,
         ratio=purity <= PURE,
         untested=cache(partial(_one_sided, record, target, qubits)),
+        pulse_bias=cache(partial(pulse_bias, record, target, qubits)),
     )
     if claim.ratio and isinstance(target, ChosenQubits) and target.whole.num_qubits > len(qubits):
         rest = "the target's qubits that were not measured, and any entanglement with them"

@@ -22,7 +22,7 @@ Outcome = Literal["pass", "fail", "unresolved"]
 _WORST_FIRST = ("fail", "unresolved", "pass")
 
 _KEEP = "Keep the record with this certificate; the same files give the same verdict."
-_MORE = (
+MORE = (
     "Measure a new run with more settings or shots. Four times as many halve the error, and qmlcp "
     "plan sizes a run of random settings."
 )
@@ -151,7 +151,7 @@ def judge(name: str, estimate: Estimate[float], question: Question) -> Verdict:
     minimum = f"the minimum of {least:g}"
     judged = f"{name} ({estimate.method})."
     verdict = partial(Verdict, min_fidelity=least, assumed=question.assume, judged=judged)
-    more = _MORE
+    more = MORE
     if high < least:
         if estimate.interval(1 - (1 - confidence) / question.among)[1] < least:
             return verdict("fail", summary=f"{facts} lies below {minimum}.", advice=_FIND_THE_CAUSE)

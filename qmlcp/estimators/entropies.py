@@ -12,7 +12,7 @@ import numpy as np
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import SHORT_RANGE, Assumptions, assumed, granted
 from qmlcp.estimators.pairs.experiment import OWN_PAIR, Experiment
-from qmlcp.estimators.readout import Calibration, Spins, readout_errors
+from qmlcp.estimators.readout import Calibration, Spins
 from qmlcp.estimators.uncertainty.intervals import estimate
 from qmlcp.estimators.uncertainty.resampling import Moments
 from qmlcp.estimators.wide import short_range
@@ -57,13 +57,13 @@ def purities(
     """
     masks = subsystem_masks(subsystems, require_record(record).num_qubits)
     calibration = granted(calibration, assume)
-    direct = _direct_purities(record, masks, theory, calibration)
+    state = None if theory is None else theory_for(theory, record)
+    direct = _direct_purities(record, masks, state, calibration)
     if SHORT_RANGE not in assumed(assume):
         return direct
     wide = np.array([short_range.applies(mask.bit_count()) for mask in masks])
     if not wide.any():
         return direct
-    state = None if theory is None else theory_for(theory, record)
     products = short_range.factorised_purities(record, [*compress(masks, wide)], state, calibration)
     found = direct.updated(wide, products)
     # Where the product is withheld, a value that assumes nothing may still be there.
@@ -82,7 +82,7 @@ def _direct_purities(
         parts = slices(len(run.record), len(masks))
         return Moments.of_mean(run.rows(OWN_PAIR, [spins], block) for block in parts)
 
-    errors = readout_errors(lambda spins: moments_of(run.thinned, spins).value, *run.corrections)
+    errors = run.measurement_errors(lambda spins: moments_of(run.thinned, spins).value)
     return run.overlap_estimate(moments_of(run, run.corrections[0].spins).with_errors(errors))
 
 

@@ -29,7 +29,7 @@ def gather(words: np.ndarray, qubits: np.ndarray) -> np.ndarray:
     return outcomes
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _gather(words: np.ndarray, qubits: np.ndarray, outcomes: np.ndarray) -> None:
     start = 0
     for end in range(1, len(qubits) + 1):
@@ -42,7 +42,7 @@ def _gather(words: np.ndarray, qubits: np.ndarray, outcomes: np.ndarray) -> None
         start = end
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def frequencies(outcomes: np.ndarray, offsets: np.ndarray, size: int) -> np.ndarray:
     """(size, settings): the share of each setting's shots that gave each outcome."""
     table = np.zeros((size, len(offsets) - 1))
@@ -53,7 +53,7 @@ def frequencies(outcomes: np.ndarray, offsets: np.ndarray, size: int) -> np.ndar
     return table
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def copy_rows(
     source: np.ndarray,
     rows: np.ndarray,
@@ -69,7 +69,7 @@ def copy_rows(
             table[new, np.uint64(start) + j] = source[old, j] * scale[j]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def power_sums(table: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """(3, rows): the sums of the first three powers of each row's distances from its origin."""
     sums = np.empty((3, len(table)))
@@ -82,7 +82,7 @@ def power_sums(table: np.ndarray, origin: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def hamming_sums(
     a: np.ndarray, a_offsets: np.ndarray, b: np.ndarray, b_offsets: np.ndarray, same: bool
 ) -> np.ndarray:
@@ -101,7 +101,7 @@ def hamming_sums(
     return sums
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, fastmath=True)
 def product_sums(
     a: np.ndarray,
     a_offsets: np.ndarray,
@@ -126,7 +126,7 @@ def product_sums(
     return sums
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def add_shadows(
     outcomes: np.ndarray,
     offsets: np.ndarray,
@@ -155,7 +155,7 @@ def add_shadows(
             tensor[strings[i]] += weights[i] * means[supports[i], 0]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def row_hashes(rows: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row of a table of bytes."""
     hashes = np.empty(len(rows), np.uint64)
@@ -167,7 +167,7 @@ def row_hashes(rows: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
     return hashes
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def shot_hashes(words: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each setting: a hash of its first shots, and how many differ from the one before."""
     hashes, changes = np.empty(len(offsets) - 1, np.uint64), np.empty(len(offsets) - 1, np.int64)
@@ -181,7 +181,7 @@ def shot_hashes(words: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.
     return hashes, changes
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def parity_means(words: np.ndarray, edges: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The mean product of the spins in a packed ``mask``, over each ``edges[i]:edges[i + 1]``."""
     means, sums = np.empty(len(edges) - 1), np.zeros(len(words), np.uint64)
@@ -196,7 +196,23 @@ def parity_means(words: np.ndarray, edges: np.ndarray, mask: np.ndarray) -> np.n
     return means
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
+def neighbour_means(outcomes: np.ndarray, edges: np.ndarray, width: int) -> np.ndarray:
+    """(2, width, settings): the mean of each spin, and of its product with the next one."""
+    means, one = np.empty((2, width, len(edges) - 1)), np.uint64(1)
+    for i in range(len(edges) - 1):
+        for bit in range(np.uint64(width)):
+            ones = odd = np.uint64(0)
+            for shot in range(np.uint64(edges[i]), np.uint64(edges[i + 1])):
+                word = outcomes[shot] >> bit
+                ones += word & one
+                odd += (word ^ word >> one) & one
+            means[0, bit, i] = 1 - 2 * ones / (edges[i + 1] - edges[i])
+            means[1, bit, i] = 1 - 2 * odd / (edges[i + 1] - edges[i])
+    return means
+
+
+@njit(cache=True)
 def deal(offsets: np.ndarray, number: int, uniforms: np.ndarray) -> np.ndarray:
     """A batch for each shot: dealt in turn, then shuffled in each setting, which may be sorted."""
     batches = np.empty(offsets[-1], np.int64)
@@ -210,7 +226,7 @@ def deal(offsets: np.ndarray, number: int, uniforms: np.ndarray) -> np.ndarray:
     return batches
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def add_by_string(
     table: np.ndarray, strings: np.ndarray, signs: np.ndarray, sums: np.ndarray, shots: np.ndarray
 ) -> None:
@@ -239,7 +255,7 @@ def likeness(table: np.ndarray) -> np.ndarray:
     return np.column_stack([sums[0], (np.einsum("jpk,jpk->p", gaps, gaps) - sums[1]) / 2])
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True)
 def _count_by_column(
     table: np.ndarray, cells: np.ndarray, sums: np.ndarray, counts: np.ndarray
 ) -> None:

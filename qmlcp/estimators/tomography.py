@@ -8,7 +8,7 @@ import numpy as np
 from qmlcp.errors import InputError
 from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.pairs.shadows import mean_shadow
-from qmlcp.estimators.readout import Calibration, Spins, readout_errors
+from qmlcp.estimators.readout import Calibration, Spins
 from qmlcp.estimators.uncertainty.intervals import estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, jackknife
 from qmlcp.estimators.uncertainty.resolution import missing_from_tensor
@@ -68,7 +68,7 @@ def density_matrix(
     spins = run.corrections[0].spins
     sample = Sample.of_mean(entries(batches.tensors(qubits, spins)), value(spins))
     sample = sample.inflated(run.screened[0].error_scale)
-    result = _estimate(run, sample.with_errors(readout_errors(value, *run.corrections)).moments())
+    result = _estimate(run, sample.with_errors(run.measurement_errors(value)).moments())
     if (unseen := _unseen(run, qubits, 1)) is not None:
         slack = _entry_bounds(unseen)
         reason = missing_from_tensor(unseen, qubits, record.num_qubits)
@@ -103,7 +103,7 @@ def ppt_violation(
         return _violations(np.array([paulis.density_matrix(t) for t in tensors]))
 
     values = violations(run.corrections[0].spins)
-    errors = readout_errors(lambda spins: violations(spins)[0], *run.corrections)
+    errors = run.measurement_errors(lambda spins: violations(spins)[0])
     own = run.screened[0].error_scale * jackknife(values[1:])
     both = Sample(values[0], (own, *errors), values[:0]).moments()
     # The value is convex in p2, so a sample that finds p2 too low also finds too small an error.

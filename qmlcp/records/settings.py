@@ -96,7 +96,7 @@ class Settings(ABC):
                 f"{defect[setting, qubit]:.2g} away from the identity (allowed: {_TOLERANCE:g})"
             )
         chosen = bool(abs(a * d - b * c - _CHOSEN_MARK).max() <= 10 * _TOLERANCE)
-        return LocalSettings(matrices, _signed_letters(_axes(matrices)), chosen=chosen)
+        return LocalSettings(matrices, _signed_letters(matrices), chosen=chosen)
 
     @staticmethod
     def from_bases(bases: ArrayLike) -> LocalSettings:
@@ -283,7 +283,7 @@ class LocalSettings(Settings):
     def latitudes(self) -> tuple[np.ndarray, np.ndarray]:
         """Which settings have every axis along Z, and which have every axis on the equator."""
         x, y, z = np.moveaxis(self.axes, -1, 0)
-        return np.hypot(x, y).max(axis=1) < POLAR_TOLERANCE, abs(z).max(axis=1) < POLAR_TOLERANCE
+        return (x * x + y * y < POLAR_TOLERANCE**2).all(1), (abs(z) < POLAR_TOLERANCE).all(1)
 
     @cached_property
     def unitaries(self) -> np.ndarray:
@@ -383,7 +383,11 @@ def _basis_codes(bases: ArrayLike) -> ArrayLike:
     return codes
 
 
-def _signed_letters(axes: np.ndarray) -> np.ndarray | None:
+def _signed_letters(unitaries: np.ndarray) -> np.ndarray | None:
+    # Haar settings show in the first already.
+    if len(unitaries) > 1 and _signed_letters(unitaries[:1]) is None:
+        return None
+    axes = _axes(unitaries)
     codes = (axes @ _CODE_AXES.T).argmax(axis=-1).astype(np.uint8)
     return codes if abs(axes - _CODE_AXES[codes]).max() <= _TOLERANCE else None
 

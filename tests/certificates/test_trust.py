@@ -10,6 +10,7 @@ import qmlcp
 from benchmarks import verdicts
 from benchmarks.verdicts import basis_state, dephased, flips, ghz, shots, zeros
 from qmlcp import Record, certify
+from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.uncertainty.intervals import Tails
 from qmlcp.records import Settings
 from tests.estimators.twins import all_bases, assert_within, measured
@@ -81,6 +82,14 @@ def test_grouped_bases_give_an_energy_with_shot_noise():
     assert "IIY" in qmlcp.expectation(record, energy + SparsePauliOp("IIY")).reason
 
 
+def test_terms_that_never_varied_leave_room_for_a_rare_shot_of_noise():
+    """With 1% of random shots, one run in seven of this size holds none."""
+    energy = SparsePauliOp.from_sparse_list([("ZZ", [q, q + 1], 1) for q in range(150)], 151)
+    bits = np.tile([[0], [1]], (1, 100, 151))
+    low, high = qmlcp.expectation(Record.from_paulis(bits, [["Z"] * 151]), energy).interval()
+    assert 0.97 * 150 < low < 0.99 * 150 < high
+
+
 def test_random_bases_may_be_sorted():
     drawn = measured(ghz(6), 1500, 10, ensemble="pauli")
     order = np.lexsort(drawn.bases.T)
@@ -128,6 +137,42 @@ def test_a_drifting_ghz_phase_needs_a_pass_in_both_halves(order):
     assert certificate.fidelity.interval()[0] > 0.68
     assert certificate.verdict.outcome == "unresolved"
     assert "both halves pass" in judged(record, ghz(4), 0.4).verdict.summary
+
+
+def overrotated(state, pulses, count=500, seed=0):
+    rng = np.random.default_rng(seed)
+    settings = Settings.draw("cue", count, len(state[0][1]).bit_length() - 1, rng)
+    return Record(shots(state, settings, 150, rng, pulses), settings)
+
+
+def test_pulses_that_are_clearly_off_widen_every_error_and_are_named():
+    state = [(0.8, basis_state(6)), (0.2, basis_state(6, 63))]
+    record, exact = (overrotated(state, pulses, 2000) for pulses in (1.1, 1))
+    certificate = judged(record, basis_state(6), 0.82)
+    assert certificate.fidelity.value > 0.84 and certificate.verdict.outcome == "unresolved"
+    assert "Calibrate the pulses" in certificate.verdict.advice
+    assert any("do not turn as far" in warning for warning in certificate.warnings)
+    assert_within(certificate.fidelity, 0.8, 2)
+    for truth, estimator in [
+        (0.68, lambda each: qmlcp.purity(each, theory=basis_state(6))),
+        (1, lambda each: qmlcp.expectation(each, "IIIIZZ", theory=basis_state(6))),
+    ]:
+        assert_within(estimator(record), truth, 3)
+        assert estimator(record).stderr > 2 * estimator(exact).stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["pulses: 2% long, spins along Z", "pulses: 2% short, spins along X"]
+)
+def test_pulses_that_are_too_little_off_to_be_noticed_earn_no_pass(name):
+    """Taken at their word, the first pass in most runs."""
+    assert verdicts.wrong_verdicts(verdicts.cells()[name](), 20)[0] <= 0.25
+
+
+def test_the_error_of_each_qubits_pulses_is_fitted_even_if_only_pairs_show_it():
+    pulses = np.array([1.04, 1, 0.97, 1])
+    found = screen(overrotated([(1, ghz(4))], pulses, 1000), range(4)).overrotation
+    assert_within(found[:4], pulses - 1, 5, error_below=0.012)
 
 
 def test_a_subsystems_pass_says_what_it_leaves_open():

@@ -12,7 +12,8 @@ from qmlcp.errors import InputError
 from qmlcp.estimators import kernels
 from qmlcp.estimators.checks import consistency, randomness, replays
 from qmlcp.estimators.checks.faults import Fault, find_faults
-from qmlcp.records import LocalSettings, Record, arrays
+from qmlcp.estimators.checks.pulse_errors import MIN_SETTINGS, clear_errors, overrotation
+from qmlcp.records import Estimate, LocalSettings, Record, arrays
 from qmlcp.records.record import require_record
 
 NUM_BATCHES = 64
@@ -104,6 +105,22 @@ class Screened:
         """The factor on pooled errors. The scatter between settings holds a misfit already."""
         return consistency.error_scale(self.misfits, self.qubits) if self.pooled else 1.0
 
+    @property
+    def overrotation(self) -> Estimate[np.ndarray] | None:
+        """How far the pulses of ``qubits`` are off, or None unless Haar settings can show it."""
+        haar = self.record.settings is not None and not self.has_bases and self.random
+        if not (haar and self.qubits and len(self.record) >= MIN_SETTINGS):
+            return None
+        return self.record.derived(overrotation, self.qubits)
+
+    @cached_property
+    def pulse_errors(self) -> np.ndarray:
+        """(all qubits,): by what share each one's pulses are off, or 0 unless they clearly are."""
+        errors = np.zeros(self.record.num_qubits)
+        if found := self.overrotation:
+            errors[list(self.qubits)] = clear_errors(found)
+        return errors
+
     def causes(self, masks: Sequence[int]) -> np.ndarray:
         """For each subsystem, the fault that spoils it, or ""."""
         causes = np.full(len(masks), "", object)
@@ -116,7 +133,7 @@ class Screened:
         if index.all():
             return self
         chosen = replace(self, record=self.record[index])
-        vars(chosen).update(random=self.random, pooled=self.pooled)
+        vars(chosen).update(random=self.random, pooled=self.pooled, pulse_errors=self.pulse_errors)
         return chosen
 
     def batches(self, most: int = NUM_BATCHES) -> list[Record]:
@@ -152,6 +169,11 @@ def screen(record: Record, qubits: Sequence[int], purpose: str | None = None) ->
             "Haar measure, or measure in Pauli bases, which may be chosen freely"
         )
     return replace(screened, faults=[*faults, *map(_in_one_plane, sorted(planar, reverse=True))])
+
+
+def wrong_pulses(record: Record) -> np.ndarray:
+    """The ``pulse_errors`` of all qubits, even if the settings are fit for only some of them."""
+    return replace(screen(record, ()), qubits=(*range(record.num_qubits),)).pulse_errors
 
 
 def shot_batches(record: Record, number: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from qmlcp.estimators.checks.consistency import error_scale
 from qmlcp.estimators.checks.screening import Screened
 from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.pooling import MAX_POOLED_QUBITS, PooledBases
-from qmlcp.estimators.readout import Spins, readout_errors
+from qmlcp.estimators.readout import Spins
 from qmlcp.estimators.uncertainty.intervals import Tails, estimate
 from qmlcp.estimators.uncertainty.resampling import Sample, deviations
 from qmlcp.estimators.uncertainty.resolution import missing_from_tensor
@@ -154,7 +154,7 @@ def pooled_fidelity(run: Experiment, target: State, name: str) -> Estimate[float
         return sums.seen[:1] + sums.unseen[0] - slope * miss, residuals
 
     value, residuals = regressed(sums)
-    errors = readout_errors(lambda s: regressed(overlap.sums(s, hits))[0], *run.corrections)
+    errors = run.measurement_errors(lambda spins: regressed(overlap.sums(spins, hits))[0])
     tails = Tails(floor=2 * sums.step)
     if hits is not None:
         errors.append(len(residuals) * deviations(residuals[:, None]))

@@ -11,6 +11,7 @@ import numpy as np
 
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import SHORT_RANGE, Assumptions, assumed, granted
+from qmlcp.estimators.checks import pulse_errors
 from qmlcp.estimators.chosen.direct import direct_fidelity
 from qmlcp.estimators.chosen.parity_scan import parity_fidelity
 from qmlcp.estimators.chosen.witness import witness_bounds
@@ -19,7 +20,7 @@ from qmlcp.estimators.fidelities.vector_shadows import MIN_VECTOR_QUBITS, vector
 from qmlcp.estimators.kernels import CACHED_ENTRIES
 from qmlcp.estimators.pairs.experiment import OWN_PAIR, POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.pairs.hamming import SpinShots, subset_weights
-from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_matrices
+from qmlcp.estimators.readout import Calibration, Spins, spin_matrices
 from qmlcp.estimators.uncertainty.bounds import intersection
 from qmlcp.estimators.uncertainty.intervals import Tails, bounds, estimate
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
@@ -135,7 +136,7 @@ def _from_all_strings(run: Experiment, target: State) -> Estimate[float] | None:
     if pools_fidelity(run.screened[0]):
         return run.vetted(pooled_fidelity(run, target, POOLED_METHOD + suffix))
     shadows, thinned = TargetShadows(run, target), TargetShadows(run.thinned, target)
-    errors = readout_errors(lambda spins: thinned.sample(spins)[0].value, *run.corrections)
+    errors = run.measurement_errors(lambda s: thinned.sample(s)[0].value, shadows.pulse_slopes)
     sample, tails = shadows.sample(run.corrections[0].spins)
     moments = sample.with_errors(errors).moments()
     reasons = run.reasons(moments.value, tails.stderr(moments), replace(tails, floor=0.0))
@@ -171,7 +172,7 @@ def max_fidelity_to_target(
     sample = Sample.joined(
         sample, run.sample(OWN_PAIR, [spins]), sample.combined(sample, purity, 0, 0)
     )
-    sample = sample.with_errors(readout_errors(values, *run.corrections))
+    sample = sample.with_errors(run.measurement_errors(values))
     method = run.method(POOLED_METHOD)
     shared = estimate(sample[[0]].moments(), tails, method)[0]
     if isinstance(overlap, PooledOverlap):
@@ -262,6 +263,11 @@ class TargetShadows:
         below = unseen if self.theory is None else 2 * unseen
         tails = replace(run.setting_tails(), below=below, above=unseen, floor=floor)
         return Sample.of_mean(rows, value), tails
+
+    def pulse_slopes(self) -> np.ndarray:
+        """(qubits,): how fast the overlap rises with the share by which their pulses are long."""
+        axes = self._run.screened[0].settings.axes_on(self._qubits)
+        return pulse_errors.slopes(self.rows(self._run.record)[:, 0], axes)
 
     def _control(self, theory: State) -> np.ndarray:
         means = self._exact_means(theory)

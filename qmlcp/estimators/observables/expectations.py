@@ -22,9 +22,9 @@ from qmlcp.estimators.observables.damping import Damping, fit_damping, own_calib
 from qmlcp.estimators.observables.strings import string_powers, string_sums
 from qmlcp.estimators.pairs.experiment import POOLED_METHOD, SHADOWS_METHOD, Experiment
 from qmlcp.estimators.pairs.hamming import theory_reach
-from qmlcp.estimators.readout import Calibration, Spins, readout_errors, spin_matrices
+from qmlcp.estimators.readout import Calibration, Spins, spin_matrices
 from qmlcp.estimators.uncertainty.intervals import Tails, estimate
-from qmlcp.estimators.uncertainty.resampling import Moments, controlled
+from qmlcp.estimators.uncertainty.resampling import Moments, Numbers, controlled
 from qmlcp.estimators.uncertainty.resolution import in_figures, missing
 from qmlcp.progress import task
 from qmlcp.records import Estimate, LocalSettings, Record
@@ -41,16 +41,19 @@ if TYPE_CHECKING:
 
 
 class _Mean(NamedTuple):
-    """The observables' moments, and two facts of each string.
+    """The observables' moments, and what their shots may have missed.
 
     Attributes:
-        unseen: whether nothing is known of it, so that it may have any value.
-        steps: how far one shot that went the other way would have moved its observable.
+        unseen: whether nothing is known of each string, so that it may have any value.
+        steps: how far one shot that went the other way on a string would have moved its observable.
+        junk: how far one shot of random bits would have moved each observable, through all the
+            strings that never varied.
     """
 
     moments: Moments
     unseen: np.ndarray
     steps: np.ndarray
+    junk: Numbers = 0.0
 
 
 @task("Estimating observables")
@@ -124,7 +127,7 @@ def _from_local(
             return _pooled_values(strings, *string_sums(run.record, strings, spins))
         return mean_of(run.thinned.record, spins).moments.value
 
-    mean = mean._replace(moments=moments.with_errors(readout_errors(value, *run.corrections)))
+    mean = mean._replace(moments=moments.with_errors(run.measurement_errors(value)))
     drawn = screened.settings.drawn or chances is not None
     # A theory may have guessed an unseen string wrong.
     worst = 1 if chances is None or run.theory is None else 2
@@ -187,7 +190,8 @@ def _estimate(
     """``rarities`` are one over each string's chance, where the settings were drawn at random."""
     sizes = abs(strings.coefficients)
     scale, slack = strings.total(sizes), worst * strings.total(sizes * mean.unseen)
-    tails = Tails(floor=2 * strings.largest(np.minimum(mean.steps, sizes / 2) * ~mean.unseen))
+    step = strings.largest(np.minimum(mean.steps, sizes / 2) * ~mean.unseen)
+    tails = Tails(floor=2 * np.maximum(step, mean.junk))
     stderr = tails.stderr(mean.moments)
     reasons = np.full(len(scale), "", object)
     for i in np.flatnonzero((stderr > scale) | (slack > np.minimum(2 * stderr, scale / 2))):
@@ -230,7 +234,12 @@ def _over_shots(record: Record, strings: Strings, spins: Spins) -> _Mean:
     spread = strings.total(parts**2 / np.maximum(shots - 1, 1))
     dof = np.divide(strings.total(parts) ** 2, spread, out=np.ones_like(spread), where=spread > 0)
     moments = Moments(_pooled_values(strings, shots, sums), variance, third, dof)
-    return _Mean(moments, shots == 0, 2 * abs(strings.coefficients) / np.maximum(shots, 1))
+    steps = 2 * abs(strings.coefficients) / np.maximum(shots, 1)
+    mean, fixed = _Mean(moments, shots == 0, steps), means * (abs(means) == 1)
+    if spins is not None or not (strings.total(abs(fixed)) > 2).any():
+        return mean
+    moves = string_powers(record, strings, None, steps / 2 * fixed, 0 * fixed, by_shots=True)
+    return mean._replace(junk=moves[2] / np.maximum(moves[1], 1e-300))
 
 
 def setting_expectations(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qmlcp.errors import InputError
+from qmlcp.estimators.checks.pulse_errors import GAINS, SECOND_ORDER
 from qmlcp.estimators.checks.screening import NUM_BATCHES, Screened, screen
 from qmlcp.estimators.pairs import hamming, shadows
 from qmlcp.estimators.readout import (
@@ -22,7 +23,7 @@ from qmlcp.estimators.readout import (
 )
 from qmlcp.estimators.uncertainty import resolution
 from qmlcp.estimators.uncertainty.intervals import Tails, estimate
-from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
+from qmlcp.estimators.uncertainty.resampling import Moments, Sample, allowance, controlled
 from qmlcp.files import check_size
 from qmlcp.records import Estimate, Record
 from qmlcp.records.subsystems import hosts, qubits_of, widths_of
@@ -123,6 +124,11 @@ class Experiment:
         """Whether any record's bases are pooled."""
         return any(each.pooled for each in self.screened)
 
+    @property
+    def has_wrong_pulses(self) -> bool:
+        """Whether the pulses before any record's readout are clearly off."""
+        return any(each.pulse_errors.any() for each in self.screened)
+
     @cached_property
     def widths(self) -> np.ndarray:
         """The number of qubits in each subsystem."""
@@ -190,13 +196,33 @@ class Experiment:
         return sample.inflated(max(each.error_scale for each in self.screened))
 
     def corrected(self, pairs: Sequence[tuple[int, int]]) -> Sample:
-        """``sample`` with each record's correction, and with the errors of those."""
+        """``sample`` with each record's correction, and with the errors of its measurement."""
         spins = [each.spins for each in self.corrections]
-        return self.sample(pairs, spins).with_errors(self.calibration_errors(pairs))
+        return self.sample(pairs, spins).with_errors(self.overlap_errors(pairs))
 
-    def calibration_errors(self, pairs: Sequence[tuple[int, int]]) -> list[np.ndarray]:
-        """The deviations that each calibration causes in ``sample``."""
-        return readout_errors(lambda *s: self.thinned.sample(pairs, s).value, *self.corrections)
+    def overlap_errors(self, pairs: Sequence[tuple[int, int]]) -> list[np.ndarray]:
+        """The ``measurement_errors`` of ``sample``."""
+        return self.measurement_errors(lambda *spins: self.thinned.sample(pairs, spins).value)
+
+    def measurement_errors(
+        self, value: Callable[..., np.ndarray], slopes: Callable[[], np.ndarray] | None = None
+    ) -> list[np.ndarray]:
+        """The deviations that calibrations and wrong pulses cause in ``value(spins, ...)``.
+
+        Without ``slopes``, its derivatives by each qubit's pulses, those count at their worst.
+        """
+        parts = readout_errors(value, *self.corrections)
+        spins = [each.spins for each in self.corrections]
+        for i, (own, each) in enumerate(zip(spins, self.screened, strict=True)):
+            if (errors := each.pulse_errors).any():
+                gains = 1 + SECOND_ORDER * errors**2 + (0 if slopes else GAINS.max() * errors)
+                scaled = gains[:, None] * ([1, -1] if own is None else own)
+                ends = [value(*spins), value(*spins[:i], scaled, *spins[i + 1 :])]
+                bias = np.subtract(*np.nan_to_num(ends, posinf=0))
+                if slopes:
+                    bias = abs(bias) + abs(slopes()) @ errors[list(each.qubits)]
+                parts.append(allowance(bias))
+        return parts
 
     def check_rows(self) -> None:
         """Refuse a ``sample`` whose table of all settings and subsystems would be too large."""
@@ -233,7 +259,7 @@ class Experiment:
     @cached_property
     def thinned(self) -> Experiment:
         """Enough of the experiment to show how the values respond to a calibration's error."""
-        if self.across or self.pooled:
+        if self.across or self.pooled or self.has_wrong_pulses:
             return self
         kept = np.arange(len(self.record)) % np.clip(len(self.record) // 48, 1, 10) == 0
         return replace(self, screened=tuple(s.select(kept) for s in self.screened), theory=None)
@@ -348,6 +374,8 @@ class Experiment:
         reasons[chosen] = [
             texts.get(fact) or texts.setdefault(fact, resolution.too_few(*fact)) for fact in facts
         ]
+        if self.has_wrong_pulses:
+            reasons[chosen] += f", but {resolution.WRONG_PULSES}"
         return reasons
 
 

@@ -163,6 +163,14 @@ def jackknife(left_out: np.ndarray) -> np.ndarray:
     return deviations((1 - len(left_out)) * left_out)
 
 
+def allowance(bias: np.ndarray) -> np.ndarray:
+    """Deviations that count a bias of either sign as a standard error, of type B.
+
+    Its size is known to about a fifth, which makes 13 degrees of freedom (JCGM 100, G.4.2).
+    """
+    return np.outer([1, -1] * 7, bias) / 14**0.5
+
+
 def controlled(rows: np.ndarray, control: np.ndarray) -> np.ndarray:
     """Subtract a multiple of ``control``, whose true mean is 0, from each of the rows.
 

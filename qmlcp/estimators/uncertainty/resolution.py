@@ -16,6 +16,8 @@ ABOVE_ONE = (
     "calibration overcorrects"
 )
 
+WRONG_PULSES = "the pulses before the readout are off, and only calibrating them removes that error"
+
 _NAMED_STRINGS = 4
 
 

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.pairs.hamming import SpinShots, subset_sums
 from qmlcp.estimators.pairs.shadows import within
-from qmlcp.estimators.readout import Spins, readout_errors, spin_matrices
+from qmlcp.estimators.readout import Spins, spin_matrices
 from qmlcp.estimators.uncertainty.resampling import Sample, controlled
 from qmlcp.records import LocalSettings, Record
 from qmlcp.records.arrays import slices
@@ -57,10 +58,8 @@ class LocalOperators:
         sample = Sample.of_mean(controlled(np.vstack(rows), np.vstack(own) - self._exact))
         groups = np.arange(0, len(run.record), -(-len(run.record) // _MAX_DEVIATIONS))
         sample = replace(sample, parts=(np.add.reduceat(sample.parts[0], groups),))
-        if spins is None:
-            return sample
-        few = _Shadows(self._parts(run.thinned.record)[0], self)
-        errors = readout_errors(lambda s: few.values(few.means(s)).mean(axis=0), *run.corrections)
+        few = cache(lambda: _Shadows(self._parts(run.thinned.record)[0], self))
+        errors = run.measurement_errors(lambda spins: few().values(few().means(spins)).mean(axis=0))
         return sample.with_errors(errors)
 
     def purity_controls(self, record: Record, spins: Spins) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from qmlcp.estimators.pairs import shadows
 from qmlcp.estimators.pairs.experiment import OWN_PAIR, POOLED_METHOD, SHADOWS_METHOD, Experiment
-from qmlcp.estimators.readout import RAW, Calibration, Spins, calibration_record, readout_errors
+from qmlcp.estimators.readout import RAW, Calibration, Spins, calibration_record
 from qmlcp.estimators.uncertainty import resolution
 from qmlcp.estimators.uncertainty.intervals import Tails, bounds
 from qmlcp.estimators.uncertainty.resampling import Moments, Sample, controlled
@@ -245,7 +245,7 @@ def _purities(run: Experiment) -> _Overlaps:
     if run.theory is None:
         sample = run.corrected(OWN_PAIR)
     else:
-        sample = _controlled_purities(run, run.theory).with_errors(run.calibration_errors(OWN_PAIR))
+        sample = _controlled_purities(run, run.theory).with_errors(run.overlap_errors(OWN_PAIR))
     each = run.overlap_estimate(sample.moments())
     gaps = np.where((each.slack > 0) | np.isinf(each.value), each.reasons, "")
     gaps[(each.slack > 0) & (gaps == "")] = "the bases leave out some strings of a window"
@@ -289,7 +289,7 @@ def _pooled_overlaps(
     def rows(spins: Spins) -> np.ndarray:
         return shadows.shadow_grams(batches.tensors(qubits, spins), exact[None], served)[:, 0]
 
-    errors = readout_errors(lambda spins: rows(spins).mean(axis=0), *run.corrections)
+    errors = run.measurement_errors(lambda spins: rows(spins).mean(axis=0))
     sample = Sample.of_mean(rows(run.corrections[0].spins)).inflated(run.screened[0].error_scale)
     missing = abs(exact) * (batches.pool(qubits).counts == 0) * (abs(exact) > 1e-7)
     gap = ""
