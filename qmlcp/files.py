@@ -100,8 +100,11 @@ def read_arrays(path: PathLike, max_bytes: int = MAX_BYTES) -> dict[str, np.ndar
         np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
     ):
         assert archive.zip is not None
-        size = sum(member.file_size for member in archive.zip.infolist())
-        check_size(size, "the inflated file", max_bytes)
+        members = archive.zip.infolist()
+        check_size(sum(member.file_size for member in members), "the inflated file", max_bytes)
+        # No checksum covers the directory, where a damaged length hides the entries after it.
+        if any(b"PK\1\2" in member.extra + member.comment for member in members):
+            raise InputError("the file is damaged: its directory hides an array")
         return {name: np.asarray(archive[name]) for name in archive.files}
 
 

@@ -82,14 +82,16 @@ def _first_guess(
     """The Hamiltonian's free names, and entries near the summit, from pure states and few shots.
 
     The likelihood has side peaks at late times, so the scale is scanned at the earliest, and the
-    later times are added as they double. Either can mislead, so it has to beat a climb from the
-    nominal chain. Windows need no guess, since their times are short.
+    later times are added as they double. A whole group is also guessed from its collective
+    parameters, which early times determine better. Each of these can mislead, so it has to beat a
+    climb from the nominal chain. Windows need no guess, since their times are short.
     """
     model, shots = likelihood.model, likelihood.shots
     names = [name for name in names if not model.is_noisy(name)]
     first = [name for name in names if name in model.collective or not choosing]
     if not names or not shots.times[-1] or len(likelihood.windows) > 1:
         return first, model.nominal
+    together = [name for name, p in model.collective.items() if p.group in names]
     ends = [shots.times[-1]]
     for time in shots.times[shots.times > 0][::-1]:
         if time <= ends[0] / 2:
@@ -103,11 +105,17 @@ def _first_guess(
         quick = replace(likelihood, shots=Shots(records, times), mixes=False)
         if end == ends[0] and freedom.moves[model.groups == "couplings"].all():
             values = _scanned(quick, values, end)
+        starts = [values]
+        if end == ends[-1] and together and not choosing:
+            starts.append(
+                np.where(model.is_noise, values, _first_guess(likelihood, together, False)[1])
+            )
         here = climb(quick, freedom, nominal, "Guessing")
-        if not np.allclose(values, nominal):
-            rival = climb(quick, freedom, values, "Guessing")
-            if rival.point.log_likelihood > here.point.log_likelihood + _DECISIVE:
-                here = rival
+        for start in starts:
+            if not np.allclose(start, nominal):
+                rival = climb(quick, freedom, start, "Guessing")
+                if rival.point.log_likelihood > here.point.log_likelihood + _DECISIVE:
+                    here = rival
         if choosing and likelihood.mixes and end in (ends[0], ends[-1]):
             here = _surveyed(quick, [*names, "uniform readout"], freedom, here.point.values)
         freedom, values = here.freedom, here.point.values

@@ -161,7 +161,8 @@ def plan(
         found = Plan(quantity, "pauli" if run.screened[0].pauli else "cue", *size)
         if not run.screened[0].has_bases:
             return found
-        width = mask.bit_count()
+        # A drawn record pools a purity only once it holds every basis of all its qubits.
+        width = given.num_qubits if quadratic else mask.bit_count()
         if observable is not None:
             width = Strings.of([observable], pilot.num_qubits).weights.max(initial=1)
         pooled = _pooled_plan(found, pilot, partial(estimator, mask=mask), width, stderr, num_shots)
