@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test streams lint
 
 install: .venv/installed
 
@@ -17,6 +17,11 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The same tests with other random numbers, as in: make streams STREAM=2
+STREAM ?= 1
+streams:
+	QMLCP_STREAM=$(STREAM) PYTHONPATH=$(CURDIR)/tests/streams $(MAKE) test
 
 lint: install
 	$(BIN)/ruff check .

@@ -266,6 +266,9 @@ def cells() -> dict[str, Callable[[], Cell]]:
     for name, make in (target_verdicts.cells() | chip_verdicts.cells()).items():
         found[name] = lambda make=make: Cell(*make())
     return found | {
+        "heavy tails: GHZ-8 at 0.2, 50 pauli": partial(
+            to_target, dephased(8, 0.2), ghz(8), drawn("pauli", 50, 8), 50
+        ),
         "heavy tails: GHZ-10 at 0.87, 200 cue": good(10, drawn("cue", 200, 10), 50),
         "plain: scrambled 6, cue": random(6, cue),
         "plain: scrambled 6, clifford": random(6, drawn("clifford", 500, 6)),

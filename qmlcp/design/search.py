@@ -44,7 +44,8 @@ def search_circuit(support: np.ndarray, depth: int) -> np.ndarray:
             f"the search takes supports of up to {MAX_SEARCHED_QUBITS} qubits, got {len(qubits)}; "
             "use method='pinned'"
         )
-    rng = np.random.default_rng(0)
+    # The generator is named, since NumPy may change its default.
+    rng = np.random.Generator(np.random.PCG64(0))
     routes: dict[tuple[int, ...], _Route] = {}
     for attempt in range(_ROUTES):
         route = _route(qubits, depth, attempt, rng)

@@ -47,8 +47,8 @@ class Chain(Hamiltonian):
         Each h_i is the uniform ``field`` B plus a draw from ``disorder * coupling * [-1, 1]``.
         ``options`` go to the constructor.
 
-        >>> XYChain.power_law(10, 420, 1.24, disorder=3, seed=0)
-        <XYChain: 10 qubits, couplings up to 420 rad/s, fields up to 1218 rad/s>
+        >>> XYChain.power_law(10, 420, 1.24, field=50)
+        <XYChain: 10 qubits, couplings up to 420 rad/s, fields up to 50 rad/s>
         """
         shape = power_law_matrix(num_qubits, alpha)
         pattern = np.random.default_rng(seed).uniform(-1, 1, num_qubits)

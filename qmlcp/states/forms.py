@@ -61,7 +61,12 @@ def cheapest_form(state: State) -> CliffordForm | None:
     """The form whose direct fidelity estimation takes the fewest shots, and no needless frame."""
     if (form := stabilizer_form(state)) is not None:
         return form
-    return min(forms(state), key=lambda f: (round(f.norm, 6), f.frame is not None), default=None)
+
+    def cost(form: CliffordForm) -> tuple[float, bool]:
+        # A norm that is only estimated must not win by chance.
+        return round(form.norm * (1.1 if form.is_sampled else 1), 6), form.frame is not None
+
+    return min(forms(state), key=cost, default=None)
 
 
 def product_values(state: State, axes: np.ndarray, supports: np.ndarray) -> np.ndarray | None:

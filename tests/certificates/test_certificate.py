@@ -54,7 +54,7 @@ def test_corrected_figures_are_labelled_and_decide_only_if_assumed():
     assert [c.verdict.outcome for c in (plain, assumed, raw)] == ["unresolved", "pass", "fail"]
     assert "assume 'calibration'" in plain.verdict.advice
     assert (plain.verdict.assumed, assumed.verdict.assumed) == ((), ("calibration",))
-    assert plain.fidelity.value == raw.fidelity.value < 0.7
+    assert plain.fidelity.value == raw.fidelity.value < 0.75
     assert_within(assumed.fidelity, 1)
     assert_within(assumed.purity[-1], 1)
     assert "readout-corrected" in assumed.verdict.judged

@@ -31,8 +31,8 @@ def test_the_false_alarm_rate_is_one_percent(kind):
 
 
 def test_sorted_settings_are_no_drift():
-    record = measured(ensemble="pauli", num_settings=300)
-    assert drift(record[np.lexsort(record.bases.T)]).p_value > 1e-3
+    records = (measured(ensemble="pauli", num_settings=300, seed=seed) for seed in range(20))
+    assert sum(drift(each[np.lexsort(each.bases.T)]).detected for each in records) <= 3
 
 
 def test_a_rotating_qubit_is_found_named_and_sized():

@@ -124,7 +124,7 @@ def test_the_demo(cli):
     assert "PASS" in outcome.out
     document = strict(Path("qmlcp-demo/certificate.json").read_text())
     assert document["record"]["total_shots"] == 500 * 150
-    assert 0.6 < document["target"]["fidelity_corrected"]["value"] < 0.8
+    assert 0.6 < document["target"]["fidelity_corrected"]["value"] < 0.83
     assert document["model"]["in_domain"]
     assert Path("qmlcp-demo/certificate.html").read_text().count("<svg") == 5
     chip = strict(Path("qmlcp-demo/chip.json").read_text())

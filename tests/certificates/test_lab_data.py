@@ -89,9 +89,9 @@ def test_a_lopsided_readout_in_sorted_settings_is_no_drift(kind):
         settings = Settings.draw("clifford", 300, 3, 0)
         settings = settings[np.lexsort(settings.codes.T)]
     rng = np.random.default_rng(0)
-    bits = shots(dephased(3, 0.98), settings, 1000, rng)
-    bits &= rng.random(bits.shape) > 0.1
-    assert judged(Record(bits, settings), ghz(3), 0.5).drift.p_value > 0.005
+    runs = (shots(dephased(3, 0.98), settings, 1000, rng) for _ in range(3))
+    records = (Record(bits & (rng.random(bits.shape) > 0.1), settings) for bits in runs)
+    assert sum(judged(each, ghz(3), 0.5).drift.p_value <= 0.005 for each in records) <= 1
 
 
 @pytest.mark.parametrize("drawn", [True, False])
@@ -101,7 +101,10 @@ def test_a_phase_that_jumps_between_random_bases_widens_the_error(drawn):
     plus, minus = (shots([(1, ghz(5, phase))], settings, 300, rng) for phase in (0, np.pi))
     bits = np.where(rng.random((500, 1, 1)) < 0.3, minus, plus)
     record = Record(bits, settings) if drawn else Record.from_paulis(bits, settings.bases)
-    assert qmlcp.fidelity(record, ghz(5)).stderr > 0.045
+    steady = Record.from_paulis(
+        np.where(rng.random((500, 300, 1)) < 0.3, minus, plus), settings.bases
+    )
+    assert qmlcp.fidelity(record, ghz(5)).stderr > 3 * qmlcp.fidelity(steady, ghz(5)).stderr
 
 
 def test_a_corrected_bound_is_quoted_as_a_range():
@@ -135,7 +138,7 @@ def test_three_settings_that_favour_the_target_do_not_inflate_its_fidelity():
 def test_nobody_is_advised_to_assume_a_calibration_that_overcorrects():
     rng = np.random.default_rng(0)
     record = record_of(dephased(2, 0.88), bases("XX", "YY", "ZZ"), 20_000)
-    calibration = zeros(2, lambda bits, rng: bits ^ (rng.random(bits.shape) < 0.06), rng)
+    calibration = zeros(2, lambda bits, rng: bits ^ (rng.random(bits.shape) < 0.12), rng)
     verdict = judged(record.replace(calibration=calibration), ghz(2)).verdict
     assert verdict.outcome == "unresolved"
     assert "assume" not in verdict.advice

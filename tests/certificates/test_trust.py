@@ -68,7 +68,7 @@ def test_bases_that_leave_a_string_out_give_bounds_and_name_it():
 
 
 def test_bases_that_favour_z_do_not_inflate_a_fidelity():
-    chosen = np.random.default_rng(0).choice(3, (600, 4), p=[0.28, 0.28, 0.44])
+    chosen = np.random.default_rng(0).choice(3, (2000, 4), p=[0.28, 0.28, 0.44])
     found = qmlcp.fidelity(record_of(dephased(4, 0.5), Settings.from_bases(chosen)), ghz(4))
     low, high = found.interval(0.9999)
     assert low < 0.5 < high < 0.7
@@ -225,14 +225,12 @@ def test_a_digest_covers_the_settings_and_the_calibration():
     assert record.replace(provenance={"note": "x"}).digest == record.digest
 
 
-def wrong_passes(runs):
-    cells = verdicts.cells()
-    names = ["heavy tails: GHZ-6 at 0.5, 50 pauli", "heavy tails: GHZ-8 at 0.5, 50 cue"]
-    return max(verdicts.wrong_verdicts(cells[name](), runs)[0] for name in names)
+def wrong_passes(name):
+    return verdicts.wrong_verdicts(verdicts.cells()[f"heavy tails: {name}"](), 100)[0]
 
 
 def test_heavy_tails_give_no_wrong_pass():
-    assert wrong_passes(100) <= 0.04
+    assert max(map(wrong_passes, ["GHZ-6 at 0.5, 50 pauli", "GHZ-8 at 0.2, 50 pauli"])) <= 0.04
 
 
 def test_they_would_without_room_for_rare_settings(monkeypatch):
@@ -241,11 +239,16 @@ def test_they_would_without_room_for_rare_settings(monkeypatch):
 
     monkeypatch.setattr(Tails, "reach", student)
     monkeypatch.setattr(Tails, "blind_spot", lambda self: 0.0)
-    assert wrong_passes(100) > 0.1
+    assert wrong_passes("GHZ-8 at 0.2, 50 pauli") > 0.1
 
 
 @pytest.mark.parametrize(
-    ("name", "runs"), [("bases: XX, YY, ZZ", 150), ("bases: GHZ-3's stabilizers, 40 shots", 150)]
+    ("name", "runs"),
+    [
+        ("heavy tails: GHZ-8 at 0.5, 50 cue", 100),
+        ("bases: XX, YY, ZZ", 150),
+        ("bases: GHZ-3's stabilizers, 40 shots", 150),
+    ],
 )
 def test_wrong_verdicts_are_as_rare_as_the_confidence_says(name, runs):
     limit = 0.025 + 4 * (0.025 * 0.975 / runs) ** 0.5

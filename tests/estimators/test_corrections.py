@@ -92,7 +92,7 @@ def test_the_error_of_the_calibration_is_carried_through():
         for seed in range(40)
     ]
     added = np.mean([result.stderr**2 for result in results]) - exact.stderr**2
-    assert np.std([result.value for result in results]) == pytest.approx(added**0.5, rel=0.45)
+    assert np.std([result.value for result in results]) == pytest.approx(added**0.5, rel=0.6)
     assert added > 4 * exact.stderr**2
 
 

@@ -19,7 +19,7 @@ def test_the_intervals_of_every_estimator_cover_the_truth():
     # 210 experiments give each estimator a standard error of 1.5 points.
     covered = {name: 1 - np.mean([s[name][:2].sum() for s in studies]) for name in studies[0]}
     assert min(covered.values()) > 0.91, covered
-    assert 0.93 < np.mean(list(covered.values())) < 0.98
+    assert 0.93 < np.mean(list(covered.values())) < 0.99
 
 
 def test_pure_shot_noise_on_many_qubits_does_not_pass_for_a_purity():

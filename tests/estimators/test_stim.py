@@ -7,7 +7,8 @@ from qiskit.quantum_info import SparsePauliOp
 
 import qmlcp
 from qmlcp import Record
-from tests.estimators.twins import assert_within
+from tests.estimators.twins import assert_covers
+from tests.streams import fixed
 
 
 def random_stabilizer_state(num_qubits, rng):
@@ -46,7 +47,7 @@ def exact_values(simulator, qubits):
 )
 def test_entropies_and_pauli_values_match_stim(num_qubits, num_settings, num_shots):
     rng = np.random.default_rng(num_qubits)
-    circuit = random_stabilizer_state(num_qubits, rng)
+    circuit = random_stabilizer_state(num_qubits, fixed(num_qubits))
     record = sampled_by_stim(circuit, num_settings, num_shots, rng)
     simulator = stim.TableauSimulator()
     simulator.do(circuit)
@@ -55,9 +56,9 @@ def test_entropies_and_pauli_values_match_stim(num_qubits, num_settings, num_sho
     purities = [sum(value**2 for _, value in table) / len(table) ** 0.5 for table in tables]
     entropies = -np.log2(purities)
     assert len(set(entropies)) >= 2
-    assert_within(qmlcp.renyi_entropies(record, windows), entropies, 4.5, error_below=0.25)
+    assert_covers(qmlcp.renyi_entropies(record, windows), entropies, error_below=0.25)
     operators, values = zip(
         *(entry for table in tables[2 - num_qubits :] for entry in table), strict=True
     )
     assert {-1, 0, 1} <= set(values)
-    assert_within(qmlcp.expectation(record, operators), values, 4.5, error_below=0.16)
+    assert_covers(qmlcp.expectation(record, operators), values, error_below=0.16)

@@ -101,6 +101,13 @@ def jackknife(statistic, rows):
     return np.sqrt((len(rows) - 1) * np.var(left_out))
 
 
+def assert_covers(estimate, truth, *, error_below=np.inf):
+    """For many values, or skewed ones: all the intervals together miss once in 10,000 runs."""
+    low, high = estimate.interval(1 - 1e-4 / np.size(truth))
+    assert np.all(low <= truth) and np.all(truth <= high), (estimate, truth)
+    assert np.all(estimate.stderr < error_below), estimate
+
+
 def assert_within(estimate, truth, sigmas=4, *, error_below=np.inf):
     assert np.all(abs(estimate.value - truth) <= sigmas * estimate.stderr), (estimate, truth)
     assert np.all(estimate.stderr < error_below), estimate

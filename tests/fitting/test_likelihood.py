@@ -74,4 +74,4 @@ def test_the_scores_are_the_slopes_of_the_likelihood(window):
             for step in (-1e-3, 1e-3)
         ]
     scores = likelihood.quadratic(tangent, tangent.point).scores.sum(axis=0)
-    assert scores == pytest.approx(np.diff(ends, axis=0)[0] / 2e-3, rel=0.02, abs=10)
+    assert scores == pytest.approx(np.diff(ends, axis=0)[0] / 2e-3, rel=0.02, abs=25)

@@ -39,7 +39,8 @@ def test_the_command_names_the_fault_and_saves_a_page(cli, arguments, tmp_path):
     run = cli("fit", *arguments, "--free", "scale,couplings[1,2]", "--free", "fields", *outputs)
     assert run.status == 0 and "is couplings[1,2]" in run.out
     document = json.loads((tmp_path / "fit.json").read_text())
-    assert document["parameters"]["couplings[1,2]"]["fitted"]["value"] == pytest.approx(240, abs=8)
+    fitted = document["parameters"]["couplings[1,2]"]["fitted"]
+    assert abs(fitted["value"] - 240) < 4.5 * fitted["stderr"] < 25
     page = (tmp_path / "fit.html").read_text()
     assert page.count("<svg") == page.count('role="img"') == 4
     again = cli("fit", *arguments[:-1], tmp_path / "fit.json", "--free", "none", "--json", "-")

@@ -6,13 +6,14 @@ from qmlcp import InputError
 from qmlcp.hardware import prepared_state, trotter_circuit
 from qmlcp.simulation import HeisenbergChain, IsingChain, XYChain, evolve
 from tests.simulation.support import lopsided
+from tests.streams import fixed
 
 
 @pytest.mark.parametrize("order", [1, 2, 4])
 @pytest.mark.parametrize(
     ("chain", "initial"),
     [
-        (XYChain.power_law(5, 420, 1.24, disorder=1, seed=1), "neel"),
+        (XYChain.power_law(5, 420, 1.24, disorder=1, seed=fixed(1)), "neel"),
         (HeisenbergChain([500, 800, 300], [90, -200, 0, 40], anisotropy=0.7), "r+10"),
         (IsingChain([200, 300, 100], [290, -200, 0, 140], longitudinal=50), "neel"),
         (lopsided(4), "r+10"),

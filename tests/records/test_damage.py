@@ -79,6 +79,17 @@ def test_files_without_a_checksum_never_crash(tmp_path):
             assert record.num_qubits <= 4
 
 
+def test_a_directory_entry_that_swallows_the_settings_is_noticed(tmp_path):
+    path = tmp_path / "shots.npz"
+    Record(BITS, CUE).save(path, format="randommeas")
+    data = bytearray(path.read_bytes())
+    # The length of the comment of the entry before the last.
+    data[data.rindex(b"PK\1\2", 0, data.rindex(b"PK\1\2")) + 33] = 1
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="hides an array"):
+        load(path)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("damage")

@@ -10,16 +10,19 @@ from qmlcp.estimators import as_target
 from qmlcp.records import PAULIS
 from qmlcp.states import forms, pauli_chains
 from qmlcp.states.pauli_chains import PauliChain
+from tests.streams import fixed
 
 
 def doped(size, gates, seed, framed=False):
     """Random Clifford circuits, with one of ``gates`` after each."""
     circuit = QuantumCircuit(size)
     for step, (name, *arguments) in enumerate([*gates, ("id", 0)]):
-        circuit.compose(random_clifford(size, seed=10 * seed + step).to_circuit(), inplace=True)
+        circuit.compose(
+            random_clifford(size, seed=fixed(10 * seed + step)).to_circuit(), inplace=True
+        )
         getattr(circuit, name)(*arguments)
     for qubit in range(size if framed else 0):
-        circuit.unitary(random_unitary(2, seed=qubit), qubit)
+        circuit.unitary(random_unitary(2, seed=fixed(qubit)), qubit)
     return circuit
 
 

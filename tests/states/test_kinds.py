@@ -21,6 +21,7 @@ from qmlcp.states.targets import as_target
 from qmlcp.states.views import ChosenQubits
 from tests.hardware.support import ghz
 from tests.states import twins
+from tests.streams import fixed
 
 DAMPING = Kraus([np.diag([1, 0.8]), 0.6 * np.eye(2, k=1)]).to_instruction()
 GATES = random_circuit(5, 5, max_operands=3, seed=4)
@@ -218,7 +219,7 @@ def test_any_instruction_is_what_qiskit_takes_it_for():
 
 
 def test_a_digest_tells_states_apart_but_not_ways_of_writing_them():
-    circuit = transpile(GATES, basis_gates=["u", "cx"])
+    circuit = transpile(GATES, basis_gates=["u", "cx"], optimization_level=0)
     again = qasm2.loads(
         qasm2.dumps(circuit.measure_all(inplace=False)),
         custom_instructions=qasm2.LEGACY_CUSTOM_INSTRUCTIONS,
@@ -227,6 +228,8 @@ def test_a_digest_tells_states_apart_but_not_ways_of_writing_them():
     states = [make(circuit) for circuit, make in list(KINDS.values())[:-1]]
     states += [as_target(GATES.reverse_bits()), states[-1].held, states[-2].held]
     for seed in 1, 2:
-        states.append(as_target(QuantumCircuit(2).compose(quantum_info.random_clifford(2, seed))))
+        states.append(
+            as_target(QuantumCircuit(2).compose(quantum_info.random_clifford(2, fixed(seed))))
+        )
     assert len({state.digest for state in states}) == len(states)
     assert states[0].named("psi.npy").name == "psi.npy" != states[0].name

@@ -5,6 +5,8 @@ from functools import reduce
 import numpy as np
 from scipy.stats import chisquare
 
+from tests.streams import fixed
+
 
 def kron(matrices):
     """The product with qubit 0 as the lowest bit."""
@@ -13,7 +15,7 @@ def kron(matrices):
 
 def random_state(num_qubits, rank, seed):
     """A complex vector for rank 1, and a density matrix otherwise."""
-    rng = np.random.default_rng(seed)
+    rng = fixed(seed)
     columns = rng.standard_normal((2**num_qubits, 2 * rank)).view(complex)
     columns /= np.linalg.norm(columns)
     return columns[:, 0] if rank == 1 else columns @ columns.conj().T

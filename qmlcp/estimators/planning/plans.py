@@ -274,10 +274,12 @@ def _pooled_plan(
     for _ in range(2):
         settings, shots = sized(unit)
         if settings <= len(pilot) and (number := pilot.shots.min() // shots):
-            starts = settings * np.arange(min(len(pilot) // settings, 8))
+            starts = settings * np.arange(min(len(pilot) // settings, 32))
             parts = [pilot[start : start + settings] for start in starts]
             parts = [part.keep_shots(shot_batches(part, number) == 0) for part in parts]
-            unit = float(np.median([estimator(p).stderr ** 2 * p.total_shots for p in parts]))
+            units = [estimator(part).stderr ** 2 * part.total_shots for part in parts]
+            # A part that lacks a basis has another method, and would outweigh the rest.
+            unit = float(np.minimum(units, 3 * np.median(units)).mean())
     settings, shots = sized(unit)
     error = (unit / settings / shots) ** 0.5
     return replace(plan, num_settings=settings, num_shots=shots, stderr=error)

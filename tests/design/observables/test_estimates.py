@@ -168,7 +168,7 @@ def test_the_commands_go_from_an_operators_file_to_its_value(cli, tmp_path, monk
     Path("c.qasm").write_text(qasm3.dumps(CIRCUIT))
     result = cli("schedule", "h.txt", "--guess", "c.qasm", "--depth", "any", "-o", "s.json")
     assert "qubit-wise groups" in result.out
-    options = "--ensemble", "s.json", "--total-shots", 20_000, "--seed", 1
+    options = "--ensemble", "s.json", "--total-shots", 80_000, "--seed", 1
     assert cli("measure", "c.qasm", *options).status == 0
     found = json.loads(cli("expectation", "c.npz", "h.txt", "--json").out)["h.txt"]
     assert abs(found["value"] - EXACT) < 4 * found["stderr"] < 0.2

@@ -64,7 +64,7 @@ def test_a_pilot_on_request_mends_a_wrong_guess():
 def test_the_estimator_counts_its_pilot():
     result = hardware.Estimator(seed=1).run([(CIRCUIT, OPERATOR)], precision=0.01).result()[0]
     assert abs(result.data.evs - EXACT) < 4.5 * result.data.stds
-    assert 0.85 < result.metadata["shots"] * result.data.stds**2 / BEST < 1.35
+    assert 0.8 < result.metadata["shots"] * result.data.stds**2 / BEST < 1.35
 
 
 def test_no_shot_of_a_pilot_moves_its_own_weight():

@@ -8,6 +8,7 @@ from benchmarks.stim_device import Preparation, on_all, with_pauli_errors
 from qmlcp import InputError, Record
 from qmlcp.estimators import as_target
 from tests.states.test_forms import doped, w_vector
+from tests.streams import fixed
 
 SIZE = 70
 CLUSTER, GHZ = Preparation.cluster(SIZE), Preparation.ghz(SIZE)
@@ -61,7 +62,7 @@ def test_a_perfect_copy_has_an_interval_of_some_width():
     ids=["framed", "T gates", "W, listed", "W, sampled"],
 )
 def test_other_targets_are_estimated_without_bias(goal):
-    error = random_unitary(2, seed=3).power(0.3)
+    error = random_unitary(2, seed=fixed(3)).power(0.3)
     vector, state = Statevector(goal), Statevector(goal).evolve(error, [2])
     record = on_state(state, goal, 40_000)
     found = qmlcp.fidelity(record, goal)
@@ -96,7 +97,8 @@ def test_settings_picked_by_their_outcomes_are_not_taken_for_a_draw(dephased):
     assert dephased[100:200].settings.origin == "target"
     picked = dephased[np.arange(0, len(dephased), 2)]
     assert picked.settings.origin == "chosen"
-    assert not qmlcp.fidelity(picked, CLUSTER.circuit).resolved
+    found = qmlcp.fidelity(picked, CLUSTER.circuit)
+    assert "witness" in found.method and "direct" not in found.method
 
 
 def test_a_lopsided_readout_is_corrected_from_the_calibration(dephased):

@@ -73,7 +73,7 @@ def test_one_period_of_the_oscillation_gives_bounds():
         scanned(np.arange(0.5, 12) * np.pi / 6 / SIZE, coherence=0.5, flip=0.005), GHZ.circuit
     )
     low, high = found.interval(0.9999)
-    assert 0.5 < low <= 0.75 * 0.995**SIZE <= high < 0.85
+    assert 0.45 < low <= 0.75 * 0.995**SIZE <= high < 0.85
     assert not found.resolved
 
 

@@ -32,9 +32,10 @@ def test_the_achieved_error_is_within_a_quarter_of_the_plan(
         plan = qmlcp.plan(state, 0.04, ensemble=ensemble, **options)
     assert plan.stderr <= 0.04 and plan.ensemble == ensemble
     size = plan.num_settings, plan.num_shots
-    values = [
-        estimator(measured(state, *size, seed, ensemble=ensemble)).value for seed in range(250)
-    ]
+    found = [estimator(measured(state, *size, seed, ensemble=ensemble)) for seed in range(250)]
+    # One run in thousands lacks a basis, and says so.
+    values = [each.value for each in found if not each.slack]
+    assert len(values) > 245
     assert np.std(values, ddof=1) == pytest.approx(plan.stderr, rel=0.25)
 
 

@@ -44,7 +44,7 @@ def run(state, ensemble="cue", count=300, shots=60, seed=0):
 @pytest.mark.parametrize("ensemble", ["cue", "pauli"])
 def test_fidelity_purity_and_entropy_follow_the_circuits_chain(ensemble):
     target, device = states()
-    record, half = run(device, ensemble), CHAIN[: SIZE // 2]
+    record, half = run(device, ensemble, 500), CHAIN[: SIZE // 2]
     found = fidelity(record, target, **SHORT)
     assert "factorised over windows" in found.method
     assert_within(found, device.overlap(target), error_below=0.03)
@@ -73,7 +73,7 @@ def test_a_purity_needs_no_theory_and_narrow_parts_stay_direct():
 def test_chosen_bases_serve_if_they_show_every_window():
     target = as_target(kicked_ising(bonds(range(14)), 1))
     device = as_target(kicked_ising(bonds(range(14)), 1, Noise(0.04)))
-    record = run(device, Settings.from_bases(tiled_bases(14, 5)), shots=80)
+    record = run(device, Settings.from_bases(tiled_bases(14, 5)), shots=200)
     assert_within(fidelity(record, target, **SHORT), device.overlap(target), error_below=0.025)
     assert_within(purity(record, theory=target, **SHORT), device.purity(), error_below=0.06)
     few = fidelity(run(device, Settings.from_bases(tiled_bases(14, 2))), target, **SHORT)
@@ -112,8 +112,8 @@ def test_a_ghz_state_is_withheld_whether_or_not_it_is_the_target():
 
 
 def test_an_error_that_hits_the_whole_chain_is_withheld():
-    target, rng = as_target(graph_state(bonds(range(SIZE)))), np.random.default_rng(0)
-    good = run(target, "pauli", 1000, 30)
+    target, rng = states()[0], np.random.default_rng(0)
+    good = run(target, "pauli", 1500, 40)
     noise = Record(rng.integers(2, size=good.bits.shape), good.settings)
     assert "do not converge" in fidelity(mixed(good, noise, 0.4, rng), target, **SHORT).reason
 

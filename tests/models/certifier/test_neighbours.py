@@ -13,6 +13,7 @@ from qmlcp.records import Estimate
 from qmlcp.simulation import HeisenbergChain, Noise, XYChain, evolve
 from tests.models.certifier.conftest import SMALL
 from tests.models.certifier.test_model import covers, entropies
+from tests.streams import fixed
 
 CHAIN = XYChain.power_law(10, 420, 1.24)
 NEAR = SMALL.with_name("small_neighbours.toml")
@@ -57,7 +58,7 @@ def test_an_error_that_the_shots_reveal_at_one_prefix_is_allowed_for_at_all(sign
 
 
 def test_weak_disorder_is_not_called_clean_for_sure():
-    chain = XYChain.power_law(10, 420, 1.24, disorder=0.4, seed=0)
+    chain = XYChain.power_law(10, 420, 1.24, disorder=0.4, seed=fixed(0))
     (state,) = evolve(chain, [0.004])
     records = [state.measure(num_settings=64, num_shots=150, seed=seed) for seed in range(7)]
 

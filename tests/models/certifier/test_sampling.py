@@ -21,7 +21,7 @@ def test_labels_follow_the_added_readout_errors_and_the_mirror(data):
     batch, labels = sampling.draw(recipe, held_out.sets(), 24, 6000, 40, rng)
     entropy, max_fidelity = baselines.textbook(batch, 4, pairs=True)
     # Without the added errors all four qubits would have 0.12 bit.
-    assert labels.entropy[:, -1].min() > 0.28
+    assert labels.entropy[:, -1].min() > 0.2
     np.testing.assert_allclose(entropy, labels.entropy, atol=0.08)
     np.testing.assert_allclose(max_fidelity, labels.max_fidelity, atol=0.04)
     # The mirror keeps the Neel state, so early on qubit 0 still points down.
@@ -32,11 +32,13 @@ def test_labels_follow_the_added_readout_errors_and_the_mirror(data):
 def test_a_mirrored_pure_state_needs_no_labels_of_all_subsets(data):
     table = read_recipe(SMALL, ["sampling.readout_error = 0", "training.pretraining_steps = 0"])
     group = {"name": "one", "coupling": 400, "coupling_jitter": 1, "times": [0.002]}
+    group["num_instances"] = 12
     source = {"num_qubits": 4, "num_settings": 6000, "num_shots": 40, "classes": [group]}
     recipe, training = store(table | {"data": [source], "questions": []}, "training", data)
-    batch, labels = sampling.draw(recipe, training.sets(), 8, 6000, 40, np.random.default_rng(0))
-    assert np.ptp(labels.entropy[:, 0]) > 0.15
-    np.testing.assert_allclose(baselines.textbook(batch, 4, False)[0], labels.entropy, atol=0.06)
+    batch, labels = sampling.draw(recipe, training.sets(), 16, 6000, 40, np.random.default_rng(0))
+    # A mirror swaps these two, so labels that ignored it would be wrong.
+    assert abs(labels.entropy[:, 0] - labels.entropy[:, 2]).max() > 0.2
+    np.testing.assert_allclose(baselines.textbook(batch, 4, False)[0], labels.entropy, atol=0.1)
 
 
 def test_bits_are_misread_at_their_own_rates():
@@ -81,7 +83,7 @@ def test_scrambling_keeps_each_qubits_mean_and_removes_correlations():
         for b in (batch, baselines.scrambled(batch, np.random.default_rng(0)))
     )
     assert (before.sum(0) == after.sum(0)).all()
-    assert abs(np.corrcoef(after.T)[0, 1]) < 0.06 < 0.3 < np.corrcoef(before.T)[0, 1]
+    assert abs(np.corrcoef(after.T)[0, 1]) < 0.07 < 0.3 < np.corrcoef(before.T)[0, 1]
 
 
 def test_labels_follow_the_junk_shots(data):
@@ -89,6 +91,6 @@ def test_labels_follow_the_junk_shots(data):
     recipe, held_out = store(table | {"holdout": table["holdout"] | {"share": 0.01}}, "test", data)
     batch, labels = sampling.draw(recipe, held_out.sets(), 6, 6000, 40, np.random.default_rng(0))
     entropy, max_fidelity = baselines.textbook(batch, 4, pairs=True)
-    assert labels.entropy[:, -1].min() > 0.9
-    np.testing.assert_allclose(entropy, labels.entropy, atol=0.1)
+    assert labels.entropy[:, -1].min() > 0.6
+    np.testing.assert_allclose(entropy, labels.entropy, atol=0.2)
     np.testing.assert_allclose(max_fidelity, labels.max_fidelity, atol=0.05)

@@ -11,7 +11,7 @@ def random_batch(count, num_settings, num_shots, num_qubits, seed=0):
     """Correlated, biased bits with random axes."""
     rng = np.random.default_rng(seed)
     shape = (count, num_settings, num_shots, num_qubits)
-    bits = np.cumsum(rng.random(shape) < rng.uniform(0.1, 0.5, num_qubits), -1) % 2
+    bits = np.cumsum(rng.random(shape) < np.linspace(0.35, 0.1, num_qubits), -1) % 2
     outcomes = (bits @ (1 << np.arange(num_qubits))).astype(np.uint64)
     axes = Settings.draw("cue", count * num_settings, num_qubits, rng).axes
     axes = axes.reshape(count, num_settings, num_qubits, 3).astype(np.float32)

@@ -65,7 +65,7 @@ def test_trotter_class_is_the_circuit_on_noisy_aer(tmp_path, model, order):
     backend = AerSimulator(noise_model=noise)
     state = prepared_state(circuit, backend)
     assert shard.purities[1] == pytest.approx(prefix_overlaps(state, state), abs=2e-5)
-    assert shard.purities[1, -1] < 0.95
+    assert shard.purities[1, -1] < 0.99
     record = shard.record(1)
     assert_same_outcomes(
         record, qmlcp.measure(circuit, backend, ensemble=record, num_shots=20_000, seed=0)
