@@ -10,7 +10,15 @@ from functools import partial
 import numpy as np
 from qiskit import QuantumCircuit
 
-from benchmarks.shallow_chains import Noise, bonds, ghz_state, kicked_ising, measured, mixed
+from benchmarks.shallow_chains import (
+    Noise,
+    bonds,
+    ghz_state,
+    graph_state,
+    kicked_ising,
+    measured,
+    mixed,
+)
 from qmlcp.certificates.claims import Claim, target_claim
 from qmlcp.certificates.verdict import Question
 from qmlcp.estimators import as_target
@@ -66,12 +74,16 @@ def cells() -> dict[str, Callable[[], Judged]]:
     flipped, ones = nothing.copy(), nothing.copy()
     flipped.x(7)
     ones.x(ones.qubits)
+    cluster = graph_state(pairs)
     tight = partial(wide, ideal, ideal, other=(0.25, flipped.compose(ideal)))
     return found | {
         "chip, bounds: one bad qubit, cue": tight,
         "chip, bounds: one bad qubit, pauli": partial(tight, ensemble="pauli"),
         "chip, bounds: one bad qubit, pulses 0.5% long": partial(
             wide, nothing, nothing, other=(0.25, flipped), pulses=1.005
+        ),
+        "chip, bounds: one bad qubit in a cluster, pulses 2% long": partial(
+            wide, cluster, cluster, other=(0.25, flipped.compose(cluster)), pulses=1.02
         ),
         "chip, short-range: pulses 1% long": partial(
             wide, ideal, kicked_ising(pairs, 1, noises["damping"]), assume=SHORT, pulses=1.01

@@ -217,6 +217,18 @@ def between(
     return Cell(fidelity, claim)
 
 
+def overrotated_pair(pulses: float) -> Cell:
+    """A perfect |0...0> against a worse one, whose pulses turn so many times as far."""
+    states = [(1.0, basis_state(6))], tainted(basis_state(6), 0.8)
+
+    def claim(rng: Rng, question: Question) -> Claim:
+        settings = Settings.draw("cue", 500, 6, rng)
+        bits = (shots(s, settings, 150, rng, f) for s, f in zip(states, (1, pulses), strict=True))
+        return pair_claim(*(Record(each, settings) for each in bits), list(range(6)), question)
+
+    return Cell(0.8, claim)
+
+
 def stuck(bits: np.ndarray, rng: Rng) -> np.ndarray:
     return bits & (np.arange(bits.shape[2]) != 2)
 
@@ -243,9 +255,10 @@ def cells() -> dict[str, Callable[[], Cell]]:
         target = scrambled(size)
         return partial(to_target, tainted(target, 0.8), target, choose, **options)
 
-    def polarised(angle: float, pulses: ArrayLike) -> Callable:
-        """Six qubits whose Bloch vectors are at this angle from Z, which feel wrong pulses most."""
-        target = reduce(np.kron, [[np.cos(angle / 2), np.sin(angle / 2) + 0j]] * 6)
+    def polarised(angles: ArrayLike, pulses: ArrayLike) -> Callable:
+        """Six spins at such angles from Z. Polarised qubits feel wrong pulses most."""
+        halves = np.broadcast_to(angles, 6)[::-1] / 2
+        target = reduce(np.kron, np.column_stack([np.cos(halves), np.sin(halves) + 0j]))
         return partial(to_target, tainted(target, 0.8), target, drawn("cue", 500, 6), pulses=pulses)
 
     cue, stabilizers = drawn("cue", 500, 6), chosen("ZZZ", "XXX", "XYY", "YXY", "YYX")
@@ -311,6 +324,8 @@ def cells() -> dict[str, Callable[[], Cell]]:
         "pulses: 2% short, spins along X": polarised(np.pi / 2, 0.98),
         "pulses: 2% long, spins at 30 degrees": polarised(np.pi / 6, 1.02),
         "pulses: each its own, to 4% off": polarised(0, [1.04, 0.98, 1.03, 1, 0.97, 1.04]),
+        "pulses: 2% long on Z, 2% short on X": polarised([0, np.pi / 2] * 3, [1.02, 0.98] * 3),
+        "pulses: 2% long in one of two devices": partial(overrotated_pair, 1.02),
         "pulses: 5% short, GHZ": good(6, cue, pulses=0.95),
         "pulses: 1.5% long, dephased GHZ": mixed(6, cue, pulses=1.015),
         "pulses: 2% long, 3 of a flipped GHZ": partial(

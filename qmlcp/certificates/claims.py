@@ -19,9 +19,9 @@ from qmlcp.certificates.verdict import MORE, Question, Verdict, judge
 from qmlcp.errors import InputError
 from qmlcp.estimators.assumptions import MEANINGS
 from qmlcp.estimators.checks.faults import sampled_spins
-from qmlcp.estimators.checks.screening import screen, wrong_pulses
+from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.drift import Drift, drift, halves
-from qmlcp.estimators.fidelities.pulse_bias import pulse_bias
+from qmlcp.estimators.fidelities.pulse_bias import pair_bias, target_bias
 from qmlcp.records import Estimate, LocalSettings, Record, arrays
 from qmlcp.report import notation
 from qmlcp.report.document import estimate_entries
@@ -111,7 +111,7 @@ class Claim:
         verdict = self._weighed()
         if verdict.outcome != "unresolved" and least > 0:
             verdict = self._unless_overrotated(verdict)
-        if verdict.outcome == "unresolved" and any(wrong_pulses(r).any() for r in self.records):
+        if verdict.outcome == "unresolved" and any(map(_needs_tuning, self.records)):
             verdict = verdict.advising(_TUNE)
         if verdict.outcome == "fail" and self.cannot_fail:
             verdict = verdict.doubted(self.cannot_fail, "Load each record with its settings.")
@@ -163,20 +163,20 @@ class Claim:
 
     def _unless_overrotated(self, verdict: Verdict) -> Verdict:
         """A verdict must hold with the fitted error of the pulses taken out, however small."""
-        if self.judged is not self.measured or (bias := self.pulse_bias(self.measured)) is None:
+        found, level = self.measured, self.question.confidence
+        # An upper bound rests on a single qubit, whose noise hides what its pulses can add.
+        applies = self.judged is found and (verdict or not found.slack)
+        if not applies or (bias := self.pulse_bias(found)) is None:
             return verdict
-        # A pass rests on the lower end and on the most that the bias can be, a fail on the others.
-        level, side = self.question.confidence, 0 if verdict else 1
-        centre, shift = self.measured.limits[side], bias.limits[1 - side]
-        reach = np.hypot(
-            self.measured.interval(level)[side] - centre, bias.interval(level)[1 - side] - shift
-        )
-        end = centre - shift + (-reach if verdict else reach)
+        side = 0 if verdict else 1
+        centre = found.limits[side]
+        reach = np.hypot(found.interval(level)[side] - centre, np.ptp(bias.interval(level)) / 2)
+        end = centre - bias.value + (-reach if verdict else reach)
         if (end >= verdict.min_fidelity) == bool(verdict):
             return verdict
         remark = (
-            "But the pulses before the readout may be slightly off, and with their error fitted to "
-            f"the shots the interval reaches {end:.3f}."
+            "But with the error of the pulses before the readout fitted to the shots, the interval "
+            f"reaches {end:.3f}."
         )
         return verdict.doubted(remark, MORE)
 
@@ -262,7 +262,7 @@ def target_claim(record: Record, target: State, qubits: list[int], question: Que
         noise=lambda: 0.5 ** len(qubits) / purity,
         ratio=purity <= PURE,
         untested=cache(partial(_one_sided, record, target, qubits)),
-        pulse_bias=cache(partial(pulse_bias, record, target, qubits)),
+        pulse_bias=cache(partial(target_bias, record, target, qubits)),
     )
     if claim.ratio and isinstance(target, ChosenQubits) and target.whole.num_qubits > len(qubits):
         rest = "the target's qubits that were not measured, and any entanglement with them"
@@ -289,6 +289,7 @@ def pair_claim(a: Record, b: Record, qubits: list[int], question: Question) -> C
         noise=lambda: 1 / max(least().value * 2.0 ** len(qubits), 1),
         like=all(done or _is_ideal(r) for r, done in zip((a, b), corrects, strict=True)),
         ratio=True,
+        pulse_bias=cache(partial(pair_bias, a, b, qubits)),
     )
     if a.settings is None or b.settings is None:
         remark = "But different settings would give the same, and a record does not hold its own."
@@ -353,6 +354,11 @@ def _recalibrated(record: Record) -> Record:
         return record
     new = with_bits_reversed(old).replace(unitaries=old.settings.mirrored())
     return record.replace(calibration=new)
+
+
+def _needs_tuning(record: Record) -> bool:
+    screened = screen(record, ())
+    return not screened.faults and bool(screened.pulse_errors.any())
 
 
 def _is_ideal(record: Record) -> bool:

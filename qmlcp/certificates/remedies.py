@@ -33,6 +33,8 @@ def remedy(subject: Subject) -> str:
         decided = judge(claim.name, found, question).outcome != "unresolved"
     if decided or claim.reversal or (screened := screen(record, ())).faults:
         return ""
+    if screened.pulse_errors.any():
+        return ""
     try:
         schedule = TargetSchedule.of(target)
     except InputError:

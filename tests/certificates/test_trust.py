@@ -8,8 +8,10 @@ from qiskit.quantum_info import SparsePauliOp
 
 import qmlcp
 from benchmarks import verdicts
+from benchmarks.shallow_chains import overturned
 from benchmarks.verdicts import basis_state, dephased, flips, ghz, shots, zeros
 from qmlcp import Record, certify
+from qmlcp.estimators.checks import pulse_errors
 from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.uncertainty.intervals import Tails
 from qmlcp.records import Settings
@@ -151,7 +153,7 @@ def test_pulses_that_are_clearly_off_widen_every_error_and_are_named():
     certificate = judged(record, basis_state(6), 0.82)
     assert certificate.fidelity.value > 0.84 and certificate.verdict.outcome == "unresolved"
     assert "Calibrate the pulses" in certificate.verdict.advice
-    assert any("do not turn as far" in warning for warning in certificate.warnings)
+    assert any("by other angles" in warning for warning in certificate.warnings)
     assert_within(certificate.fidelity, 0.8, 2)
     for truth, estimator in [
         (0.68, lambda each: qmlcp.purity(each, theory=basis_state(6))),
@@ -162,17 +164,36 @@ def test_pulses_that_are_clearly_off_widen_every_error_and_are_named():
 
 
 @pytest.mark.parametrize(
-    "name", ["pulses: 2% long, spins along Z", "pulses: 2% short, spins along X"]
+    "name",
+    [
+        "pulses: 2% long, spins along Z",
+        "pulses: 2% long on Z, 2% short on X",
+        "pulses: 2% long in one of two devices",
+    ],
 )
 def test_pulses_that_are_too_little_off_to_be_noticed_earn_no_pass(name):
-    """Taken at their word, the first pass in most runs."""
+    """Taken at their word, they pass in about half of the runs or more."""
     assert verdicts.wrong_verdicts(verdicts.cells()[name](), 20)[0] <= 0.25
+
+
+def test_the_qubit_whose_pulses_are_off_is_named():
+    record = overrotated([(1, basis_state(6))], [1, 1, 1.1, 1, 1, 1])
+    assert any("On qubit 2 they" in each for each in judged(record, basis_state(6)).warnings)
+
+
+def test_a_telltale_sees_no_state_and_as_much_of_a_wrong_pulse_as_its_axis_does():
+    axes = Settings.draw("cue", 400_000, 1, 0).axes[:, 0]
+    moves = (overturned(axes, 1 + 1e-6) - axes) / 1e-6
+    terms = np.column_stack([np.ones(len(axes)), axes, moves])
+    found = 3 * pulse_errors.telltales(axes).T @ terms / len(axes)
+    expected = np.hstack([np.zeros((3, 4)), np.diag(pulse_errors.GAINS)])
+    assert found == pytest.approx(expected, abs=0.015)
 
 
 def test_the_error_of_each_qubits_pulses_is_fitted_even_if_only_pairs_show_it():
     pulses = np.array([1.04, 1, 0.97, 1])
     found = screen(overrotated([(1, ghz(4))], pulses, 1000), range(4)).overrotation
-    assert_within(found[:4], pulses - 1, 5, error_below=0.012)
+    assert_within(found, pulses - 1, 5, error_below=0.012)
 
 
 def test_a_subsystems_pass_says_what_it_leaves_open():

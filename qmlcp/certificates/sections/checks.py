@@ -12,7 +12,7 @@ from qmlcp.certificates.claims import with_bits_reversed
 from qmlcp.certificates.sections.section import Section, Subject
 from qmlcp.errors import InputError
 from qmlcp.estimators.checks.consistency import Disagreement
-from qmlcp.estimators.checks.screening import screen, wrong_pulses
+from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.drift import Drift, drift
 from qmlcp.records import Estimate, Record
 from qmlcp.report.document import Document, estimate_entries
@@ -98,11 +98,11 @@ def record_warnings(record: Record) -> Iterator[str]:
     screened = screen(record, ())
     for fault in screened.faults[:3]:
         yield f"These cannot be randomized measurements: {fault.cause}."
-    if (errors := wrong_pulses(record)).any():
-        which = named_qubits(np.flatnonzero(errors).tolist())
+    if (errors := screened.pulse_errors).any():
+        which = named_qubits(np.flatnonzero(errors > errors.max() / 2).tolist())
         yield (
-            f"The pulses before the readout of {which} do not turn as far as recorded: they are "
-            f"off by up to {errors.max():.1%}. The errors allow for that."
+            f"The pulses before the readout turn by other angles than were recorded. On {which} "
+            f"they are off by up to {errors.max():.1%}. The errors allow for that."
         )
     misfits = screened.misfits
     if misfits and (screened.has_bases or misfits[0].scale > _HAAR_MISFIT):

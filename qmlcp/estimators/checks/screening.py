@@ -107,19 +107,16 @@ class Screened:
 
     @property
     def overrotation(self) -> Estimate[np.ndarray] | None:
-        """How far the pulses of ``qubits`` are off, or None unless Haar settings can show it."""
+        """(all qubits,): how far their pulses are off, or None unless Haar settings can show it."""
         haar = self.record.settings is not None and not self.has_bases and self.random
-        if not (haar and self.qubits and len(self.record) >= MIN_SETTINGS):
-            return None
-        return self.record.derived(overrotation, self.qubits)
+        enough = len(self.record) >= MIN_SETTINGS
+        return self.record.derived(overrotation) if haar and enough else None
 
     @cached_property
     def pulse_errors(self) -> np.ndarray:
-        """(all qubits,): by what share each one's pulses are off, or 0 unless they clearly are."""
-        errors = np.zeros(self.record.num_qubits)
-        if found := self.overrotation:
-            errors[list(self.qubits)] = clear_errors(found)
-        return errors
+        """(all qubits,): the size of that, or 0 unless they are clearly off."""
+        found = self.overrotation
+        return np.zeros(self.record.num_qubits) if found is None else clear_errors(found)
 
     def causes(self, masks: Sequence[int]) -> np.ndarray:
         """For each subsystem, the fault that spoils it, or ""."""
@@ -169,11 +166,6 @@ def screen(record: Record, qubits: Sequence[int], purpose: str | None = None) ->
             "Haar measure, or measure in Pauli bases, which may be chosen freely"
         )
     return replace(screened, faults=[*faults, *map(_in_one_plane, sorted(planar, reverse=True))])
-
-
-def wrong_pulses(record: Record) -> np.ndarray:
-    """The ``pulse_errors`` of all qubits, even if the settings are fit for only some of them."""
-    return replace(screen(record, ()), qubits=(*range(record.num_qubits),)).pulse_errors
 
 
 def shot_batches(record: Record, number: int) -> np.ndarray:

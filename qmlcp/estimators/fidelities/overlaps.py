@@ -51,7 +51,7 @@ def overlap(
     >>> overlap(Record([[[0]], [[1]]]), Record([[[0], [0]], [[0], [1]]])).value
     1.25
     """
-    run = _experiment([a, b], subsystem, theory, calibration, least=1)
+    run = compared([a, b], subsystem, theory, calibration, least=1)
     found = run.overlap_estimate(run.corrected([(0, 1)]).moments(), 0, 1)[0]
     if _may_be_unrelated(run, found) and min(a.shots.min(), b.shots.min()) > 1:
         ratio = max_fidelity(a, b, subsystem, theory=theory, calibration=calibration)
@@ -100,7 +100,7 @@ def max_fidelity_matrix(
             for i, j in pairs
         ]
         return symmetric_matrix(Estimate.joined(found), count, 1.0)
-    run = _experiment(records, subsystem, theory, calibration, least=2)
+    run = compared(records, subsystem, theory, calibration, least=2)
     sample = run.corrected([(i, i) for i in range(count)] + pairs)
     purities = [run.overlap_estimate(sample[[i]].moments(), i, i)[0] for i in range(count)]
     found = []
@@ -125,13 +125,14 @@ def _share_settings(records: Sequence[Record]) -> bool:
     return all(r.settings is not None and first and first.matches(r.settings) for r in records)
 
 
-def _experiment(
+def compared(
     records: Sequence[Record],
     subsystem: Subsystem,
-    theory: TheoryLike | None,
-    calibration: Calibrations,
-    least: int,
+    theory: TheoryLike | None = None,
+    calibration: Calibrations = None,
+    least: int = 2,
 ) -> Experiment:
+    """Records that are ready to be paired, by their settings if they share them."""
     settings = [require_record(record).local_settings("a comparison") for record in records]
     first, last = records[0], records[-1]
     if first.num_qubits != last.num_qubits:

@@ -126,8 +126,8 @@ class Experiment:
 
     @property
     def has_wrong_pulses(self) -> bool:
-        """Whether the pulses before any record's readout are clearly off."""
-        return any(each.pulse_errors.any() for each in self.screened)
+        """Whether the pulses of any of these qubits are clearly off, in any record."""
+        return any(each.pulse_errors[list(each.qubits)].any() for each in self.screened)
 
     @cached_property
     def widths(self) -> np.ndarray:
@@ -214,7 +214,7 @@ class Experiment:
         parts = readout_errors(value, *self.corrections)
         spins = [each.spins for each in self.corrections]
         for i, (own, each) in enumerate(zip(spins, self.screened, strict=True)):
-            if (errors := each.pulse_errors).any():
+            if (errors := each.pulse_errors)[list(each.qubits)].any():
                 gains = 1 + SECOND_ORDER * errors**2 + (0 if slopes else GAINS.max() * errors)
                 scaled = gains[:, None] * ([1, -1] if own is None else own)
                 ends = [value(*spins), value(*spins[:i], scaled, *spins[i + 1 :])]

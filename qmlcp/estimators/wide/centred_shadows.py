@@ -13,6 +13,7 @@ from functools import cache
 
 import numpy as np
 
+from qmlcp.estimators.checks.pulse_errors import GAINS, telltales
 from qmlcp.estimators.pairs.experiment import Experiment
 from qmlcp.estimators.pairs.hamming import SpinShots, subset_sums
 from qmlcp.estimators.pairs.shadows import within
@@ -25,6 +26,8 @@ from qmlcp.states.paulis import spin_means
 
 # More settings than this are resampled in groups, which bounds the memory.
 _MAX_DEVIATIONS = 1024
+
+_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,26 @@ class LocalOperators:
         errors = run.measurement_errors(lambda spins: few().values(few().means(spins)).mean(axis=0))
         return sample.with_errors(errors)
 
+    def pulse_slopes(self) -> np.ndarray:
+        """(qubits,): how fast each one's wrong pulses raise the operators' sum, in the target."""
+        slopes = np.zeros(len(self.qubits))
+        for subset, terms in self.terms.items():
+            parts = terms * within(self.state, subset)
+            for place, qubit in enumerate(qubits_of(subset)):
+                slopes[qubit] += parts.reshape(-1, 4, 4**place).sum(axis=(0, 2))[1:] @ GAINS
+        return slopes
+
+    def pulse_bias(self, record: Record) -> np.ndarray:
+        """(settings, operators): rows whose mean is what slightly wrong pulses add to each."""
+        rows = []
+        for part in self._parts(record):
+            shadows = _Shadows(part, self)
+            misses = shadows.means(None) - shadows.exact
+            # The weights are linear in each axis, so a small step sums over the qubits.
+            stepped = _Shadows(part, self, _STEP).values(misses)
+            rows.append((stepped - shadows.values(misses)) / _STEP)
+        return np.vstack(rows)
+
     def purity_controls(self, record: Record, spins: Spins) -> np.ndarray:
         """(2, settings, subsets): two parts of the error of a purity, each with the mean 0.
 
@@ -95,7 +118,8 @@ class _Shadows:
         exact: that table for a perfect copy of the target, with endless shots.
     """
 
-    def __init__(self, record: Record, operators: LocalOperators) -> None:
+    def __init__(self, record: Record, operators: LocalOperators, step: float = 0) -> None:
+        """A ``step`` moves the shadows' axes so far along their ``telltales``."""
         assert isinstance(record.settings, LocalSettings)
         self._shots, self._qubits = SpinShots(record), operators.qubits
         self._outcomes = self._shots.outcomes(self._qubits)
@@ -103,13 +127,14 @@ class _Shadows:
         blochs = operators.state[np.outer(4 ** np.arange(len(self._qubits)), [1, 2, 3])]
         polarised = np.flatnonzero(abs(blochs).max(axis=1) > 1e-12).tolist()
         self.exact, self._weights = spin_means(operators.state)(axes), {}
+        duals = axes + step * telltales(axes) if step else axes
         for subset, terms in operators.terms.items():
             places, centred = list(qubits_of(subset)), terms.copy()
             own = [(1 << place, q) for place, q in enumerate(places) if q in polarised]
             for bit, q in own:
                 letters = centred.reshape(-1, 4, bit * bit)
                 letters[:, 0] += blochs[q] @ letters[:, 1:]
-            weights = self._weights[subset] = spin_means(centred)(3 * axes[:, places])
+            weights = self._weights[subset] = spin_means(centred)(3 * duals[:, places])
             for bit, q in own:
                 halves = weights.reshape(-1, 2, bit, len(axes))
                 halves[:, 0] -= axes[:, q] @ blochs[q] * halves[:, 1]

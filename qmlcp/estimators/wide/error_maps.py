@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -36,6 +36,8 @@ from qmlcp.states.targets import target_for
 
 if TYPE_CHECKING:
     from qmlcp.states.targets import StateLike
+
+BOUNDS_METHOD = "bounds from local errors"
 
 # Under Haar settings, a string on more qubits needs millions of shots.
 _MAX_HAAR_QUBITS = 8
@@ -101,7 +103,7 @@ class ErrorMap:
         lower = Estimate(1 - most, total.stderr, "", bounds=partial(_one_minus, total))
         ceiling = partial(_ceiling, errors)
         upper = Estimate(1 - least[worst], errors.stderr[worst], "", bounds=ceiling)
-        method = f"bounds from local errors, {errors.methods[0]}"
+        method = f"{BOUNDS_METHOD}, {errors.methods[0]}"
         return between(lower, upper, method, "the errors of its qubits give only bounds")
 
     def suspect(self, level: float) -> tuple[int, ...] | None:
@@ -127,6 +129,13 @@ class ErrorMap:
 def error_map(record: Record, target: State, calibration: Calibration) -> ErrorMap | None:
     """The local errors, or None unless a unitary circuit on the record's qubits is the target."""
     return record.derived(_error_map, target, calibration_record(calibration, record))
+
+
+def error_operators(record: Record, target: State) -> list[LocalOperators]:
+    """The operator of each qubit's error, as Haar settings measure it."""
+    found = error_map(record, target, None)
+    assert found is not None
+    return [*_operators(target, found.terms)]
 
 
 def _error_map(record: Record, target: State, calibration: Record | None) -> ErrorMap | None:
@@ -174,15 +183,7 @@ def _from_shadows(
     supports = [term.qubits or (q,) for q, term in enumerate(terms)]
     masks = subsystem_masks([*supports, None], record.num_qubits)
     run = Experiment.of([record], masks, None, calibration, "local_errors")
-    samples = []
-    for term, qubits in zip(terms, supports, strict=True):
-        coefficients = np.eye(1, 4 ** len(qubits))[0] / 2
-        places = term.letters(qubits) @ 4 ** np.arange(len(qubits))
-        coefficients[places] = np.array([*term.strings.values()]) / -2
-        operator = {2 ** len(qubits) - 1: coefficients}
-        guess = _guess(target, qubits, coefficients)
-        samples.append(LocalOperators(qubits, guess, operator).sample(run))
-    each = Sample.joined(*samples)
+    each = Sample.joined(*(operator.sample(run) for operator in _operators(target, terms)))
     moments = Sample.joined(each, each @ np.ones((len(terms), 1))).moments()
     reasons = np.full(len(masks), "", object)
     for q in np.flatnonzero(moments.variance[:-1] > MAX_STDERR**2):
@@ -190,6 +191,17 @@ def _from_shadows(
         reasons[q] = too_few(len(supports[q]), False, needed, 0.02)
     method = run.method(SHADOWS_METHOD, with_theory=True)
     return run.vetted(estimate(moments, Tails(floor=2 / record.total_shots), method, reasons))
+
+
+def _operators(target: State, terms: Sequence[ParentTerm]) -> Iterator[LocalOperators]:
+    """Each qubit's error as an operator."""
+    for q, term in enumerate(terms):
+        qubits = term.qubits or (q,)
+        coefficients = np.eye(1, 4 ** len(qubits))[0] / 2
+        places = term.letters(qubits) @ 4 ** np.arange(len(qubits))
+        coefficients[places] = np.array([*term.strings.values()]) / -2
+        operator = {2 ** len(qubits) - 1: coefficients}
+        yield LocalOperators(qubits, _guess(target, qubits, coefficients), operator)
 
 
 def _guess(target: State, qubits: tuple[int, ...], error: np.ndarray) -> np.ndarray:

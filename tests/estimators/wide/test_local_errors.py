@@ -8,6 +8,7 @@ import qmlcp
 from benchmarks.shallow_chains import Noise, bonds, ghz_state, graph_state, kicked_ising, measured
 from qmlcp import InputError, Record, local_errors
 from qmlcp.estimators import as_target
+from qmlcp.estimators.fidelities.pulse_bias import target_bias
 from qmlcp.estimators.wide.error_maps import error_map
 from qmlcp.records import Settings
 from qmlcp.states.parents import gates_of, parent_terms
@@ -128,3 +129,14 @@ def test_a_state_without_a_circuit_or_a_record_without_settings_is_refused():
         local_errors(record, [1, 0, 0, 0])
     with pytest.raises(InputError, match="needs the unitaries"):
         local_errors(record.replace(unitaries=None), ghz_state(2))
+
+
+@pytest.mark.parametrize("make", [graph_state, lambda pairs: kicked_ising(pairs, 1)])
+def test_what_long_pulses_add_to_the_lower_bound_is_found(make):
+    """A cluster state shows them only in its stabilizers, and kicked Ising in single qubits."""
+    target, rng = as_target(make(bonds(range(22)))), np.random.default_rng(0)
+    record = measured(target, Settings.draw("cue", 1500, 22, rng), 100, rng, pulses=1.02)
+    errors = error_map(record, target, None)
+    bias = target_bias(record, target, range(22), errors.bounds)
+    assert bias.stderr < 0.06 and abs(bias.value + errors.total.value) < 0.04 + 4 * bias.stderr
+    assert errors.total.value < -0.08
