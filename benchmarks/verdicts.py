@@ -192,6 +192,20 @@ def unsteady_tomography() -> Cell:
     return Cell(0.85, claim)
 
 
+def purer_than_the_target() -> Cell:
+    """F_max is then divided by the device's own purity, which so few shots leave uncertain."""
+    vector, settings = scrambled(3), Settings.from_bases(list(product(range(3), repeat=3)))
+    flipped = vector * np.tile([1, -1], 4)
+    matrix = 0.7 * np.outer(vector, vector.conj()) + 0.3 * np.outer(flipped, flipped.conj())
+    target = as_target(matrix)
+
+    def claim(rng: Rng, question: Question) -> Claim:
+        record = Record(shots([(1, vector)], settings, 16, rng), settings)
+        return target_claim(record, target, [0, 1, 2], question)
+
+    return Cell(np.vdot(vector, matrix @ vector).real, claim)
+
+
 def between(
     fidelity: float,
     choose: Chooser,
@@ -347,6 +361,7 @@ def cells() -> dict[str, Callable[[], Cell]]:
             between, 0.8, drawn("cue", 300, 3), second="redraws"
         ),
         "subsystem: 3 of a scrambled 4": random(4, drawn("cue", 300, 4), qubits=[0, 1, 2]),
+        "mixed target: a purer device, all bases, 16 shots": purer_than_the_target,
         "subsystem: 3 of 4, pooled": random(4, unknown(300, 4), qubits=[0, 1, 2]),
         "shots: a stuck qubit": zero(choose=unknown(300, 4), read=stuck),
         "shots: rows padded with zeros": zero(choose=drawn("cue", 300, 4), read=padded),

@@ -22,6 +22,7 @@ from qmlcp.estimators.checks.faults import sampled_spins
 from qmlcp.estimators.checks.screening import screen
 from qmlcp.estimators.drift import Drift, drift, halves
 from qmlcp.estimators.fidelities.pulse_bias import pair_bias, target_bias
+from qmlcp.estimators.uncertainty.resolution import ABOVE_ONE
 from qmlcp.records import Estimate, LocalSettings, Record, arrays
 from qmlcp.report import notation
 from qmlcp.report.document import estimate_entries
@@ -208,7 +209,8 @@ class Claim:
         return self._unless_overcorrected(verdict.doubted(remark, advice), corrected)
 
     def _unless_overcorrected(self, verdict: Verdict, corrected: Estimate[float]) -> Verdict:
-        if not self.like or corrected.interval(self.question.confidence)[0] <= 1:
+        low = corrected.interval(self.question.confidence)[0]
+        if not self.like or (low <= 1 and ABOVE_ONE not in str(corrected.reason)):
             return verdict
         remark = "But no state lies above 1, so the calibration overcorrects."
         return verdict.doubted(remark, "Calibrate again, or ignore it with the raw option.")

@@ -135,10 +135,11 @@ def test_three_settings_that_favour_the_target_do_not_inflate_its_fidelity():
     assert certificate.document["entanglement"] is None
 
 
-def test_nobody_is_advised_to_assume_a_calibration_that_overcorrects():
+@pytest.mark.parametrize("error", [0.07, 0.12])
+def test_nobody_is_advised_to_assume_a_calibration_that_overcorrects(error):
     rng = np.random.default_rng(0)
     record = record_of(dephased(2, 0.88), bases("XX", "YY", "ZZ"), 20_000)
-    calibration = zeros(2, lambda bits, rng: bits ^ (rng.random(bits.shape) < 0.12), rng)
+    calibration = zeros(2, lambda bits, rng: bits ^ (rng.random(bits.shape) < error), rng)
     verdict = judged(record.replace(calibration=calibration), ghz(2)).verdict
     assert verdict.outcome == "unresolved"
     assert "assume" not in verdict.advice

@@ -177,6 +177,8 @@ def max_fidelity_to_target(
     shared = estimate(sample[[0]].moments(), tails, method)[0]
     if isinstance(overlap, PooledOverlap):
         shared = overlap.bounded(shared)
+        # A purity that comes out low also looks too precise, and so does the high ratio it gives.
+        tails = replace(tails, step=run.tails().step, above=0.0)
     else:
         shared = shared.replace(
             method=run.method(SHADOWS_METHOD, with_theory=overlap.theory is not None)
