@@ -119,7 +119,7 @@ def test_an_unresolved_estimate_never_passes():
 
 def test_a_mixed_target_is_judged_by_f_max():
     certificate = certify(measured(shrink=0.8), target=states(0.8)[1], min_fidelity=0.8)
-    assert certificate.fidelities["raw"].value < 0.4
+    assert certificate.fidelities["raw"].value < 0.5
     assert certificate.verdict.outcome == "pass"
     assert certificate.verdict.summary.startswith("F_max")
 

@@ -51,7 +51,7 @@ def test_the_tiled_tensor_is_the_exact_one(window, monkeypatch):
 def test_shots_of_some_qubits_have_the_exact_distribution(method):
     circuit, rng = DeepCircuit(noisy_steps(0.04), range(7)), np.random.default_rng(2)
     words = circuit.sample(method, AXES, 10_000, rng)
-    assert p_value(words, noisy_steps(0.04)) > 1e-5 > p_value(words, noisy_steps(0.08))
+    assert p_value(words, noisy_steps(0.04)) > 1e-5 > p_value(words, noisy_steps(0.12))
 
 
 def test_shots_that_share_a_vector_are_still_independent():

@@ -126,20 +126,21 @@ def _from_histograms(
         others, other_matrices = b.outcomes(qubits), spin_matrices(b.spins, qubits)
     # A few subsystems are summed directly, which is quicker than a transform to all of them.
     weights = subset_weights(served, len(qubits)) if len(served) <= len(qubits) else None
+    totals = 2.0 ** np.bitwise_count(served)
     for block in slices(len(a.record), 1 << len(qubits), kernels.CACHED_ENTRIES):
         products = a.means(outcomes, block, matrices)
         shots = a.record.shots[block].astype(float)
-        if b is None:
-            # Take out the pairs of a shot with itself.
-            products *= products
-            products -= (1 if a.spins is None else a.means(outcomes, block, matrices**2)) / shots
-        else:
-            products *= b.means(others, block, other_matrices)
+        products *= products if b is None else b.means(others, block, other_matrices)
+        # Take out the pairs of a shot with itself. Raw ones add the same to every subset.
+        own = np.zeros(len(shots)) if b is not None or a.spins is not None else 1 / shots
+        if b is None and a.spins is not None:
+            products -= a.means(outcomes, block, matrices**2) / shots
         scale = shots / (shots - (b is None))
         if weights is None:
+            products -= own
             kernels.copy_rows(subset_sums(products), served, scale, table, positions, block.start)
         else:
-            table[positions, block] = weights @ products * scale
+            table[positions, block] = (weights @ products - np.outer(totals, own)) * scale
 
 
 def _from_pairs(a: SpinShots, b: SpinShots | None, qubits: tuple[int, ...]) -> np.ndarray:

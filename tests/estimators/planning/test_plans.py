@@ -60,8 +60,11 @@ def test_a_simulated_chain_and_a_wide_clifford_circuit_are_planned():
 def test_a_real_pilot_predicts_the_error_of_the_whole_run(brydges):
     record = qmlcp.load(brydges / "unitaries_10_T_5_flr_1.mat")
     achieved = qmlcp.renyi_entropy(record, range(5)).stderr
-    plan = qmlcp.plan(record[:100], achieved, subsystem=range(5), num_shots=150)
-    assert np.sqrt(plan.num_settings / 500) == pytest.approx(1, rel=0.25)
+    pilots = (record[start : start + 100] for start in range(0, 500, 100))
+    plans = [qmlcp.plan(pilot, achieved, subsystem=range(5), num_shots=150) for pilot in pilots]
+    assert np.sqrt(np.median([plan.num_settings for plan in plans]) / 500) == pytest.approx(
+        1, rel=0.25
+    )
 
 
 @pytest.mark.parametrize(

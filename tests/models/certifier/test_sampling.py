@@ -92,5 +92,5 @@ def test_labels_follow_the_junk_shots(data):
     batch, labels = sampling.draw(recipe, held_out.sets(), 6, 6000, 40, np.random.default_rng(0))
     entropy, max_fidelity = baselines.textbook(batch, 4, pairs=True)
     assert labels.entropy[:, -1].min() > 0.6
-    np.testing.assert_allclose(entropy, labels.entropy, atol=0.2)
+    np.testing.assert_allclose(entropy, labels.entropy, atol=0.05, rtol=0.15)
     np.testing.assert_allclose(max_fidelity, labels.max_fidelity, atol=0.05)
