@@ -172,7 +172,7 @@ def test_pulses_that_are_clearly_off_widen_every_error_and_are_named():
     ],
 )
 def test_pulses_that_are_too_little_off_to_be_noticed_earn_no_pass(name):
-    """Taken at their word, they pass in about half of the runs or more."""
+    """Taken at their word, the first pass in four runs of five."""
     assert verdicts.wrong_verdicts(verdicts.cells()[name](), 20)[0] <= 0.25
 
 

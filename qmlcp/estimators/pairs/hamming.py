@@ -126,21 +126,21 @@ def _from_histograms(
         others, other_matrices = b.outcomes(qubits), spin_matrices(b.spins, qubits)
     # A few subsystems are summed directly, which is quicker than a transform to all of them.
     weights = subset_weights(served, len(qubits)) if len(served) <= len(qubits) else None
-    totals = 2.0 ** np.bitwise_count(served)
+    # A raw shot paired with itself gives 2^k, which is then quicker to take from those few sums.
+    after_summing = b is None and a.spins is None and weights is not None
+    own = 2.0 ** np.bitwise_count(served)[:, None] if after_summing else 0.0
     for block in slices(len(a.record), 1 << len(qubits), kernels.CACHED_ENTRIES):
         products = a.means(outcomes, block, matrices)
         shots = a.record.shots[block].astype(float)
         products *= products if b is None else b.means(others, block, other_matrices)
-        # Take out the pairs of a shot with itself. Raw ones add the same to every subset.
-        own = np.zeros(len(shots)) if b is not None or a.spins is not None else 1 / shots
-        if b is None and a.spins is not None:
-            products -= a.means(outcomes, block, matrices**2) / shots
+        # Take out the pairs of a shot with itself.
+        if b is None and not after_summing:
+            products -= (1 if a.spins is None else a.means(outcomes, block, matrices**2)) / shots
         scale = shots / (shots - (b is None))
         if weights is None:
-            products -= own
             kernels.copy_rows(subset_sums(products), served, scale, table, positions, block.start)
         else:
-            table[positions, block] = (weights @ products - np.outer(totals, own)) * scale
+            table[positions, block] = (weights @ products - own / shots) * scale
 
 
 def _from_pairs(a: SpinShots, b: SpinShots | None, qubits: tuple[int, ...]) -> np.ndarray:
